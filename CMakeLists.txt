@@ -1,0 +1,81 @@
+cmake_minimum_required(VERSION 3.22)
+project(trainyard VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Trains and serves models on your own machines")
+
+option(TRAINYARD_TESTS "Build the C tests" OFF)
+option(TRAINYARD_FUZZERS "Build the libFuzzer targets; needs clang" OFF)
+option(TRAINYARD_WERROR "Treat warnings as errors" OFF)
+set(TRAINYARD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_FLAGS_RELEASE "-O3 -g1 -D_FORTIFY_SOURCE=2") # assertions stay on
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE TRAINYARD_VERSION="${PROJECT_VERSION}")
+add_compile_options(
+    -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
+    -Wno-unused-parameter -Wno-missing-field-initializers
+    -ffp-contract=off # only the kernels fuse a multiply with an add, and they say so
+    -fno-math-errno -fno-trapping-math -fno-semantic-interposition -fstack-protector-strong
+    -ffunction-sections -fdata-sections -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=
+    $<$<BOOL:${TRAINYARD_WERROR}>:-Werror>)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed LINKER:-z,relro,-z,now)
+
+if(TRAINYARD_SANITIZE)
+    add_compile_options(-fsanitize=${TRAINYARD_SANITIZE} -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    # The sanitizer must see the C++ runtime at start-up, before XGBoost brings it in.
+    add_link_options(-fsanitize=${TRAINYARD_SANITIZE})
+    link_libraries(-Wl,--push-state,--no-as-needed,-l:libstdc++.so.6,--pop-state)
+endif()
+if(TRAINYARD_FUZZERS)
+    add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CORE REQUIRED IMPORTED_TARGET jansson>=2.13 libxxhash>=0.8 libutf8proc zlib)
+pkg_check_modules(HTTP REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.75)
+
+# One static library for each subsystem, which links only to those that it stands on.
+function(subsystem name folder)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.c)
+    list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+    add_library(${name} STATIC ${sources})
+    target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+subsystem(base base PkgConfig::CORE Threads::Threads m ${CMAKE_DL_LIBS})
+target_include_directories(base PUBLIC src)
+subsystem(net net base PkgConfig::HTTP)
+subsystem(storage storage base)
+subsystem(ledger ledger base)
+subsystem(nn engine/nn base)
+subsystem(data engine/data storage)
+subsystem(model engine/model nn data)
+subsystem(train engine/train model ledger)
+subsystem(serve engine/serve model net)
+subsystem(cli cli train serve)
+
+add_executable(trainyard src/cli/main.c)
+target_link_libraries(trainyard PRIVATE cli)
+
+add_library(libtrainyard SHARED src/lib/trainyard.c)
+target_include_directories(libtrainyard PUBLIC include)
+target_link_libraries(libtrainyard PRIVATE model)
+target_link_options(libtrainyard PRIVATE
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/lib/trainyard.map)
+set_target_properties(libtrainyard PROPERTIES
+    OUTPUT_NAME trainyard VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+include(cmake/install.cmake)
+
+if(TRAINYARD_TESTS OR TRAINYARD_FUZZERS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,45 @@
+#include "base/dynlib.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "base/mem.h"
+
+static void *open_any(const struct dynlib *library)
+{
+    const char *name = library->variable[0];
+    const char *current = name ? getenv(name) : NULL;
+    char *before = current ? mem_copy_string(current) : NULL;
+    if (name)
+        setenv(name, library->variable[1], 1);
+
+    void *handle = NULL;
+    for (size_t i = 0; !handle && i < COUNT_OF(library->sonames) && library->sonames[i]; i++)
+        handle = dlopen(library->sonames[i], RTLD_NOW | RTLD_LOCAL);
+
+    if (before)
+        setenv(name, before, 1);
+    else if (name)
+        unsetenv(name);
+    free(before);
+    return handle;
+}
+
+bool dynlib_load(const struct dynlib *library, void *table, struct err *err)
+{
+    void *handle = open_any(library);
+    if (!handle)
+        return err_set(err, ERR_FAILED_PRECONDITION,
+                       "%s is not installed; install it with: sudo apt-get install %s",
+                       library->title, library->package);
+    for (size_t i = 0; i < library->symbol_count; i++) {
+        const struct dynlib_symbol *symbol = &library->symbols[i];
+        void *address = dlsym(handle, symbol->name);
+        if (!address)
+            return err_set(err, ERR_FAILED_PRECONDITION,
+                           "the installed %s is too old, as it lacks %s; upgrade the package %s",
+                           library->title, symbol->name, library->package);
+        memcpy((char *)table + symbol->offset, &address, sizeof address);
+    }
+    return true;
+}

@@ -1,0 +1,102 @@
+#include "base/machine.h"
+
+#include <limits.h>
+#include <math.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/macros.h"
+
+/* Reads up to two numbers from a control file. "max", -1 and a missing file all mean no limit. */
+static double read_limit(const char *folder, const char *name, double *second)
+{
+    char path[PATH_MAX + 64], text[64];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return INFINITY;
+    long long first = 0;
+    if (fgets(text, sizeof text, file)) {
+        char *rest;
+        first = strtoll(text, &rest, 10);
+        if (second)
+            *second = (double)strtoll(rest, NULL, 10);
+    }
+    fclose(file);
+    return first > 0 ? (double)first : INFINITY;
+}
+
+static double cpu_limit(const char *folder)
+{
+    double period = 0, quota = read_limit(folder, "cpu.max", &period);
+    if (isinf(quota)) {
+        quota = read_limit(folder, "cpu.cfs_quota_us", NULL);
+        period = read_limit(folder, "cpu.cfs_period_us", NULL);
+    }
+    return isfinite(quota) && isfinite(period) && period > 0 ? quota / period : INFINITY;
+}
+
+static double memory_limit(const char *folder)
+{
+    return fmin(read_limit(folder, "memory.max", NULL),
+                read_limit(folder, "memory.limit_in_bytes", NULL));
+}
+
+/* The tightest limit on our cgroups and their ancestors. Lines are ID:CONTROLLERS:PATH. */
+static double cgroup_limit(double (*limit_in)(const char *folder))
+{
+    double limit = INFINITY;
+    FILE *groups = fopen("/proc/self/cgroup", "re");
+    if (!groups)
+        return limit;
+    static const char root[] = "/sys/fs/cgroup";
+    char line[PATH_MAX - sizeof root - 2], folder[PATH_MAX];
+    while (fgets(line, sizeof line, groups)) {
+        char *path = line;
+        strsep(&path, ":");
+        const char *controllers = strsep(&path, ":");
+        if (!path)
+            continue;
+        path[strcspn(path, "\n")] = '\0';
+        snprintf(folder, sizeof folder, "%s/%s%s", root, controllers, path);
+        for (char *end = strchr(folder, '\0'); end >= folder + sizeof root - 1;
+             end = strrchr(folder, '/')) {
+            *end = '\0';
+            limit = fmin(limit, limit_in(folder));
+        }
+    }
+    fclose(groups);
+    return limit;
+}
+
+size_t machine_cpu_count(void)
+{
+    cpu_set_t allowed;
+    long cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                                    : sysconf(_SC_NPROCESSORS_ONLN);
+    return (size_t)fmax(1, fmin((double)cpus, ceil(cgroup_limit(cpu_limit))));
+}
+
+size_t machine_memory_bytes(void)
+{
+    double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    return (size_t)fmin(installed, cgroup_limit(memory_limit));
+}
+
+size_t machine_peak_resident_bytes(void)
+{
+    /* getrusage would report the parent's peak too, which survives exec. */
+    FILE *status = fopen("/proc/self/status", "re");
+    if (!status)
+        return 0;
+    size_t kibibytes = 0;
+    char line[256];
+    while (fgets(line, sizeof line, status))
+        if (strncmp(line, "VmHWM:", 6) == 0)
+            kibibytes = strtoull(line + 6, NULL, 10);
+    fclose(status);
+    return kibibytes * KIB;
+}

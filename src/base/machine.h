@@ -1,0 +1,7 @@
+/* machine.h: what this process may use, after affinity masks and cgroup (v1 or v2) limits. */
+#pragma once
+#include <stddef.h>
+
+size_t machine_cpu_count(void); /* at least 1 */
+size_t machine_memory_bytes(void);
+size_t machine_peak_resident_bytes(void); /* of this process so far */

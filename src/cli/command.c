@@ -1,0 +1,99 @@
+#include "cli/command.h"
+
+#include "base/log.h"
+#include "engine/data/read/dialect.h"
+
+static bool parse_separator(void *field, const char *value, struct err *err)
+{
+    static const struct {
+        const char *name;
+        char separator;
+    } names[] = {{"tab", '\t'},      {"\\t", '\t'}, {"space", ' '}, {"comma", ','},
+                 {"semicolon", ';'}, {"bar", '|'},  {"none", '\n'}};
+    char *separator = field;
+    *separator = (char)(strlen(value) == 1 && !strchr("\"\r", *value) ? *value : 0);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(value, names[i].name) == 0)
+            *separator = names[i].separator;
+    return (*separator && (unsigned char)*separator < 0x80) ||
+           err_set(err, ERR_INVALID_ARGUMENT,
+                   "give one character, or tab, space, comma, semicolon, bar or none");
+}
+
+#define READ(field) offsetof(struct read_options, field)
+
+const struct flag reading_flags[] = {
+    {"separator", "CHARACTER", "Between fields; or tab, space, or none for one column.", FLAG_CUSTOM,
+     READ(separator), .parse = parse_separator, .alias = "delimiter"},
+    {"encoding", "NAME", "Such as UTF-8, CP1251 or GBK; `iconv -l` lists them.", FLAG_TEXT,
+     READ(encoding)},
+    {"header", "WORD", "Whether the first row names the columns.", FLAG_CHOICE, READ(header),
+     .choices = (const char *const[]){"auto", "yes", "no", NULL}},
+    {"skip-rows", "N", "Lines above the table.", FLAG_SIZE, READ(skip_rows), 0, 10000},
+    {"decimal", "WORD", "The decimal mark in numbers like 1,234 and 1.234.", FLAG_CHOICE,
+     READ(decimal), .choices = (const char *const[]){"auto", "point", "comma", NULL}},
+    {0},
+};
+
+bool command_parse(const struct command *command, int argc, char **argv, void *options,
+                   struct operands *operands)
+{
+    struct err err;
+    bool ok = flags_parse(command->groups, argc, argv, options, operands, &err);
+    if (ok && operands->count < command->least_operands)
+        ok = err_set(&err, ERR_INVALID_ARGUMENT, "an argument is missing");
+    if (ok && operands->count > command->most_operands)
+        ok = err_set(&err, ERR_INVALID_ARGUMENT,
+                     "unexpected argument \"%s\"; to read many files, name their folder or quote "
+                     "the pattern",
+                     operands->items[command->most_operands]);
+    if (!ok)
+        command_misused(command, err.message);
+    return ok;
+}
+
+enum exit_status command_misused(const struct command *command, const char *message)
+{
+    log_error("%s", message);
+    log_info("Usage: trainyard %s %s", command->name, command->synopsis);
+    log_info("`trainyard %s --help` says more.", command->name);
+    return EXIT_USAGE;
+}
+
+enum exit_status command_failed(const struct err *err)
+{
+    log_error("%s", err->message);
+    return EXIT_FAILED;
+}
+
+void command_print_json(json_t *object)
+{
+    json_dumpf(object, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    putchar('\n');
+    json_decref(object);
+}
+
+bool take_list_item(struct slice *list, struct slice *item)
+{
+    *item = SLICE("");
+    while (list->size && item->size == 0) {
+        *list = slice_trim(*list);
+        bool quoted = slice_take_prefix(list, SLICE("\""));
+        *item = slice_trim(slice_take_until(list, quoted ? '"' : ','));
+    }
+    return item->size > 0;
+}
+
+void add_shell_word(struct buf *out, const char *text)
+{
+    static const char safe[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@%=";
+    if (*text && text[strspn(text, safe)] == '\0') {
+        buf_add(out, slice_of(text));
+        return;
+    }
+    buf_add_char(out, '\'');
+    for (; *text; text++)
+        buf_add(out, *text == '\'' ? SLICE("'\\''") : (struct slice){text, 1});
+    buf_add_char(out, '\'');
+}

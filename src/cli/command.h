@@ -1,0 +1,36 @@
+/* command.h: what the commands share. Each is defined in a file of its own. */
+#pragma once
+#include "base/json.h"
+#include "cli/flags.h"
+
+enum exit_status { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
+struct command {
+    const char *name, *synopsis, *summary;
+    const char *description, *examples;
+    const struct flag_group *groups;
+    size_t least_operands, most_operands;
+    enum exit_status (*run)(int argc, char **argv); /* the arguments after the command's name */
+};
+
+extern const struct command train_command, predict_command, evaluate_command, inspect_command,
+    serve_command;
+
+/* For a `struct read_options`. */
+extern const struct flag reading_flags[];
+
+/* Reports a wrong command line itself, and returns false. */
+MUST_USE bool command_parse(const struct command *command, int argc, char **argv, void *options,
+                            struct operands *operands);
+
+/* These print the message and return the status. */
+enum exit_status command_misused(const struct command *command, const char *message);
+enum exit_status command_failed(const struct err *err);
+
+void command_print_json(json_t *object); /* and releases it */
+
+/* The next name in a list like a,b,"c, d". Returns false at its end. */
+bool take_list_item(struct slice *list, struct slice *item);
+
+/* `text` as one word of a shell command. */
+void add_shell_word(struct buf *out, const char *text);

@@ -1,0 +1,224 @@
+#include "cli/command.h"
+#include "cli/grid.h"
+#include "cli/report.h"
+#include "cli/targets.h"
+#include "engine/train/train.h"
+
+#define EXAMPLES 4
+
+struct options {
+    bool json;
+    struct read_options read;
+};
+
+static void add_examples(struct grid *grid, const struct strset *values, const char *before)
+{
+    struct buf text = BUF_WITH_LIMIT(KIB);
+    for (uint32_t i = 0; i < values->count; i++) {
+        if (i == EXAMPLES || text.size > 48) {
+            buf_add(&text, SLICE(", ..."));
+            break;
+        }
+        struct slice value = values->items[i].size ? values->items[i] : SLICE("(empty)");
+        buf_printf(&text, "%s%s", i ? ", " : "", text_shown(value).text);
+    }
+    grid_add(grid, "%s%s", before, buf_string(&text));
+    buf_fini(&text);
+}
+
+static void add_shape(struct grid *grid, size_t rank, const size_t *shape)
+{
+    struct buf text = BUF_WITH_LIMIT(KIB);
+    for (size_t i = 0; i < rank; i++)
+        buf_printf(&text, "%s%zu", i ? " x " : "", shape[i]);
+    grid_add(grid, "%s values", buf_string(&text));
+    buf_fini(&text);
+}
+
+static void add_values(struct grid *grid, const struct strset *values)
+{
+    add_examples(grid, values, path_format("%u values: ", values->count).text);
+}
+
+static void print_model_columns(const struct schema *schema)
+{
+    struct grid grid = GRID("lll");
+    grid_add_all(&grid, (const char *[]){"Column", "type", "in training"});
+    for (size_t i = 0; i < schema->column_count; i++) {
+        const struct column *c = &schema->columns[i];
+        grid_add(&grid, "%s", text_shown(c->name).text);
+        grid_add(&grid, "%s", column_kind_name(c->kind));
+        if (c->kind == COLUMN_CATEGORY)
+            add_values(&grid, &c->vocabulary.values);
+        else if (c->kind == COLUMN_TENSOR)
+            add_shape(&grid, c->rank, c->shape);
+        else if (c->kind == COLUMN_NUMBER)
+            grid_add(&grid, "mean %s, deviation %s%s%s", format_figure(c->mean).text,
+                     format_figure(c->scale).text, c->has_outliers ? ", without outliers" : "",
+                     c->has_gaps ? ", some missing" : "");
+        else
+            grid_add(&grid, "%s", "");
+    }
+    grid_add(&grid, "%s", text_shown(schema->label.name).text);
+    grid_add(&grid, "target");
+    if (schema->label.task == TASK_REGRESSION)
+        grid_add(&grid, "mean %s, deviation %s", format_figure(schema->label.mean).text,
+                 format_figure(schema->label.scale).text);
+    else
+        add_values(&grid, &schema->label.classes.values);
+    grid_print(&grid, stdout);
+}
+
+static bool inspect_model(const char *name, bool as_json, struct err *err)
+{
+    struct model *model = model_open(name, err);
+    if (!model)
+        return false;
+    json_t *ledger = train_load_ledger(name);
+    if (as_json) {
+        command_print_json(report_model_json(model, ledger));
+    } else {
+        printf("A %s model, trained on %s rows\n\n", task_name(model->schema.label.task),
+               number_with_commas(json_get_count(json_object_get(model->training, "rows"), "training"))
+                   .text);
+        print_model_columns(&model->schema);
+        putchar('\n');
+        report_training(model);
+        report_ledger(ledger);
+    }
+    json_decref(ledger);
+    model_free(model);
+    return true;
+}
+
+static uint64_t count_missing(const struct survey *survey, const struct column_survey *c)
+{
+    enum column_kind kind = survey_guess_kind(c);
+    return survey->rows - (kind == COLUMN_NUMBER     ? c->numbers
+                           : kind == COLUMN_CATEGORY ? survey_filled(c)
+                                                     : c->present);
+}
+
+static json_t *column_to_json(const struct survey *survey, size_t index)
+{
+    const struct column_survey *c = &survey->columns[index];
+    enum column_kind kind = survey_guess_kind(c);
+    json_t *json = json_pack("{so ss so}", "name", json_of_slice(survey->table->sheet.names.items[index]),
+                             "type", column_kind_name(kind), "missing",
+                             json_of_count(count_missing(survey, c)));
+    if (kind == COLUMN_NUMBER)
+        json_object_update_new(json, json_pack("{sf sf sf so}", "min", c->min, "max", c->max, "mean",
+                                               c->sum / (double)c->numbers, "not_numbers",
+                                               json_of_count(c->words.count)));
+    if (kind != COLUMN_TENSOR)
+        json_object_set_new(json, c->more_values ? "distinct_more_than" : "distinct",
+                            json_of_count(c->values.count));
+    return json;
+}
+
+static json_t *survey_to_json(const struct survey *survey)
+{
+    json_t *columns = json_array(), *targets = json_array();
+    for (size_t i = 0; i < survey->column_count; i++)
+        json_array_append_new(columns, column_to_json(survey, i));
+    uint32_t likely[MOST_TARGETS];
+    for (size_t i = 0, count = targets_guess(survey, likely); i < count; i++)
+        json_array_append_new(targets, json_of_slice(survey->table->sheet.names.items[likely[i]]));
+
+    const struct dialect *d = &survey->table->dialect;
+    json_t *dialect = json_pack("{ss sb ss*}", "format", file_format_name(d->format), "gzipped",
+                                d->gzipped, "encoding", d->encoding);
+    if (d->format == FORMAT_CSV)
+        json_object_update_new(
+            dialect, json_pack("{ss% ss sb so ss}", "separator", &d->syntax.separator, (size_t)1,
+                               "line_end", d->line_end, "header", d->has_header, "title_lines",
+                               json_of_count(d->title_lines), "decimal",
+                               survey_has_decimal_comma(survey) ? "comma" : "point"));
+    return json_pack("{so so so so so}", "rows", json_of_count(survey->rows), "files",
+                     json_of_count(survey->table->file_count), "dialect", dialect, "columns", columns,
+                     "likely_targets", targets);
+}
+
+static void print_survey(const struct survey *survey)
+{
+    printf("%s rows\n\n", number_with_commas(survey->rows).text);
+    struct grid grid = GRID("llrrl");
+    grid_add_all(&grid, (const char *[]){"Column", "type", "missing", "distinct", "values"});
+    for (size_t i = 0; i < survey->column_count; i++) {
+        const struct column_survey *c = &survey->columns[i];
+        enum column_kind kind = survey_guess_kind(c);
+        grid_add(&grid, "%s", text_shown(survey->table->sheet.names.items[i]).text);
+        grid_add(&grid, "%s", column_kind_name(kind));
+        grid_add(&grid, "%s", number_with_commas(count_missing(survey, c)).text);
+        grid_add(&grid, "%s%s", c->more_values ? "over " : "",
+                 kind == COLUMN_TENSOR ? "" : number_with_commas(c->values.count).text);
+        if (kind == COLUMN_NUMBER)
+            grid_add(&grid, "%s to %s, mean %s", number_format(c->min, 10).text,
+                     number_format(c->max, 10).text, format_figure(c->sum / (double)c->numbers).text);
+        else if (kind == COLUMN_TENSOR)
+            add_shape(&grid, c->tensor.rank, c->tensor.shape);
+        else
+            add_examples(&grid, &c->values, "");
+    }
+    grid_print(&grid, stdout);
+    targets_print(survey, NULL, stdout);
+}
+
+static bool inspect_data(const char *name, const struct options *options, struct err *err)
+{
+    struct table *table = table_open(name, PART_TRAINING, &options->read, err);
+    struct survey *survey = table ? survey_table(table, NULL, NULL, err) : NULL;
+    bool ok = survey != NULL;
+    if (ok)
+        survey_report(survey);
+    for (uint32_t i = 0; ok && i < survey->column_count; i++) {
+        if (survey_guess_kind(&survey->columns[i]) == COLUMN_NUMBER)
+            ok = survey_check_numbers(survey, i, false, err);
+        else
+            survey_explain_category(survey, i);
+    }
+    if (ok && options->json)
+        command_print_json(survey_to_json(survey));
+    else if (ok)
+        print_survey(survey);
+    survey_free(survey);
+    table_close(table);
+    return ok;
+}
+
+static enum exit_status run(int argc, char **argv)
+{
+    struct options options = {0};
+    struct operands operands;
+    if (!command_parse(&inspect_command, argc, argv, &options, &operands))
+        return EXIT_USAGE;
+    const char *name = operands.items[0];
+    bool is_model = model_is_at(name) || file_exists(path_join(name, WEIGHTS_FILE).text) ||
+                    file_exists(path_join(name, "checkpoints/run.json").text);
+    struct err err;
+    bool ok = is_model ? inspect_model(name, options.json, &err) : inspect_data(name, &options, &err);
+    return ok ? EXIT_DONE : command_failed(&err);
+}
+
+static const struct flag flags[] = {
+    {"json", NULL, "Print one JSON object.", FLAG_SWITCH, offsetof(struct options, json)},
+    {0},
+};
+
+const struct command inspect_command = {
+    .name = "inspect",
+    .synopsis = "MODEL|DATA [FLAGS]",
+    .summary = "Describe a model, or show how data is read",
+    .description = "For a model: its inputs, its metrics and where its training time went. For data: its\n"
+                   "dialect, each column's type and gaps, and the likely columns to predict.\n",
+    .examples = "  trainyard inspect customers.csv\n"
+                "  trainyard inspect model --json\n",
+    .groups = (const struct flag_group[]){
+        {"Flags", flags},
+        {"Reading (all detected by default)", reading_flags, offsetof(struct options, read)},
+        {0},
+    },
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run,
+};

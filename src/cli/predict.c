@@ -1,0 +1,302 @@
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/number.h"
+#include "base/stop.h"
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/row_writer.h"
+#include "engine/model/scoring.h"
+
+struct options {
+    const char *keep, *out;
+    bool strict, verbatim, json;
+    struct read_options read;
+};
+
+struct job {
+    const struct options *options;
+    const struct label *label;
+    struct scoring scoring;
+    struct output output;
+    struct row_writer writer;
+    const char *line_end;
+    bool one_object; /* {"predictions": [...]}, for --json on standard output */
+    uint64_t rows;
+
+    struct strset answer_names, kept_names;
+    uint32_t *kept; /* the table's column for each of kept_names */
+    struct buf carried; /* the kept fields of the batch, already written out */
+    size_t *carried_ends;
+};
+
+static void name_answers(struct job *job)
+{
+    struct buf name = BUF_WITH_LIMIT(GIB);
+    strset_add(&job->answer_names, SLICE("prediction"));
+    for (uint32_t i = 0; i < job->label->classes.values.count; i++) {
+        buf_clear(&name);
+        buf_add(&name, SLICE("prob_"));
+        buf_add(&name, job->label->classes.values.items[i]);
+        strset_add(&job->answer_names, buf_slice(&name));
+    }
+    buf_fini(&name);
+}
+
+/* A kept column that has the name of an answer, as when scoring our own output, is renamed. */
+static void keep_column(struct job *job, uint32_t column)
+{
+    const struct strset *names = &job->scoring.table->sheet.names;
+    struct path name = path_format("%s", names->items[column].data);
+    for (bool renamed = false; strset_find(&job->answer_names, slice_of(name.text)) != STRSET_NONE ||
+                               (renamed && strset_find(names, slice_of(name.text)) != STRSET_NONE);
+         renamed = true)
+        name = path_format("input_%s", name.text);
+    job->kept[strset_add(&job->kept_names, slice_of(name.text))] = column;
+}
+
+static bool choose_kept(struct job *job, struct err *err)
+{
+    const struct table *table = job->scoring.table;
+    const char *list = job->options->keep ? job->options->keep : "";
+    job->kept = NEW_ARRAY(uint32_t, table->sheet.names.count);
+    if (strcmp(list, "all") == 0) {
+        for (uint32_t i = 0; i < table->sheet.names.count; i++)
+            if (job->scoring.survey->columns[i].tensor.count == 0)
+                keep_column(job, i);
+        return true;
+    }
+    for (struct slice rest = slice_of(list), name; take_list_item(&rest, &name);) {
+        uint32_t column;
+        if (!table_require_column(table, name, &column, err))
+            return err_wrap(err, "--keep");
+        if (job->scoring.survey->columns[column].tensor.count)
+            return err_set(err, ERR_INVALID_ARGUMENT, "--keep cannot carry images along");
+        keep_column(job, column);
+    }
+    return true;
+}
+
+static bool check_not_the_input(const struct table *table, const char *path, struct err *err)
+{
+    struct stat out, in;
+    for (size_t i = 0; stat(path, &out) == 0 && i < table->file_count; i++)
+        if (stat(table->source.files[i].path, &in) == 0 && in.st_dev == out.st_dev &&
+            in.st_ino == out.st_ino)
+            return err_set(err, ERR_INVALID_ARGUMENT, "--out %s would replace the input", path);
+    return true;
+}
+
+static bool has_extension(const char *path, const char *extension)
+{
+    struct slice name = slice_of(path);
+    slice_take_suffix(&name, SLICE(".gz"));
+    size_t size = strlen(extension);
+    return name.size > size && slice_is_word(slice_from(name, name.size - size), extension);
+}
+
+/* Class names come from the model, and the input's encoding may not have their letters. */
+static bool names_fit(const struct job *job, const char *encoding)
+{
+    for (uint32_t i = 0; i < job->answer_names.count; i++)
+        if (!encoding_can_hold(encoding, job->answer_names.items[i]))
+            return false;
+    return true;
+}
+
+/* In the input's dialect, unless the file's name asks for the other format. */
+static bool open_file(struct job *job, const char *path, struct err *err)
+{
+    const struct dialect *input = &job->scoring.table->dialect;
+    bool named_table = has_extension(path, ".csv") || has_extension(path, ".tsv");
+    job->writer.as_json = has_extension(path, ".jsonl") || has_extension(path, ".ndjson") ||
+                          (input->format == FORMAT_JSON && !named_table);
+    const char *encoding = "UTF-8";
+    bool bom = false;
+    if (input->format == FORMAT_CSV && !job->writer.as_json) {
+        job->writer.separator = (char)(input->syntax.separator == '\n' ? ',' : input->syntax.separator);
+        job->writer.decimal_comma = survey_has_decimal_comma(job->scoring.survey);
+        job->line_end = input->line_end;
+        bool fits = names_fit(job, input->encoding);
+        if (!fits)
+            log_warning("%s cannot hold the names of the classes, so %s is in UTF-8", input->encoding,
+                        path);
+        encoding = fits ? input->encoding : encoding;
+        bom = input->has_bom || !fits;
+    } else if (has_extension(path, ".tsv")) {
+        job->writer.separator = '\t';
+    }
+    if (!check_not_the_input(job->scoring.table, path, err) ||
+        !output_open(&job->output, path, encoding, err))
+        return false;
+    if (bom)
+        buf_add(&job->output.text, SLICE("\ufeff"));
+    if (input->has_separator_line && !job->writer.as_json)
+        buf_printf(&job->output.text, "sep=%c%s", job->writer.separator, job->line_end);
+    return true;
+}
+
+static bool open_output(struct job *job, struct err *err)
+{
+    struct path path;
+    job->writer = (struct row_writer){.separator = ',', .verbatim = job->options->verbatim};
+    job->line_end = "\n";
+    if (job->options->out && strcmp(job->options->out, "-") != 0)
+        return source_local_path(job->options->out, &path, err) && open_file(job, path.text, err);
+    job->one_object = job->writer.as_json = job->options->json;
+    return output_open(&job->output, NULL, "UTF-8", err);
+}
+
+static void write_header(struct job *job)
+{
+    struct buf *out = &job->output.text;
+    if (job->one_object)
+        buf_add(out, SLICE("{\"predictions\":["));
+    if (job->writer.as_json)
+        return;
+    uint32_t kept = job->kept_names.count;
+    for (uint32_t i = 0; i < kept + job->answer_names.count; i++) {
+        struct cell name =
+            cell_of_text(i < kept ? job->kept_names.items[i] : job->answer_names.items[i - kept]);
+        row_writer_add_cell(&job->writer, out, i == 0, name.text, &name);
+    }
+    buf_add(out, slice_of(job->line_end));
+}
+
+static void carry_row(void *context, const struct sheet *sheet, size_t index)
+{
+    struct job *job = context;
+    if (index == 0)
+        buf_clear(&job->carried);
+    for (uint32_t i = 0; i < job->kept_names.count; i++)
+        row_writer_add_cell(&job->writer, &job->carried, i == 0, job->kept_names.items[i],
+                            &sheet->cells[job->kept[i]]);
+    job->carried_ends[index + 1] = job->carried.size;
+}
+
+static void write_answer(struct job *job, const double *answer, struct buf *out)
+{
+    const struct slice *names = job->answer_names.items;
+    const struct strset *classes = &job->label->classes.values;
+    bool first = job->kept_names.count == 0;
+    if (classes->count == 0) {
+        row_writer_add_number(&job->writer, out, first, names[0], *answer, VALUE_DIGITS);
+        return;
+    }
+    struct cell class = cell_of_text(classes->items[likeliest_class(answer, classes->count)]);
+    row_writer_add_cell(&job->writer, out, first, names[0], &class);
+    for (uint32_t i = 0; i < classes->count; i++)
+        row_writer_add_number(&job->writer, out, false, names[i + 1], answer[i], PROBABILITY_DIGITS);
+}
+
+static bool write_answers(void *context, const struct predictor *predictor, size_t count,
+                          struct err *err)
+{
+    struct job *job = context;
+    struct buf *out = &job->output.text;
+    const char *carried = buf_slice(&job->carried).data;
+    for (size_t i = 0; i < count; i++, job->rows++) {
+        if (job->one_object)
+            buf_add(out, job->rows ? SLICE(",\n") : SLICE("\n"));
+        buf_add(out, job->writer.as_json ? SLICE("{") : SLICE(""));
+        buf_add(out, slice_between(carried + job->carried_ends[i], carried + job->carried_ends[i + 1]));
+        write_answer(job, predictor_answer(predictor, i), out);
+        buf_add(out, job->writer.as_json ? SLICE("}") : SLICE(""));
+        buf_add(out, job->one_object ? SLICE("") : slice_of(job->line_end));
+    }
+    return buf_check(&job->carried, "a batch of kept columns", err) && output_flush(&job->output, err);
+}
+
+static void report(const struct job *job)
+{
+    if (job->writer.defused)
+        log_warning("%s cell(s) that a spreadsheet would run as formulas now start with '; "
+                    "--verbatim leaves them as they are",
+                    number_with_commas(job->writer.defused).text);
+    if (!job->output.to_file)
+        return;
+    log_info("Wrote %s predictions to %s", number_with_commas(job->rows).text, job->options->out);
+    if (job->options->json)
+        command_print_json(json_pack("{so so}", "rows", json_of_count(job->rows), "out",
+                                     json_of_slice(slice_of(job->options->out))));
+}
+
+static bool predict(struct job *job, const struct model *model, const char *data, struct err *err)
+{
+    job->label = &model->schema.label;
+    name_answers(job);
+    if (!scoring_open(&job->scoring, model, data, &job->options->read, job->options->strict, err) ||
+        !choose_kept(job, err))
+        return false;
+    if (job->options->out)
+        stop_catch_signals(); /* so that an unfinished file is removed */
+    if (!open_output(job, err))
+        return false;
+    job->carried_ends = NEW_ARRAY(size_t, job->scoring.predictor->max_rows + 1);
+    write_header(job);
+    if (!scoring_run(&job->scoring, &(struct scoring_sink){carry_row, write_answers, job}, err))
+        return false;
+    if (job->one_object)
+        buf_add(&job->output.text, SLICE("\n]}\n"));
+    return output_commit(&job->output, err);
+}
+
+static enum exit_status run(int argc, char **argv)
+{
+    struct options options = {0};
+    struct operands operands;
+    if (!command_parse(&predict_command, argc, argv, &options, &operands))
+        return EXIT_USAGE;
+
+    struct err err;
+    struct job job = {.options = &options, .carried = BUF_WITH_LIMIT(4 * GIB)};
+    struct model *model = model_open(operands.items[0], &err);
+    bool ok = model && predict(&job, model, operands.items[1], &err);
+    if (ok)
+        report(&job);
+
+    output_close(&job.output);
+    scoring_close(&job.scoring);
+    strset_fini(&job.answer_names);
+    strset_fini(&job.kept_names);
+    buf_fini(&job.carried);
+    free(job.kept);
+    free(job.carried_ends);
+    model_free(model);
+    return ok ? EXIT_DONE : command_failed(&err);
+}
+
+#define OPTION(field) offsetof(struct options, field)
+
+static const struct flag flags[] = {
+    {"keep", "A,B|all", "Input columns to carry along, in front of the prediction.", FLAG_TEXT,
+     OPTION(keep)},
+    {"out", "FILE", "Write here, with the input's separator, encoding, line ends and decimal mark.",
+     FLAG_TEXT, OPTION(out)},
+    {"strict", NULL, "Refuse a word in a number column, which otherwise counts as missing.",
+     FLAG_SWITCH, OPTION(strict)},
+    {"verbatim", NULL, "Do not put a ' before text that a spreadsheet would run as a formula.",
+     FLAG_SWITCH, OPTION(verbatim)},
+    {"json", NULL, "Print one JSON object: the predictions, or with --out their number.", FLAG_SWITCH,
+     OPTION(json)},
+    {0},
+};
+
+const struct command predict_command = {
+    .name = "predict",
+    .synopsis = "MODEL DATA [FLAGS]",
+    .summary = "Predict each row of a file",
+    .description = "Writes CSV in the order of the input: `prediction`, then `prob_CLASS` for each class.\n"
+                   "Columns are matched by name, and those that the model does not use are ignored.\n",
+    .examples = "  trainyard predict model new-customers.csv\n"
+                "  trainyard predict model new-customers.csv --keep id --out scored.csv\n",
+    .groups = (const struct flag_group[]){
+        {"Flags", flags},
+        {"Reading (all detected by default)", reading_flags, OPTION(read)},
+        {0},
+    },
+    .least_operands = 2,
+    .most_operands = 2,
+    .run = run,
+};

@@ -1,0 +1,157 @@
+#include "engine/train/train.h"
+
+#include <signal.h>
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/stop.h"
+#include "cli/command.h"
+#include "cli/grid.h"
+#include "cli/progress_bar.h"
+#include "cli/report.h"
+#include "cli/targets.h"
+#include "cli/train_flags.h"
+#include "engine/model/scoring.h"
+
+static enum exit_status suggest_targets(struct table *table, const char *out)
+{
+    struct err err;
+    struct survey *survey = survey_table(table, NULL, NULL, &err);
+    if (!survey)
+        return command_failed(&err);
+    survey_report(survey);
+    log_error("say which column to predict, with --target");
+    targets_print(survey, out, stderr);
+    survey_free(survey);
+    return EXIT_USAGE;
+}
+
+static void add_next_command(struct grid *grid, const char *verb, const char *model,
+                             const char *data, const char *flags)
+{
+    struct buf line = BUF_WITH_LIMIT(64 * KIB);
+    buf_printf(&line, "trainyard %s %s", verb, model[0] == '-' ? "./" : "");
+    add_shell_word(&line, model);
+    if (data) {
+        buf_add_char(&line, ' ');
+        add_shell_word(&line, data);
+    }
+    grid_add(grid, "%s %s", buf_string(&line), flags);
+    buf_fini(&line);
+}
+
+static void print_summary(const struct train_settings *settings, const struct train_result *result,
+                          const json_t *test)
+{
+    putchar('\n');
+    report_training(result->model);
+    if (test) {
+        putchar('\n');
+        report_metrics("test", test);
+    }
+    report_ledger(result->ledger);
+
+    printf("\nThe model is in %s. Next:\n", text_shown(slice_of(settings->out)).text);
+    struct grid next = GRID("l");
+    add_next_command(&next, "predict", settings->out, settings->data_name, "--out predictions.csv");
+    add_next_command(&next, "serve", settings->out, NULL, "--port 8080");
+    grid_print(&next, stdout);
+}
+
+static bool report(const struct train_options *options, const struct table *table,
+                   const struct train_result *result, struct err *err)
+{
+    const struct train_settings *s = &options->settings;
+    if (result->was_finished)
+        log_info("%s already holds the model of this very run; --overwrite trains it again", s->out);
+    json_t *test = NULL;
+    if (table->has_test_part &&
+        !(test = scoring_evaluate(result->model, s->data_name, &s->data.read, false, err)))
+        return err_wrap(err, "the model is saved in %s, but its test failed", s->out);
+
+    if (options->json) {
+        json_t *json = json_pack("{so}", "model", json_of_slice(slice_of(s->out)));
+        json_object_update_new(json, report_model_json(result->model, result->ledger));
+        if (test)
+            json_object_set(json, "test", test);
+        command_print_json(json);
+    } else {
+        print_summary(s, result, test);
+    }
+    json_decref(test);
+    return true;
+}
+
+static enum exit_status train_on(struct table *table, struct train_options *options)
+{
+    struct train_settings *settings = &options->settings;
+    if (!settings->data.target && table->dialect.format == FORMAT_IDX)
+        settings->data.target = IDX_LABEL_COLUMN;
+    if (!settings->data.target)
+        return suggest_targets(table, settings->out);
+    if (!settings->out)
+        return command_misused(&train_command, "say where the model goes, with --out");
+
+    signal(SIGPIPE, SIG_IGN); /* losing the reader of our progress is no reason to lose the run */
+    stop_catch_signals();
+    struct progress_bar bar;
+    progress_bar_init(&bar);
+    struct train_result result;
+    struct err err;
+    bool ok = train(table, settings, &bar.observer, &result, &err);
+    progress_bar_erase(&bar);
+    ok = ok && report(options, table, &result, &err);
+    train_result_fini(&result);
+    return ok ? EXIT_DONE : command_failed(&err);
+}
+
+static enum exit_status open_and_train(struct train_options *options)
+{
+    struct data_settings *data = &options->settings.data;
+    struct strset expected = {0};
+    if (data->target)
+        expect_name(&expected, slice_of(data->target));
+    for (size_t i = 0; i < data->override_count; i++)
+        expect_name(&expected, data->overrides[i].name);
+    struct read_options read = data->read;
+    read.expected_names = &expected;
+
+    struct err err;
+    struct table *table = table_open(options->settings.data_name, PART_TRAINING, &read, &err);
+    enum exit_status status = table ? train_on(table, options) : command_failed(&err);
+    table_close(table);
+    strset_fini(&expected);
+    return status;
+}
+
+static enum exit_status run(int argc, char **argv)
+{
+    struct train_options options = {.settings = train_settings_default()};
+    struct operands operands;
+    struct err err;
+    enum exit_status status = EXIT_USAGE;
+    if (command_parse(&train_command, argc, argv, &options, &operands)) {
+        options.settings.data_name = operands.items[0];
+        status = train_options_finish(&options, &err) ? open_and_train(&options)
+                                                      : command_misused(&train_command, err.message);
+    }
+    free(options.overrides.items);
+    return status;
+}
+
+const struct command train_command = {
+    .name = "train",
+    .synopsis = "DATA --out DIR [--target COLUMN] [FLAGS]",
+    .summary = "Train a model on a table or on IDX images",
+    .description =
+        "Trains a model on DATA: a file, a folder, a quoted glob, or - for standard input, holding\n"
+        "CSV, TSV, JSON Lines or IDX, gzipped or not. Ctrl-C saves a checkpoint and stops, and the\n"
+        "same command resumes.\n",
+    .examples = "  trainyard train customers.csv --target churned --out model\n"
+                "  trainyard train 'sales-*.csv.gz' --target total --time-limit 60 --out model\n"
+                "  trainyard train fashion-mnist/ --algorithm mlp --epochs 5 --out model\n",
+    .groups = train_flag_groups,
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,187 @@
+#include "cli/train_flags.h"
+
+#include <errno.h>
+#include <math.h>
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/number.h"
+#include "base/pool.h"
+#include "cli/command.h"
+
+static void add_override(struct override_list *list, struct slice name, enum column_kind kind)
+{
+    list->items = mem_resize(list->items, list->count, list->count + 1, sizeof *list->items);
+    list->items[list->count++] = (struct kind_override){slice_trim(name), kind};
+}
+
+static bool parse_ignore(void *field, const char *value, struct err *err)
+{
+    for (struct slice rest = slice_of(value), name; take_list_item(&rest, &name);)
+        add_override(field, name, COLUMN_IGNORED);
+    return true;
+}
+
+static bool parse_column(void *field, const char *value, struct err *err)
+{
+    static const char *const kinds[] = {"number", "category", NULL};
+    for (struct slice rest = slice_of(value); rest.size;) {
+        /* A name may hold commas, so an item runs to the first comma after an "=". */
+        const char *start = rest.data, *equals = memchr(start, '=', rest.size);
+        if (!equals)
+            return err_set(err, ERR_INVALID_ARGUMENT, "give NAME=number or NAME=category");
+        rest = slice_from(rest, (size_t)(equals - start));
+        struct slice tail = slice_take_until(&rest, ',');
+        equals = memrchr(tail.data, '=', tail.size);
+        unsigned kind;
+        struct slice word = slice_between(equals + 1, tail.data + tail.size);
+        if (!flag_parse_choice(kinds, text_shown(word).text, &kind, err))
+            return false;
+        add_override(field, slice_between(start, equals), kind ? COLUMN_CATEGORY : COLUMN_NUMBER);
+    }
+    return true;
+}
+
+static bool parse_hidden(void *field, const char *value, struct err *err)
+{
+    struct train_settings *s = field;
+    s->depth = 0;
+    struct slice rest = slice_of(value);
+    do {
+        double width;
+        if (!number_parse(slice_trim(slice_take_until(&rest, ',')), &width) || width < 1 ||
+            width > MAX_LAYER_WIDTH || width != floor(width) || s->depth == MAX_HIDDEN_LAYERS)
+            return err_set(err, ERR_INVALID_ARGUMENT,
+                           "give up to %d widths from 1 to %d, such as 512,256", MAX_HIDDEN_LAYERS,
+                           MAX_LAYER_WIDTH);
+        s->hidden[s->depth++] = (size_t)width;
+    } while (rest.size);
+    return true;
+}
+
+static bool parse_seed(void *field, const char *value, struct err *err)
+{
+    char *end;
+    errno = 0;
+    *(uint64_t *)field = strtoull(value, &end, 10);
+    return (*value >= '0' && *value <= '9' && errno == 0 && (!*end || strcmp(end, ".0") == 0)) ||
+           err_set(err, ERR_INVALID_ARGUMENT, "\"%s\" is not a whole number from 0 to 2^64 - 1",
+                   value);
+}
+
+#define OPTION(field) offsetof(struct train_options, field)
+#define SETTING(field) OPTION(settings.field)
+
+static const struct flag main_flags[] = {
+    {"out", "DIR", "The folder for the model. Required.", FLAG_TEXT, SETTING(out)},
+    {"target", "COLUMN", "The column to predict. Without it, the likely ones are listed.", FLAG_TEXT,
+     SETTING(data.target)},
+    {"task", "WORD", "By default, guessed from the target's values.", FLAG_CHOICE, SETTING(data.task),
+     .choices = (const char *const[]){"auto", "classification", "regression", NULL}},
+    {"algorithm", "NAME", "The default, auto, tries the others and keeps the best.", FLAG_CHOICE,
+     SETTING(algorithm), .choices = algorithm_names},
+    {"time-limit", "SECONDS", "For the whole run, reading included. None by default.", FLAG_NUMBER,
+     SETTING(time_limit), 0.001, 1e9},
+    {"validation", "FRACTION", "Of the rows, held out to stop early and to choose; 0 for none. By "
+     "default 0.2 under 2,000 rows, then 0.1, up to 100,000 rows.", FLAG_NUMBER,
+     SETTING(data.validation), 0, 0.99},
+    {"class-weights", "LIST", "`balanced`, or such as yes=5,no=1.", FLAG_TEXT, SETTING(class_weights),
+     .alias = "class-weight"},
+    {"seed", "N", "For the split, the order of rows and the weights. 0 by default.", FLAG_CUSTOM,
+     SETTING(data.seed), .parse = parse_seed},
+    {"threads", "N", "By default, one for each CPU that this process may use.", FLAG_SIZE,
+     SETTING(threads), 1, POOL_MAX_THREADS},
+    {"checkpoint-every", "SECONDS", "30 by default.", FLAG_NUMBER, SETTING(checkpoint_every), 0, 1e9},
+    {"overwrite", NULL, "Replace a model or a different run in --out.", FLAG_SWITCH,
+     SETTING(overwrite)},
+    {"json", NULL, "Print the summary as one JSON object.", FLAG_SWITCH, OPTION(json)},
+    {0},
+};
+
+static const struct flag column_flags[] = {
+    {"ignore", "A,B", "Columns to leave out.", FLAG_CUSTOM, OPTION(overrides), .parse = parse_ignore},
+    {"column", "NAME=KIND", "Read a column as `number` or `category`. May be repeated.", FLAG_CUSTOM,
+     OPTION(overrides), .parse = parse_column},
+    {"strict", NULL, "Refuse a word in a number column, which otherwise counts as missing.",
+     FLAG_SWITCH, SETTING(data.strict)},
+    {0},
+};
+
+static const struct flag network_flags[] = {
+    {"hidden", "512,256", "The widths of the hidden layers.", FLAG_CUSTOM, OPTION(settings),
+     .parse = parse_hidden},
+    {"epochs", "N", "Passes over the training rows.", FLAG_WHOLE, SETTING(epochs), 1, 1e9},
+    {"steps", "N", "Batches, in place of --epochs.", FLAG_WHOLE, SETTING(steps), 1, 1e15},
+    {"batch-size", "N", "Rows in a step.", FLAG_WHOLE, SETTING(batch_size), 1, 1 << 24},
+    {"learning-rate", "X", "Also the step size of boosted-trees.", FLAG_NUMBER,
+     SETTING(learning_rate), 1e-15, 1e38, .alias = "lr"},
+    {"optimiser", "NAME", "adamw by default.", FLAG_CHOICE, SETTING(optimiser),
+     .choices = optimiser_names, .alias = "optimizer"},
+    {"momentum", "X", "SGD's momentum, or Adam's beta 1. 0.9 by default.", FLAG_NUMBER,
+     SETTING(momentum), 0, 0.9999},
+    {"weight-decay", "X", "Decoupled from the gradient.", FLAG_NUMBER, SETTING(weight_decay), 0, 1e3},
+    {"schedule", "NAME", "auto is cosine when the length is given, and otherwise plateau.",
+     FLAG_CHOICE, SETTING(schedule), .choices = schedule_names},
+    {"warmup-steps", "N", "Steps over which the rate rises at the start.", FLAG_WHOLE,
+     SETTING(warmup_steps), 0, 1e15},
+    {"dropout", "RATE", "After each hidden layer.", FLAG_NUMBER, SETTING(dropout), 0, 0.99},
+    {"clip-norm", "X", "The largest L2 norm of a gradient. No clipping by default.", FLAG_NUMBER,
+     SETTING(clip_norm), 0, 1e30},
+    {"patience", "N", "Validations without progress before stopping, for trees too; 0 never stops "
+     "early.", FLAG_WHOLE, SETTING(patience), 0, 1e9},
+    {0},
+};
+
+static const struct flag tree_flags[] = {
+    {"trees", "N", "The most rounds of boosting. With this algorithm named, --epochs and --steps mean the same.", FLAG_WHOLE, SETTING(trees), 1, 1e6},
+    {"max-depth", "N", "Of each tree.", FLAG_WHOLE, SETTING(max_depth), 1, 20},
+    {0},
+};
+
+const struct flag_group train_flag_groups[] = {
+    {"Flags", main_flags},
+    {"Columns", column_flags},
+    {"Networks (the defaults suit the size of the data)", network_flags},
+    {"Boosted trees", tree_flags},
+    {"Reading (all detected by default)", reading_flags, SETTING(data.read)},
+    {0},
+};
+
+static void warn_if_unused(const struct train_settings *s, bool given, const char *flag)
+{
+    if (given)
+        log_warning("--%s has no effect on %s", flag, algorithm_names[s->algorithm]);
+}
+
+static void warn_of_unused_flags(const struct train_settings *s)
+{
+    bool trees = s->algorithm == ALGORITHM_BOOSTED_TREES;
+    if (trees || s->algorithm == ALGORITHM_LINEAR) {
+        warn_if_unused(s, s->depth > 0, "hidden");
+        warn_if_unused(s, s->dropout != UNSET, "dropout");
+    }
+    if (!trees && s->algorithm != ALGORITHM_AUTO) {
+        warn_if_unused(s, s->trees != UNSET, "trees");
+        warn_if_unused(s, s->max_depth != UNSET, "max-depth");
+    }
+    if (!trees)
+        return;
+    warn_if_unused(s, s->batch_size != UNSET, "batch-size");
+    warn_if_unused(s, s->optimiser != OPTIMISER_ADAMW, "optimiser");
+    warn_if_unused(s, s->momentum != UNSET, "momentum");
+    warn_if_unused(s, s->weight_decay != UNSET, "weight-decay");
+    warn_if_unused(s, s->schedule != SCHEDULE_DEFAULT, "schedule");
+    warn_if_unused(s, s->warmup_steps != UNSET, "warmup-steps");
+    warn_if_unused(s, s->clip_norm != UNSET, "clip-norm");
+}
+
+bool train_options_finish(struct train_options *options, struct err *err)
+{
+    struct train_settings *s = &options->settings;
+    s->data.overrides = options->overrides.items;
+    s->data.override_count = options->overrides.count;
+    if (s->epochs != UNSET && s->steps != UNSET)
+        return err_set(err, ERR_INVALID_ARGUMENT, "give --epochs or --steps, not both");
+    warn_of_unused_flags(s);
+    return true;
+}

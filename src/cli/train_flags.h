@@ -1,0 +1,21 @@
+/* train_flags.h: the flags of `train`, parsed into its settings. */
+#pragma once
+#include "cli/flags.h"
+#include "engine/train/settings.h"
+
+struct override_list {
+    struct kind_override *items;
+    size_t count;
+};
+
+struct train_options {
+    struct train_settings settings;
+    struct override_list overrides; /* free `items` */
+    bool json;
+};
+
+extern const struct flag_group train_flag_groups[];
+
+/* After parsing: completes the settings, refuses flags that contradict each other, and warns of
+ * those that the algorithm has no use for. */
+MUST_USE bool train_options_finish(struct train_options *options, struct err *err);

@@ -1,0 +1,36 @@
+/* binding.h: a schema matched by name to the columns of a surveyed table. */
+#pragma once
+#include "engine/data/encode.h"
+#include "engine/data/survey.h"
+
+struct bound_column {
+    const struct column *column;
+    uint32_t source; /* in the table, or STRSET_NONE for an optional one that is not there */
+    enum decimal_mark mark;
+    struct tally unseen;
+    struct shown first_unseen;
+};
+
+struct binding {
+    const struct schema *schema;
+    struct bound_column *inputs;
+    size_t input_count;
+    uint32_t label_source; /* or STRSET_NONE */
+    enum decimal_mark label_mark;
+    struct buf scratch;
+};
+
+/* Fails with NOT_FOUND, naming the column, if the table lacks an input. Finish the binding whether
+ * or not this succeeds. */
+MUST_USE bool binding_init(struct binding *b, const struct schema *schema,
+                           const struct survey *survey, struct err *err);
+void binding_fini(struct binding *b);
+
+/* survey_check_numbers for each input that is a number. */
+MUST_USE bool binding_check_numbers(const struct binding *b, const struct survey *survey,
+                                    bool strict, struct err *err);
+
+void binding_encode(struct binding *b, const struct sheet *sheet, const struct row *row);
+enum label_status binding_label(struct binding *b, const struct sheet *sheet, double *value);
+
+void binding_report_unseen(const struct binding *b);

@@ -1,0 +1,71 @@
+#include "engine/data/dataset.h"
+
+#include <unistd.h>
+
+#include "base/mem.h"
+
+#define MANIFEST "dataset.json"
+
+static const struct document_format manifest_format = {"trainyard-dataset", 1};
+
+bool dataset_commit(const struct dataset *dataset, const char *folder, const char *key,
+                    json_t *training, json_t *validation, struct err *err)
+{
+    json_t *manifest = document_new(&manifest_format);
+    json_object_update_new(
+        manifest, json_pack("{ss so so so sO sO}", "key", key, "dropped_rows",
+                            json_of_count(dataset->dropped_rows), "schema",
+                            schema_to_json(&dataset->schema), "layout",
+                            record_layout_to_json(&dataset->layout), "training", training,
+                            "validation", validation));
+    bool ok = document_save(manifest, path_join(folder, MANIFEST).text, err);
+    json_decref(manifest);
+    return ok;
+}
+
+static bool open_parts(struct dataset *d, const char *folder, const json_t *manifest,
+                       struct err *err)
+{
+    d->dropped_rows = json_get_count(manifest, "dropped_rows");
+    return schema_from_json(&d->schema, json_object_get(manifest, "schema"), err) &&
+           record_layout_from_json(&d->layout, json_object_get(manifest, "layout"), &d->schema,
+                                   err) &&
+           shards_open(&d->training, folder, json_object_get(manifest, "training"),
+                       d->layout.size_bytes, true, err) &&
+           shards_open(&d->validation, folder, json_object_get(manifest, "validation"),
+                       d->layout.size_bytes, true, err);
+}
+
+struct dataset *dataset_open(const char *folder, const char *key, struct err *err)
+{
+    json_t *manifest = document_load(&manifest_format, path_join(folder, MANIFEST).text, err);
+    if (!manifest)
+        return NULL;
+    struct dataset *dataset = NEW(struct dataset);
+    bool ok = strcmp(json_get_string(manifest, "key"), key) == 0
+                  ? open_parts(dataset, folder, manifest, err)
+                  : err_set(err, ERR_NOT_FOUND, "%s holds other data", folder);
+    json_decref(manifest);
+    if (ok)
+        return dataset;
+    dataset_close(dataset);
+    return NULL;
+}
+
+void dataset_close(struct dataset *dataset)
+{
+    if (!dataset)
+        return;
+    shards_close(&dataset->training);
+    shards_close(&dataset->validation);
+    record_layout_fini(&dataset->layout);
+    schema_fini(&dataset->schema);
+    free(dataset);
+}
+
+void dataset_remove(const char *folder)
+{
+    folder_remove_matching(folder, MANIFEST "*");
+    folder_remove_matching(folder, SHARD_PATTERN);
+    rmdir(folder);
+}

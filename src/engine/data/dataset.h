@@ -1,0 +1,28 @@
+/* dataset.h: a table prepared for training: split, encoded and packed into shards in a folder. */
+#pragma once
+#include "engine/data/draft.h"
+#include "engine/data/record.h"
+#include "engine/data/shards.h"
+
+struct dataset {
+    struct schema schema;
+    struct record_layout layout;
+    struct shards training, validation;
+    uint64_t dropped_rows; /* for want of a label */
+};
+
+/* Reads the table three times: to survey it, to fit the schema to the training rows, and to encode
+ * it. Reports what it finds on standard error. `key` stands for the data and the settings. */
+MUST_USE struct dataset *dataset_prepare(struct table *table, const struct data_settings *settings,
+                                         const char *folder, const char *key, struct err *err);
+
+/* What an earlier dataset_prepare left. Fails with NOT_FOUND if that had another key or did not
+ * finish, and with DATA_LOSS if it has been damaged since. */
+MUST_USE struct dataset *dataset_open(const char *folder, const char *key, struct err *err);
+
+void dataset_close(struct dataset *dataset); /* accepts NULL */
+void dataset_remove(const char *folder);     /* our files, and the folder if that empties it */
+
+/* Writes the manifest that dataset_open reads, which makes the shards count. For prepare.c. */
+MUST_USE bool dataset_commit(const struct dataset *dataset, const char *folder, const char *key,
+                             json_t *training, json_t *validation, struct err *err);

@@ -1,0 +1,252 @@
+#include "engine/data/draft.h"
+
+#include <math.h>
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/number.h"
+
+#define MOST_GUESSED_CLASSES 20
+
+bool draft_check_names(const struct table *table, const struct data_settings *settings,
+                       struct err *err)
+{
+    uint32_t label, column;
+    if (!table_require_column(table, slice_of(settings->target), &label, err))
+        return err_wrap(err, "--target");
+    for (size_t i = 0; i < settings->override_count; i++) {
+        bool ignores = settings->overrides[i].kind == COLUMN_IGNORED;
+        if (!table_require_column(table, settings->overrides[i].name, &column, err))
+            return err_wrap(err, ignores ? "--ignore" : "--column");
+        if (ignores && column == label)
+            return err_set(err, ERR_INVALID_ARGUMENT, "--ignore names the target, \"%s\"",
+                           settings->target);
+    }
+    return true;
+}
+
+enum task draft_guess_task(const struct column_survey *c)
+{
+    enum column_kind kind = survey_guess_kind(c);
+    if (kind == COLUMN_TENSOR || c->values.count < 2)
+        return TASK_DETECT;
+    if (kind == COLUMN_CATEGORY)
+        return TASK_CLASSIFICATION;
+    uint32_t distinct = 0;
+    for (uint32_t i = 0; i < c->values.count; i++)
+        distinct += numeral_of_text(c->values.items[i], c->mark).kind == NUMERAL_NUMBER;
+    bool few_whole_numbers = c->fractions == 0 && distinct <= MOST_GUESSED_CLASSES &&
+                             c->numbers >= 3 * (uint64_t)distinct;
+    return distinct == 2 || few_whole_numbers ? TASK_CLASSIFICATION : TASK_REGRESSION;
+}
+
+struct class {
+    struct slice name;
+    double value; /* what it sorts and merges by; NaN for plain text */
+    uint32_t order;
+    uint64_t count;
+};
+
+static int compare_classes(const void *left, const void *right)
+{
+    const struct class *a = left, *b = right;
+    if (isnan(a->value) != isnan(b->value))
+        return isnan(a->value) ? 1 : -1;
+    if (a->value == b->value)
+        return a->order < b->order ? -1 : 1;
+    if (!isnan(a->value))
+        return a->value < b->value ? -1 : 1;
+    int order = memcmp(a->name.data, b->name.data, MIN(a->name.size, b->name.size));
+    return order ? order : a->name.size < b->name.size ? -1 : 1;
+}
+
+/* Numbers keep the spelling that came first, unless it belongs to one locale. */
+static void add_class(struct label *label, const struct class *class)
+{
+    struct slice name = class->name;
+    double plain;
+    struct number_text spelled;
+    if (label->is_numeric && !(number_parse(name, &plain) && plain == class->value)) {
+        spelled = number_format(class->value, 15);
+        name = slice_of(spelled.text);
+    }
+    strset_add(&label->classes.values, name);
+}
+
+/* Sorts the label's values, and merges 1 with 1.0 and True with TRUE. Returns the counts. */
+static uint64_t *find_classes(const struct survey *survey, struct label *label)
+{
+    const struct label_survey *found = &survey->label;
+    struct class *classes = NEW_ARRAY(struct class, found->values.count);
+    size_t count = 0;
+    for (uint32_t i = 0; i < found->values.count; i++) {
+        struct slice name = found->values.items[i];
+        struct numeral n = numeral_of_text(name, survey->columns[found->column].mark);
+        int boolean = boolean_of_text(name);
+        double value = label->is_numeric ? n.value : boolean >= 0 ? (double)boolean : NAN;
+        if (!label->is_numeric || n.kind == NUMERAL_NUMBER)
+            classes[count++] = (struct class){name, value, i, found->value_counts[i]};
+    }
+    qsort(classes, count, sizeof *classes, compare_classes);
+
+    uint64_t *counts = NEW_ARRAY(uint64_t, count);
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || classes[i].value != classes[i - 1].value)
+            add_class(label, &classes[i]);
+        counts[label->classes.values.count - 1] += classes[i].count;
+    }
+    vocabulary_finish(&label->classes);
+    free(classes);
+    return counts;
+}
+
+static bool check_classes(const struct survey *survey, const struct label *label, struct err *err)
+{
+    const struct strset *classes = &label->classes.values;
+    struct shown name = text_shown(label->name);
+    uint64_t rows = survey_filled(&survey->columns[survey->label.column]);
+    if (survey->label.too_many_values || classes->count > LABEL_MAX_CLASSES)
+        return err_set(err, ERR_OUT_OF_RANGE, "the target \"%s\" has more than %d classes%s",
+                       name.text, LABEL_MAX_CLASSES,
+                       label->is_numeric ? "; try --task regression" : "");
+    if (classes->count < 2)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "the target \"%s\" is \"%s\" on every row, so there is nothing to learn",
+                       name.text, classes->count ? text_shown(classes->items[0]).text : "");
+    if (classes->count > 50 && classes->count > rows / 2)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "the target \"%s\" has %u different values in %llu rows, too many to be "
+                       "classes; if they are numbers, pass --task regression",
+                       name.text, classes->count, (unsigned long long)rows);
+    struct slice pair[2];
+    if (vocabulary_has_lookalikes(&label->classes, pair))
+        log_warning("the target \"%s\" has both \"%s\" and \"%s\", which are separate classes",
+                    name.text, text_shown(pair[0]).text, text_shown(pair[1]).text);
+    return true;
+}
+
+static bool draft_classes(const struct survey *survey, const struct data_settings *settings,
+                          struct schema *schema, struct split *split, struct err *err)
+{
+    struct label *label = &schema->label;
+    uint64_t *counts = find_classes(survey, label);
+    uint32_t class_count = label->classes.values.count;
+    split_init_classes(split, counts, class_count, settings->validation, settings->seed);
+    free(counts);
+    if (!check_classes(survey, label, err))
+        return false;
+
+    label->class_shares = arena_alloc(&schema->arena, class_count * sizeof(double));
+    for (uint32_t i = 0; i < class_count; i++)
+        label->class_shares[i] =
+            (double)(split->strata[i].rows - split->strata[i].validation_rows) /
+            (double)split->training_rows;
+    if (settings->task == TASK_DETECT && label->is_numeric && class_count > 2 &&
+        survey->table->dialect.format != FORMAT_IDX)
+        log_info("The target \"%s\" has only %u whole values, so they are taken as classes; "
+                 "--task regression takes them as numbers",
+                 text_shown(label->name).text, class_count);
+    return true;
+}
+
+static enum task choose_task(const struct survey *survey, const struct data_settings *settings,
+                             enum column_kind kind, bool kind_was_given)
+{
+    if (settings->task != TASK_DETECT)
+        return settings->task;
+    if (kind_was_given || kind != COLUMN_NUMBER)
+        return kind == COLUMN_NUMBER ? TASK_REGRESSION : TASK_CLASSIFICATION;
+    const struct column_survey *c = &survey->columns[survey->label.column];
+    if (survey->table->dialect.format == FORMAT_IDX && c->fractions == 0)
+        return TASK_CLASSIFICATION;
+    return draft_guess_task(c) == TASK_REGRESSION ? TASK_REGRESSION : TASK_CLASSIFICATION;
+}
+
+static bool draft_label(const struct survey *survey, const struct data_settings *settings,
+                        const struct kind_override *override, struct schema *schema,
+                        struct split *split, struct err *err)
+{
+    uint32_t index = survey->label.column;
+    const struct column_survey *c = &survey->columns[index];
+    enum column_kind kind = override ? override->kind : survey_guess_kind(c);
+    struct label *label = &schema->label;
+    label->name = arena_copy(&schema->arena, survey->table->sheet.names.items[index]);
+    label->task = choose_task(survey, settings, kind, override != NULL);
+    label->decimal_comma = c->mark == MARK_COMMA;
+    label->scale = 1;
+    /* Classes that are long ids would be rounded as numbers. */
+    label->is_numeric = label->task == TASK_REGRESSION ||
+                        (kind == COLUMN_NUMBER && fmax(c->max, -c->min) < 1e15);
+
+    struct shown name = text_shown(label->name);
+    if (survey_filled(c) == 0)
+        return err_set(err, ERR_INVALID_ARGUMENT, "the target \"%s\" has no values", name.text);
+    if (label->is_numeric && c->numbers <= c->words.count && c->words.count)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "regression needs numbers, but the target \"%s\" has \"%s\" at " PLACE_FORMAT,
+                       name.text, c->first_word.text, PLACE_ARGS(c->words.first));
+    if (label->is_numeric && !survey_check_numbers(survey, index, settings->strict, err))
+        return false;
+    if (label->task == TASK_CLASSIFICATION)
+        return draft_classes(survey, settings, schema, split, err);
+    if (c->min == c->max)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "the target \"%s\" never varies, so there is nothing to learn", name.text);
+    split_init_values(split, survey->label.bin_counts, settings->validation, settings->seed);
+    return true;
+}
+
+static enum column_kind guess_input_kind(const struct survey *survey, uint32_t index)
+{
+    const struct column_survey *c = &survey->columns[index];
+    struct slice name = survey->table->sheet.names.items[index];
+    if (index == 0 && survey->table->sheet.first_is_unnamed && c->numbers == survey->rows &&
+        c->fractions == 0 && c->values.count >= MIN(c->numbers, 32)) {
+        log_warning("column \"%s\" is left out: it has no name and holds row numbers",
+                    text_shown(name).text);
+        return COLUMN_UNUSED;
+    }
+    enum column_kind kind = survey_guess_kind(c);
+    if (kind == COLUMN_CATEGORY)
+        survey_explain_category(survey, index);
+    return kind;
+}
+
+static void draft_column(const struct survey *survey, uint32_t index,
+                         const struct kind_override *override, struct schema *schema)
+{
+    const struct column_survey *c = &survey->columns[index];
+    bool overridden = override && (override->kind == COLUMN_IGNORED || c->tensor.count == 0);
+    enum column_kind kind = overridden ? override->kind : guess_input_kind(survey, index);
+    struct column *column = schema_add_column(schema, survey->table->sheet.names.items[index], kind);
+    column->optional = c->present < survey->rows;
+    column->decimal_comma = c->mark == MARK_COMMA;
+    if (kind == COLUMN_TENSOR) {
+        column->width = c->tensor.count;
+        column->rank = c->tensor.rank;
+        memcpy(column->shape, c->tensor.shape, sizeof column->shape);
+    }
+}
+
+bool draft_schema(const struct survey *survey, const struct data_settings *settings,
+                  struct schema *schema, struct split *split, struct err *err)
+{
+    const struct table *table = survey->table;
+    if (survey->rows == 0)
+        return err_set(err, ERR_INVALID_ARGUMENT, "%s has no rows of data", table->source.name);
+    if (!draft_check_names(table, settings, err))
+        return false;
+
+    const struct kind_override **overrides = mem_new(survey->column_count, sizeof(void *));
+    for (size_t i = 0; i < settings->override_count; i++)
+        overrides[table_find_column(table, settings->overrides[i].name)] = &settings->overrides[i];
+
+    uint32_t label = survey->label.column;
+    bool ok = draft_label(survey, settings, overrides[label], schema, split, err);
+    for (uint32_t i = 0; ok && i < survey->column_count; i++)
+        if (i != label)
+            draft_column(survey, i, overrides[i], schema);
+    schema_assign_slots(schema);
+    free(overrides);
+    return ok;
+}

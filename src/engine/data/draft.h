@@ -1,0 +1,32 @@
+/* draft.h: from a survey and the user's wishes to a schema that is ready to be fitted: the task,
+ * the classes, the kind of each column, and the split. */
+#pragma once
+#include "engine/data/split.h"
+
+struct kind_override {
+    struct slice name;
+    enum column_kind kind; /* COLUMN_NUMBER, COLUMN_CATEGORY or COLUMN_IGNORED */
+};
+
+/* Everything the user can say about turning a table into a data set. */
+struct data_settings {
+    const char *target;
+    enum task task;
+    const struct kind_override *overrides;
+    size_t override_count;
+    bool strict;
+    double validation; /* the fraction, or below 0 for the default */
+    uint64_t seed;
+    struct read_options read;
+};
+
+/* Fails with NOT_FOUND if the settings name a column that the table lacks. */
+MUST_USE bool draft_check_names(const struct table *table, const struct data_settings *settings,
+                                struct err *err);
+
+/* Finish `schema` and `split` whether or not this succeeds. */
+MUST_USE bool draft_schema(const struct survey *survey, const struct data_settings *settings,
+                           struct schema *schema, struct split *split, struct err *err);
+
+/* The task that a column would be taken for as the label, or TASK_DETECT if it cannot be one. */
+enum task draft_guess_task(const struct column_survey *column);

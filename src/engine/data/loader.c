@@ -1,0 +1,154 @@
+#include "engine/data/loader.h"
+
+#include "base/mem.h"
+#include "base/thread.h"
+#include "engine/data/sampler.h"
+
+#define PREFETCH_DISTANCE_ROWS 8
+#define PREFETCH_MAX_BYTES KIB
+#define LEAST_BYTES_A_SHARE (2 * KIB)
+
+struct loader {
+    struct loader_plan plan;
+    struct sampler sampler;
+    uint32_t *picks; /* the rows of the batch being filled */
+    size_t pick_count, buffer;
+    struct row *scratch; /* one for each share */
+    size_t share_count;
+
+    /* With its own thread. Batch n is in buffer n % LOADER_BUFFERS. */
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    uint64_t filled, taken;
+    size_t sizes[LOADER_BUFFERS];
+    bool running;
+};
+
+static void prefetch(const struct shards *shards, uint32_t row)
+{
+    const char *record = shards_record(shards, row);
+    size_t size = MIN(shards->record_bytes, PREFETCH_MAX_BYTES);
+    for (size_t at = 0; at < size; at += CACHE_LINE)
+        __builtin_prefetch(record + at);
+    __builtin_prefetch(record + size - 1);
+}
+
+static void fill_share(void *context, size_t share, size_t share_count)
+{
+    const struct loader *loader = context;
+    const struct loader_plan *plan = &loader->plan;
+    struct range range = range_share(loader->pick_count, 2, share, share_count);
+    struct row row = loader->scratch[share];
+    for (size_t i = range.begin, ahead = i; i < range.end; i++) {
+        for (; ahead < MIN(i + PREFETCH_DISTANCE_ROWS, range.end); ahead++)
+            prefetch(plan->shards, loader->picks[ahead]);
+        record_unpack(&plan->dataset->layout, shards_record(plan->shards, loader->picks[i]), &row);
+        plan->store(plan->context, loader->buffer, i, &row);
+    }
+}
+
+static size_t fill(struct loader *loader, size_t buffer)
+{
+    loader->buffer = buffer;
+    loader->pick_count = sampler_take(&loader->sampler, loader->picks, loader->plan.batch_rows);
+    if (loader->share_count == 1)
+        fill_share(loader, 0, 1);
+    else
+        pool_run(loader->plan.pool, loader->share_count, fill_share, loader);
+    return loader->pick_count;
+}
+
+static void *keep_ahead(void *argument)
+{
+    struct loader *loader = argument;
+    pthread_mutex_lock(&loader->lock);
+    while (loader->running) {
+        /* The last batch taken is still in use. */
+        if (loader->filled - loader->taken == LOADER_BUFFERS - 1) {
+            pthread_cond_wait(&loader->changed, &loader->lock);
+            continue;
+        }
+        size_t buffer = loader->filled % LOADER_BUFFERS;
+        pthread_mutex_unlock(&loader->lock);
+        size_t rows = fill(loader, buffer);
+        pthread_mutex_lock(&loader->lock);
+        loader->sizes[buffer] = rows;
+        loader->filled++;
+        pthread_cond_signal(&loader->changed);
+    }
+    pthread_mutex_unlock(&loader->lock);
+    return NULL;
+}
+
+size_t loader_next(struct loader *loader, size_t *buffer)
+{
+    *buffer = 0;
+    if (!loader->plan.own_thread)
+        return fill(loader, 0);
+    pthread_mutex_lock(&loader->lock);
+    while (loader->filled == loader->taken)
+        pthread_cond_wait(&loader->changed, &loader->lock);
+    *buffer = loader->taken++ % LOADER_BUFFERS;
+    size_t rows = loader->sizes[*buffer];
+    pthread_cond_signal(&loader->changed);
+    pthread_mutex_unlock(&loader->lock);
+    return rows;
+}
+
+static bool start(struct loader *loader, struct err *err)
+{
+    const struct loader_plan *plan = &loader->plan;
+    for (size_t i = 0; i < loader->share_count; i++)
+        if (!row_init(&loader->scratch[i], &plan->dataset->schema, 1, err))
+            return false;
+    loader->picks = mem_large(plan->batch_rows, sizeof(uint32_t), "a batch", err);
+    if (!loader->picks ||
+        !sampler_init(&loader->sampler, plan->shards, plan->shuffled, plan->seed, err))
+        return false;
+
+    uint64_t per_epoch = DIV_CEIL(plan->shards->rows, plan->batch_rows);
+    sampler_seek(&loader->sampler, plan->first_batch / per_epoch,
+                 plan->first_batch % per_epoch * plan->batch_rows);
+    loader->running = plan->own_thread;
+    if (!plan->own_thread || thread_start(&loader->thread, "loader", keep_ahead, loader, err))
+        return true;
+    loader->running = false;
+    return false;
+}
+
+struct loader *loader_new(const struct loader_plan *plan, struct err *err)
+{
+    size_t worth = plan->batch_rows * plan->shards->record_bytes / LEAST_BYTES_A_SHARE;
+    struct loader *loader = NEW(struct loader);
+    loader->plan = *plan;
+    loader->share_count = plan->own_thread ? 1 : CLAMP(worth, 1, pool_size(plan->pool));
+    loader->scratch = NEW_ARRAY(struct row, loader->share_count);
+    pthread_mutex_init(&loader->lock, NULL);
+    pthread_cond_init(&loader->changed, NULL);
+    if (start(loader, err))
+        return loader;
+    loader_free(loader);
+    return NULL;
+}
+
+void loader_free(struct loader *loader)
+{
+    if (!loader)
+        return;
+    if (loader->running) {
+        pthread_mutex_lock(&loader->lock);
+        loader->running = false;
+        pthread_cond_signal(&loader->changed);
+        pthread_mutex_unlock(&loader->lock);
+        pthread_join(loader->thread, NULL);
+    }
+    pthread_cond_destroy(&loader->changed);
+    pthread_mutex_destroy(&loader->lock);
+    for (size_t i = 0; i < loader->share_count; i++)
+        row_fini(&loader->scratch[i]);
+    free(loader->scratch);
+    free(loader->picks);
+    sampler_fini(&loader->sampler);
+    free(loader);
+}

@@ -1,0 +1,36 @@
+/* loader.h: batches of rows from shards, ready before the step that needs them.
+ *
+ * With a core to spare, a thread of its own keeps several batches ahead. Without one, that thread
+ * would stall the pool at every barrier, so the pool's threads fill the batch together, each the
+ * rows that it is about to compute on. Either way the batches are the same, disk pages are read
+ * ahead a window at a time, and records are prefetched into the cache before they are decoded. */
+#pragma once
+#include "base/pool.h"
+#include "engine/data/dataset.h"
+
+#define LOADER_BUFFERS 4
+
+struct loader_plan {
+    const struct dataset *dataset;
+    const struct shards *shards;
+    size_t batch_rows;
+    bool shuffled;
+    uint64_t seed;
+    uint64_t first_batch; /* counted from the start of the first epoch */
+    bool own_thread;
+    struct pool *pool;
+
+    /* Stores a row as number `index` of one of the caller's buffers: always buffer 0 without
+     * `own_thread`. Called from several threads at once. */
+    void (*store)(void *context, size_t buffer, size_t index, const struct row *row);
+    void *context;
+};
+
+struct loader;
+
+MUST_USE struct loader *loader_new(const struct loader_plan *plan, struct err *err);
+void loader_free(struct loader *loader); /* accepts NULL */
+
+/* Waits for the next batch, and returns its number of rows. An epoch's last batch may be short,
+ * and epochs follow each other for ever. The buffer is the caller's until the next call. */
+size_t loader_next(struct loader *loader, size_t *buffer);

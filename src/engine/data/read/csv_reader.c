@@ -1,0 +1,296 @@
+/* Rows of CSV, TSV and other delimited text. */
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "engine/data/read/reader.h"
+
+/* The window always reaches this far past a record, so a footer can be told by what follows. */
+#define LOOK_AHEAD_BYTES (2 * KIB)
+#define SAMPLE_LEAST_LINES 30
+#define SAMPLE_MOST_BYTES (2 * MIB)
+
+struct csv_reader {
+    struct reader reader;
+    struct text_stream *stream;
+    struct csv_record record;
+    uint64_t next_line;
+    uint32_t *columns;     /* the sheet's column for each field */
+    struct slice *header;  /* as written, to know it if it comes again */
+    struct arena arena;
+    bool after_blank_line;
+    bool total_is_a_value; /* an earlier row began with such a word */
+};
+
+static bool fail_to_scan(const struct csv_reader *r, enum csv_status status, struct err *err)
+{
+    struct place place = r->reader.sheet->place;
+    if (status == CSV_TOO_MANY_FIELDS)
+        return err_set(err, ERR_OUT_OF_RANGE, PLACE_FORMAT ": more than %d columns",
+                       PLACE_ARGS(place), TABLE_MAX_COLUMNS);
+    if (status == CSV_UNCLOSED_QUOTE)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       PLACE_FORMAT ": the quote that opens field %zu is not closed",
+                       PLACE_ARGS(place), r->record.count);
+    return err_set(err, ERR_OUT_OF_RANGE,
+                   PLACE_FORMAT ": the row is longer than %zu MiB, or a quote is not closed",
+                   PLACE_ARGS(place), TABLE_MAX_ROW_BYTES / MIB);
+}
+
+static bool read_record(struct csv_reader *r, bool *ended, struct err *err)
+{
+    struct csv_syntax syntax = r->reader.dialect.syntax;
+    r->reader.sheet->place.number = r->next_line;
+    for (;;) {
+        struct slice window = text_stream_window(r->stream);
+        *ended = window.size == 0 && r->stream->ended;
+        if (*ended)
+            return true;
+        enum csv_status status = csv_scan(syntax, window, r->stream->ended, &r->record);
+        size_t size = status == CSV_RECORD ? r->record.size : window.size;
+        if ((status != CSV_RECORD && status != CSV_NEEDS_MORE) || size > TABLE_MAX_ROW_BYTES)
+            return fail_to_scan(r, status, err);
+        if (r->stream->ended || window.size - size >= LOOK_AHEAD_BYTES)
+            break;
+        if (!text_stream_extend(r->stream, err))
+            return false;
+    }
+    csv_unescape(syntax, &r->record);
+    r->stream->position += r->record.size;
+    r->next_line += r->record.lines;
+    return true;
+}
+
+static bool read_filled_record(struct csv_reader *r, bool *ended, struct err *err)
+{
+    r->after_blank_line = false;
+    while (read_record(r, ended, err)) {
+        /* In a table of one column, "" is how an empty value is told from an empty line. */
+        if (*ended || r->record.filled ||
+            (r->record.has_quotes && r->reader.dialect.column_count == 1))
+            return true;
+        if (r->record.count > 1)
+            tally_add(&r->reader.sheet->blank_rows, r->reader.sheet->place);
+        r->after_blank_line = true;
+    }
+    return false;
+}
+
+/* Whether nothing that could be a row of the table is left. */
+static bool only_notes_follow(const struct csv_reader *r)
+{
+    struct slice rest = text_stream_window(r->stream);
+    if (!r->stream->ended || rest.size >= LOOK_AHEAD_BYTES)
+        return false;
+    struct csv_record record = {0};
+    while (rest.size && csv_scan(r->reader.dialect.syntax, rest, true, &record) == CSV_RECORD &&
+           record.filled <= 1)
+        rest = slice_from(rest, record.size);
+    csv_record_fini(&record);
+    return rest.size == 0;
+}
+
+static bool is_comment(const struct csv_reader *r)
+{
+    const struct csv_record *record = &r->record;
+    size_t columns = r->reader.dialect.column_count;
+    struct slice first = record->fields[0].text;
+    if (record->count == 1 && slice_starts_with(first, SLICE("```")))
+        return true;
+    if (record->count < columns && slice_starts_with(first, SLICE("#")))
+        return true;
+    if (record->filled > 1 || columns == 1 || first.size == 0)
+        return false;
+    /* A row that was cut short must stay an error, so a footer has to stand apart, or be the
+     * "(12 rows)" of a database shell. */
+    bool counts_rows = first.data[0] == '(' && memmem(first.data, first.size, " row", 4);
+    return (counts_rows || r->after_blank_line) &&
+           numeral_of_text(first, MARK_POINT).kind == NUMERAL_WORD && only_notes_follow(r);
+}
+
+static bool is_total_row(struct csv_reader *r)
+{
+    static const char *const words[] = {"total", "totals", "grand total", "sum",   "summe",
+                                        "gesamt", "totale", "totaal",     "合計", "合计"};
+    const struct cell *field = r->record.fields, *end = field + r->record.count;
+    while (field + 1 < end && field->text.size == 0)
+        field++;
+    struct slice first = field->text;
+    slice_take_suffix(&first, SLICE(":"));
+    if (first.size < 3 || (unsigned char)first.data[0] < 'A' || r->total_is_a_value)
+        return false;
+    bool named = false;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        named |= slice_is_word(first, words[i]);
+    if (!named)
+        return false;
+
+    r->total_is_a_value = true;
+    while (++field < end)
+        if (numeral_of_cell(field, MARK_POINT).kind == NUMERAL_WORD)
+            return false;
+    return only_notes_follow(r);
+}
+
+static bool repeats_header(const struct csv_reader *r)
+{
+    size_t columns = r->reader.dialect.column_count;
+    if (!r->header || r->record.count < columns || columns < 2)
+        return false;
+    struct slice first = r->record.fields[0].text;
+    slice_take_prefix(&first, SLICE("\ufeff"));
+    bool same = slice_equal(first, r->header[0]), has_word = false;
+    for (size_t i = 1; same && i < columns; i++)
+        same = slice_equal(r->record.fields[i].text, r->header[i]);
+    for (size_t i = 0; same && i < columns; i++)
+        has_word |= numeral_of_text(r->header[i], MARK_POINT).kind == NUMERAL_WORD;
+    return has_word;
+}
+
+static bool check_width(const struct csv_reader *r, struct err *err)
+{
+    const struct dialect *dialect = &r->reader.dialect;
+    const struct csv_record *record = &r->record;
+    bool fits = record->count >= dialect->column_count && record->count <= dialect->most_fields;
+    for (size_t i = dialect->column_count; fits && i < record->count; i++)
+        fits = record->fields[i].text.size == 0;
+    if (fits)
+        return true;
+    return err_set(err, ERR_INVALID_ARGUMENT, PLACE_FORMAT " has %zu field%s, but %s %zu%s",
+                   PLACE_ARGS(r->reader.sheet->place), record->count, record->count == 1 ? "" : "s",
+                   dialect->has_header ? "the header has" : "the other rows have",
+                   dialect->column_count,
+                   record->count > dialect->column_count
+                       ? "; a value that holds the separator needs double quotes around it"
+                       : "");
+}
+
+static bool next(struct reader *reader, bool *ended, struct err *err)
+{
+    struct csv_reader *r = (struct csv_reader *)reader;
+    struct sheet *sheet = reader->sheet;
+    for (;;) {
+        if (!read_filled_record(r, ended, err))
+            return false;
+        if (*ended)
+            return true;
+        if (is_comment(r))
+            tally_add(&sheet->comment_lines, sheet->place);
+        else if (is_total_row(r))
+            tally_add(&sheet->total_rows, sheet->place);
+        else if (repeats_header(r))
+            tally_add(&sheet->repeat_headers, sheet->place);
+        else
+            break;
+    }
+    if (!check_width(r, err))
+        return false;
+    for (size_t i = 0; i < reader->dialect.column_count; i++)
+        sheet->cells[r->columns[i]] = r->record.fields[i];
+    return true;
+}
+
+/* An empty name becomes c7 and so on, by position. A repeated one gains .1, .2, as in pandas. */
+static bool add_column(struct csv_reader *r, size_t field, struct strset *taken, struct err *err)
+{
+    struct sheet *sheet = r->reader.sheet;
+    struct buf scratch = BUF_WITH_LIMIT(TABLE_MAX_ROW_BYTES), name = scratch;
+    struct slice given = r->header ? text_normalise(r->header[field], &scratch) : SLICE("");
+    if (field == 0 && slice_take_prefix(&given, SLICE("# "))) /* as numpy.savetxt writes */
+        given = slice_trim(given);
+    if (field == 0 && r->header)
+        sheet->first_is_unnamed = given.size == 0 || slice_equal(given, SLICE("Unnamed: 0"));
+
+    buf_add(&name, given);
+    if (given.size == 0)
+        buf_printf(&name, "c%zu", field + 1);
+    size_t stem = name.size;
+    for (size_t copy = 1; strset_find(taken, buf_slice(&name)) != STRSET_NONE; copy++) {
+        name.size = stem;
+        buf_printf(&name, ".%zu", copy < 100 ? copy : field + copy);
+    }
+    if (name.size > stem && !sheet->quiet)
+        log_warning("%s: the name of column %zu is taken, so it is called \"%s\"",
+                    sheet->place.file, field + 1, text_shown(buf_slice(&name)).text);
+    strset_add(taken, buf_slice(&name));
+    bool ok = sheet_column(sheet, buf_slice(&name), &r->columns[field], err);
+    buf_fini(&scratch);
+    buf_fini(&name);
+    return ok;
+}
+
+static bool read_header(struct csv_reader *r, struct err *err)
+{
+    struct dialect *dialect = &r->reader.dialect;
+    bool ended;
+    if (!read_filled_record(r, &ended, err))
+        return false;
+    if (ended)
+        return err_set(err, ERR_INVALID_ARGUMENT, "%s is empty", r->reader.sheet->place.file);
+    if (dialect->column_count == 0)
+        dialect->column_count = dialect->most_fields = r->record.count;
+    r->header = arena_alloc(&r->arena, dialect->column_count * sizeof *r->header);
+    size_t shift = dialect->has_row_names;
+    for (size_t i = 0; i < dialect->column_count; i++) {
+        bool named = i >= shift && i - shift < r->record.count;
+        r->header[i] = arena_copy(&r->arena, named ? r->record.fields[i - shift].text : SLICE(""));
+    }
+    return !dialect->has_units_row || read_filled_record(r, &ended, err);
+}
+
+static bool add_columns(struct csv_reader *r, struct err *err)
+{
+    struct sheet *sheet = r->reader.sheet;
+    uint32_t known = sheet->names.count;
+    struct strset taken = {0};
+    bool ok = true;
+    r->columns = arena_alloc(&r->arena, r->reader.dialect.column_count * sizeof *r->columns);
+    for (size_t i = 0; ok && i < r->reader.dialect.column_count; i++)
+        ok = add_column(r, i, &taken, err);
+
+    for (uint32_t i = 0; ok && known > 0 && i < sheet->names.count; i++) {
+        struct slice name = sheet->names.items[i];
+        if (i >= known || strset_find(&taken, name) == STRSET_NONE)
+            ok = err_set(err, ERR_INVALID_ARGUMENT, "%s %s the column \"%s\", unlike the files "
+                         "before it", sheet->place.file, i >= known ? "has" : "lacks",
+                         text_shown(name).text);
+    }
+    strset_fini(&taken);
+    return ok;
+}
+
+static bool start(struct csv_reader *r, const struct read_options *options, struct err *err)
+{
+    struct text_stream *stream = r->stream;
+    while (!stream->ended && stream->text.size < SAMPLE_MOST_BYTES &&
+           count_line_ends(buf_slice(&stream->text)) < SAMPLE_LEAST_LINES + options->skip_rows)
+        if (!text_stream_extend(stream, err))
+            return false;
+
+    struct dialect *dialect = &r->reader.dialect;
+    if (!dialect_detect(dialect, buf_slice(&stream->text), stream->ended, options,
+                        &stream->position, err))
+        return err_wrap(err, "%s", stream->bytes.name);
+    r->next_line = dialect->title_lines + 1;
+    return (!dialect->has_header || read_header(r, err)) && add_columns(r, err);
+}
+
+static void free_reader(struct reader *reader)
+{
+    struct csv_reader *r = (struct csv_reader *)reader;
+    csv_record_fini(&r->record);
+    arena_fini(&r->arena);
+    free(r);
+}
+
+struct reader *csv_reader_new(struct sheet *sheet, struct text_stream *stream,
+                              const struct read_options *options, struct err *err)
+{
+    struct csv_reader *r = NEW(struct csv_reader);
+    r->reader = (struct reader){next, free_reader, sheet, {.format = FORMAT_CSV}};
+    r->stream = stream;
+    if (start(r, options, err))
+        return &r->reader;
+    free_reader(&r->reader);
+    return NULL;
+}

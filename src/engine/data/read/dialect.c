@@ -1,0 +1,183 @@
+#include "engine/data/read/dialect.h"
+
+#include <math.h>
+
+#include "engine/data/read/sample.h"
+#include "engine/data/read/text_stream.h"
+
+/* In order of preference, where the text fits two equally well. */
+static const struct {
+    char separator;
+    const char *name;
+} separators[] = {
+    {'\t', "tabs"}, {';', "semicolons"}, {'|', "bars"}, {',', "commas"}, {' ', "spaces"},
+    {'\n', "one column"},
+};
+
+static const char *separator_name(char separator)
+{
+    for (size_t i = 0; i < COUNT_OF(separators); i++)
+        if (separators[i].separator == separator)
+            return separators[i].name;
+    return "a custom separator";
+}
+
+struct guess {
+    struct slice text;
+    bool text_ends_file;
+    const struct strset *expected_names;
+};
+
+static struct sample *try_separator(const struct guess *guess, char separator)
+{
+    struct csv_syntax syntax = {.separator = separator};
+    struct sample *plain =
+        sample_new(syntax, guess->text, guess->text_ends_file, guess->expected_names);
+    struct slice text = guess->text;
+    if (!memmem(text.data, text.size, "\\\"", 2))
+        return plain;
+
+    /* \" may be an escape, or the end of a field like "C:\". See which way the file reads better. */
+    syntax.backslash_quotes = true;
+    struct sample *escaped = sample_new(syntax, text, guess->text_ends_file, guess->expected_names);
+    bool better = escaped->count > plain->count ||
+ (escaped->count == plain->count && escaped->stray_quotes < plain->stray_quotes);
+    sample_free(better ? plain : escaped);
+    return better ? escaped : plain;
+}
+
+static bool splits(const struct sample *sample)
+{
+    return sample->too_wide ||
+           (sample->width > 1 && sample->consistency > (sample->syntax.separator == ' ' ? 0.6 : 0));
+}
+
+/* Positive if `a` fits the text better than `b`, which comes earlier in `separators`. */
+static double compare_fit(const struct sample *a, const struct sample *b)
+{
+    if (a->most_expected != b->most_expected && (a->syntax.separator != ' ' || !splits(b)))
+        return (double)a->most_expected - (double)b->most_expected;
+    if (splits(a) != splits(b))
+        return splits(a) ? 1 : -1;
+    if (!splits(a))
+        return a->syntax.separator == '\n' ? 1 : -1;
+    /* Spaces are common inside values, so they win only against a poor fit, or by leaving nothing
+     * but numbers. */
+    if (a->syntax.separator == ' ' && b->consistency > 0.5 && a->number_share < 0.95)
+        return -1;
+    if (fabs(a->consistency - b->consistency) > 1e-9)
+        return a->consistency - b->consistency;
+    return a->number_share - b->number_share;
+}
+
+static struct sample *choose_separator(const struct guess *guess, struct err *err)
+{
+    struct sample *best = NULL;
+    char rival = 0;
+    for (size_t i = 0; i < COUNT_OF(separators); i++) {
+        struct sample *sample = try_separator(guess, separators[i].separator);
+        double advantage = best ? compare_fit(sample, best) : 1;
+        if (advantage > 0) {
+            sample_free(best);
+            best = sample;
+            rival = 0;
+            continue;
+        }
+        if (advantage == 0 && sample->consistency == 1 && best->syntax.separator != '\t')
+            rival = separators[i].separator;
+        sample_free(sample);
+    }
+    if (!rival)
+        return best;
+    err_format(err, ERR_INVALID_ARGUMENT,
+               "its fields could be separated by %s or by %s; say which with --separator",
+               separator_name(best->syntax.separator), separator_name(rival));
+    sample_free(best);
+    return NULL;
+}
+
+static struct slice skip_lines(struct slice text, size_t count)
+{
+    for (; count && text.size; count--) {
+        while (text.size && text.data[0] != '\n' && text.data[0] != '\r')
+            text = slice_from(text, 1);
+        if (!slice_take_prefix(&text, SLICE("\r\n")) && text.size)
+            text = slice_from(text, 1);
+    }
+    return text;
+}
+
+static const char *first_line_end(struct slice text)
+{
+    struct slice line = slice_between(text.data, skip_lines(text, 1).data);
+    if (slice_ends_with(line, SLICE("\r\n")))
+        return "\r\n";
+    return slice_ends_with(line, SLICE("\r")) ? "\r" : "\n";
+}
+
+/* Excel's hint: a first line of "sep=" and the separator, which it sometimes quotes. */
+static char take_separator_line(struct slice *text)
+{
+    struct slice rest = *text;
+    slice_take_prefix(&rest, SLICE("\""));
+    if (rest.size < 6 || !slice_is_word((struct slice){rest.data, 4}, "sep=") ||
+        !memchr("\"\r\n", rest.data[5], 3) || (unsigned char)rest.data[4] >= 0x80 ||
+        memchr("\"\r\n", rest.data[4], 3))
+        return 0;
+    *text = skip_lines(*text, 1);
+    return rest.data[4];
+}
+
+bool dialect_detect(struct dialect *dialect, struct slice sample, bool sample_ends_file,
+                    const struct read_options *options, size_t *table_offset, struct err *err)
+{
+    struct guess guess = {skip_lines(sample, options->skip_rows), sample_ends_file,
+                          options->expected_names};
+    char announced = take_separator_line(&guess.text);
+    char separator = (char)(options->separator ? options->separator : announced);
+    struct sample *best =
+        separator ? try_separator(&guess, separator) : choose_separator(&guess, err);
+    if (!best)
+        return false;
+
+    dialect->syntax = best->syntax;
+    dialect->line_end = first_line_end(sample);
+    dialect->has_separator_line = announced != 0;
+    *table_offset = sample.size - guess.text.size;
+    if (best->count > 0)
+        *table_offset += best->records[sample_find_table(best, options, dialect)].offset;
+    else
+        dialect->has_header = true; /* reading it will find, and report, what is wrong */
+    dialect->title_lines = count_line_ends((struct slice){sample.data, *table_offset});
+    sample_free(best);
+    return true;
+}
+
+const char *file_format_name(enum file_format format)
+{
+    static const char *const names[] = {"CSV", "JSON", "IDX"};
+    return names[format];
+}
+
+void dialect_describe(const struct dialect *dialect, struct buf *out)
+{
+    buf_printf(out, "%s%s", dialect->gzipped ? "gzipped " : "", file_format_name(dialect->format));
+    if (dialect->format == FORMAT_IDX)
+        return;
+    buf_printf(out, ", %s", dialect->encoding);
+    if (dialect->format == FORMAT_JSON)
+        return;
+
+    const char *end = dialect->line_end;
+    buf_printf(out, ", %s, %s line ends", separator_name(dialect->syntax.separator),
+               end[0] == '\n' ? "LF" : end[1] ? "CRLF" : "CR");
+    if (dialect->title_lines)
+        buf_printf(out, ", %llu title line%s skipped", (unsigned long long)dialect->title_lines,
+                   dialect->title_lines == 1 ? "" : "s");
+    if (!dialect->has_header)
+        buf_printf(out, ", no header (columns are c1 to c%zu)", dialect->column_count);
+    if (dialect->has_row_names)
+        buf_printf(out, ", row names in an unnamed first column");
+    if (dialect->has_units_row)
+        buf_printf(out, ", a row of units skipped");
+}

@@ -1,0 +1,50 @@
+/* dialect.h: how a file is written: what the user said of it, and what was detected. */
+#pragma once
+#include "base/strset.h"
+#include "engine/data/read/csv_scan.h"
+#include "engine/data/read/numeral.h"
+
+enum header_choice { HEADER_DETECT, HEADER_YES, HEADER_NO };
+
+/* Zeroed, everything is detected. */
+struct read_options {
+    const char *encoding;
+    char separator;
+    enum header_choice header;
+    size_t skip_rows; /* lines above the table */
+    enum decimal_mark decimal;
+    /* Names that the caller expects among the columns, folded by text_fold. A row that holds them
+     * is the header, whatever it looks like. May be NULL. */
+    const struct strset *expected_names;
+};
+
+enum file_format { FORMAT_CSV, FORMAT_JSON, FORMAT_IDX };
+
+struct dialect {
+    enum file_format format;
+    bool gzipped;
+    const char *encoding;
+    bool has_bom;
+
+    /* For delimited text. */
+    struct csv_syntax syntax;
+    const char *line_end;
+    bool has_separator_line; /* Excel's "sep=;" */
+    uint64_t title_lines;    /* everything above the table, that one included */
+    bool has_header;
+    bool has_row_names; /* R's style: the header has no field for the first column */
+    bool has_units_row;
+    size_t column_count;
+    size_t most_fields; /* above column_count where rows end in a separator */
+};
+
+/* Detects the fields for delimited text from `sample`, the start of the file. Sets `*table_offset`
+ * to where its header, or else its first row, begins. */
+MUST_USE bool dialect_detect(struct dialect *dialect, struct slice sample, bool sample_ends_file,
+                             const struct read_options *options, size_t *table_offset,
+                             struct err *err);
+
+const char *file_format_name(enum file_format format);
+
+/* Such as: CSV, semicolons, Windows-1252, CRLF, 2 lines of title skipped, no header */
+void dialect_describe(const struct dialect *dialect, struct buf *out);

@@ -1,0 +1,47 @@
+/* reader.h: the seam between a table and the format of one of its files. */
+#pragma once
+#include "engine/data/read/dialect.h"
+#include "engine/data/read/text_stream.h"
+
+/* What all the files of a table share: its columns, and the row being read. */
+struct sheet {
+    struct strset names;
+    struct cell *cells; /* one for each name */
+    size_t capacity;
+    bool first_is_unnamed; /* as row numbers from pandas or R are */
+    bool quiet;            /* an earlier pass has given the warnings */
+
+    struct place place;
+    struct tally blank_rows;    /* of separators alone; empty lines are not counted */
+    struct tally repeat_headers;
+    struct tally comment_lines; /* also footers */
+    struct tally total_rows;
+};
+
+/* Finds or adds the column. Fails past the limits on columns and names. */
+MUST_USE bool sheet_column(struct sheet *sheet, struct slice name, uint32_t *index,
+                           struct err *err);
+
+struct reader {
+    /* Fills the sheet's cells and place, or sets `*ended`. Cells last until the next call. */
+    bool (*next)(struct reader *self, bool *ended, struct err *err);
+    void (*free)(struct reader *self);
+    struct sheet *sheet;
+    struct dialect dialect;
+};
+
+/* Each borrows its arguments. The text readers read `stream` from its start. */
+MUST_USE struct reader *csv_reader_new(struct sheet *sheet, struct text_stream *stream,
+                                       const struct read_options *options, struct err *err);
+MUST_USE struct reader *json_reader_new(struct sheet *sheet, struct text_stream *stream);
+MUST_USE struct reader *idx_reader_new(struct sheet *sheet, const struct source_file *file,
+                                       struct err *err);
+
+bool json_reader_recognises(struct slice start);
+/* The number of dimensions if the file is IDX, or else 0. */
+size_t idx_rank(const struct source_file *file);
+/* The path of the labels that go with an IDX file of images. False if there is none. */
+bool idx_find_labels(const char *images_path, struct path *labels_path);
+
+#define IDX_INPUT_COLUMN "pixels"
+#define IDX_LABEL_COLUMN "label"

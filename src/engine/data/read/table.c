@@ -1,0 +1,262 @@
+#include "engine/data/read/table.h"
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/stop.h"
+#include "base/text.h"
+
+bool sheet_column(struct sheet *sheet, struct slice name, uint32_t *index, struct err *err)
+{
+    *index = strset_find(&sheet->names, name);
+    if (*index != STRSET_NONE)
+        return true;
+    if (name.size > TABLE_MAX_NAME_BYTES)
+        return err_set(err, ERR_OUT_OF_RANGE, "%s: the column name \"%s\" is over %zu bytes long",
+                       sheet->place.file, text_shown(name).text, TABLE_MAX_NAME_BYTES);
+    if (sheet->names.count == TABLE_MAX_COLUMNS)
+        return err_set(err, ERR_OUT_OF_RANGE, "%s has more than %d columns", sheet->place.file,
+                       TABLE_MAX_COLUMNS);
+    *index = strset_add(&sheet->names, name);
+    if (*index == sheet->capacity) {
+        sheet->capacity = 2 * sheet->capacity + 16;
+        sheet->cells = mem_resize(sheet->cells, *index, sheet->capacity, sizeof *sheet->cells);
+    }
+    sheet->cells[*index].text = SLICE("");
+    return true;
+}
+
+static bool has_table_extension(const struct source_file *file)
+{
+    static const char *const extensions[] = {"csv", "tsv", "jsonl", "ndjson", "json", "data", "tab"};
+    struct slice name = slice_of(path_name(file->name));
+    slice_take_until(&name, '.');
+    bool known = false;
+    while (name.size) {
+        struct slice extension = slice_take_until(&name, '.');
+        if (slice_is_word(extension, "gz"))
+            break;
+        known = false;
+        for (size_t i = 0; i < COUNT_OF(extensions); i++)
+            known |= slice_is_word(extension, extensions[i]);
+    }
+    return known;
+}
+
+static bool is_idx_images(const struct source_file *file)
+{
+    return !has_table_extension(file) && idx_rank(file) > 1;
+}
+
+static bool is_test_part(const struct source_file *file)
+{
+    return strstr(path_name(file->name), "t10k") || strstr(path_name(file->name), "test");
+}
+
+static bool is_training_part(const struct source_file *file)
+{
+    return !is_test_part(file);
+}
+
+static bool is_not_a_zipped_copy(const struct source_file *file)
+{
+    struct slice stem = slice_of(file->path);
+    return !slice_take_suffix(&stem, SLICE(".gz")) ||
+           !file_exists(path_format("%.*s", (int)stem.size, stem.data).text);
+}
+
+/* Keeps the files that pass, unless none does. Returns how many passed. */
+static size_t prefer_files(struct table *table, bool (*passes)(const struct source_file *))
+{
+    struct source_file *files = table->source.files;
+    size_t kept = 0;
+    for (size_t i = 0; i < table->file_count; i++) {
+        struct source_file file = files[i];
+        if (passes(&file)) {
+            files[i] = files[kept];
+            files[kept++] = file;
+        }
+    }
+    if (kept)
+        table->file_count = kept;
+    return kept;
+}
+
+static void choose_files(struct table *table, enum table_part part)
+{
+    table->file_count = table->source.count;
+    if (table->file_count == 1)
+        return;
+    if (table->source.is_folder)
+        prefer_files(table, is_not_a_zipped_copy);
+    if (prefer_files(table, is_idx_images)) {
+        size_t all = table->file_count;
+        prefer_files(table, part == PART_TEST ? is_test_part : is_training_part);
+        table->has_test_part = table->file_count < all;
+        return;
+    }
+    if (table->source.is_folder)
+        prefer_files(table, has_table_extension);
+    if (table->file_count < table->source.count)
+        log_info("%s: leaving out %zu of its files, such as %s, that are not tables or are copies",
+                 table->source.name, table->source.count - table->file_count,
+                 path_name(table->source.files[table->file_count].name));
+}
+
+static void close_file(struct table *table)
+{
+    if (table->reader)
+        table->reader->free(table->reader);
+    table->reader = NULL;
+    text_stream_close(&table->stream);
+    table->stream = (struct text_stream){0};
+}
+
+static bool open_next_file(struct table *table, struct err *err)
+{
+    const struct source_file *file = &table->source.files[table->next_file++];
+    struct sheet *sheet = &table->sheet;
+    sheet->place = (struct place){.file = file->name, .unit = "line"};
+    for (uint32_t i = 0; i < sheet->names.count; i++)
+        sheet->cells[i] = (struct cell){.kind = CELL_ABSENT, .text = SLICE("")};
+
+    if (idx_rank(file) > 0)
+        table->reader = idx_reader_new(sheet, file, err);
+    else if (!text_stream_open(&table->stream, file, table->options.encoding, err))
+        return false;
+    else if (json_reader_recognises(text_stream_window(&table->stream)) ||
+             (table->stream.text.size == 0 && table->file_count > 1)) /* an empty shard */
+        table->reader = json_reader_new(sheet, &table->stream);
+    else
+        table->reader = csv_reader_new(sheet, &table->stream, &table->options, err);
+    return table->reader != NULL;
+}
+
+/* Called at the end of a file too, as the encoding may only show late in it. */
+static void note_dialect(struct table *table)
+{
+    table->dialect = table->reader->dialect;
+    if (table->dialect.format == FORMAT_IDX)
+        return;
+    table->dialect.gzipped = byte_stream_is_gzip(&table->stream.bytes);
+    table->dialect.encoding = table->stream.encoding;
+    table->dialect.has_bom = table->stream.has_bom;
+}
+
+struct table *table_open(const char *name, enum table_part part, const struct read_options *options,
+                         struct err *err)
+{
+    struct table *table = NEW(struct table);
+    table->options = *options;
+    if (source_open(&table->source, name, err)) {
+        choose_files(table, part);
+        if (open_next_file(table, err)) {
+            note_dialect(table);
+            return table;
+        }
+    }
+    table_close(table);
+    return NULL;
+}
+
+void table_close(struct table *table)
+{
+    if (!table)
+        return;
+    close_file(table);
+    source_close(&table->source);
+    strset_fini(&table->sheet.names);
+    free(table->sheet.cells);
+    free(table);
+}
+
+static bool read_file(struct table *table, row_visitor *visit, void *context, struct err *err)
+{
+    for (bool ended; table->reader->next(table->reader, &ended, err);) {
+        if (ended)
+            return true;
+        if (!visit(context, &table->sheet, err) || !stop_check(err))
+            break;
+    }
+    return false;
+}
+
+bool table_read(struct table *table, row_visitor *visit, void *context, struct err *err)
+{
+    struct sheet *sheet = &table->sheet;
+    sheet->blank_rows = sheet->repeat_headers = (struct tally){0};
+    sheet->comment_lines = sheet->total_rows = (struct tally){0};
+    bool ok = true;
+    while (ok && (table->reader || table->next_file < table->file_count)) {
+        ok = (table->reader || open_next_file(table, err)) && read_file(table, visit, context, err);
+        if (ok && table->next_file == 1)
+            note_dialect(table);
+        close_file(table);
+    }
+    table->next_file = 0;
+    sheet->quiet = true;
+    return ok;
+}
+
+uint32_t table_find_column(const struct table *table, struct slice name)
+{
+    const struct strset *names = &table->sheet.names;
+    struct buf wanted = BUF_WITH_LIMIT(4 * TABLE_MAX_NAME_BYTES), scratch = wanted;
+    uint32_t found = strset_find(names, text_normalise(name, &wanted));
+    if (found == STRSET_NONE) {
+        struct slice folded = text_fold(slice_trim(name), &wanted);
+        size_t matches = 0;
+        for (uint32_t i = 0; i < names->count; i++)
+            if (slice_equal(text_fold(names->items[i], &scratch), folded))
+                found = ++matches == 1 ? i : STRSET_NONE;
+    }
+    buf_fini(&wanted);
+    buf_fini(&scratch);
+    return found;
+}
+
+bool table_require_column(const struct table *table, struct slice name, uint32_t *index,
+                          struct err *err)
+{
+    *index = table_find_column(table, name);
+    if (*index != STRSET_NONE)
+        return true;
+    const struct strset *names = &table->sheet.names;
+    err_format(err, ERR_NOT_FOUND, "%s has no column \"%s\"", table->source.name,
+               text_shown(name).text);
+    if (table->dialect.format == FORMAT_CSV && !table->dialect.has_header) {
+        err_append(err, "; it has no header, so its columns are c1 to c%u (see --header)",
+                   names->count);
+        return false;
+    }
+    struct nearest nearest = {.word = name};
+    for (uint32_t i = 0; i < names->count; i++)
+        nearest_offer(&nearest, names->items[i]);
+    nearest_suggest(&nearest, err);
+    for (uint32_t i = 0; !nearest.best.size && i < MIN(names->count, 13); i++)
+        err_append(err, "%s%s", i ? ", " : "; it has ",
+                   i < 12 ? text_shown(names->items[i]).text : "...");
+    return false;
+}
+
+bool table_checksum(const struct table *table, uint64_t *checksum, uint64_t *size_bytes,
+                    struct err *err)
+{
+    *checksum = *size_bytes = 0;
+    for (size_t i = 0; i < table->file_count; i++) {
+        const char *path = table->source.files[i].path;
+        struct path labels;
+        if (!source_checksum(path, checksum, size_bytes, err))
+            return false;
+        if (table->dialect.format == FORMAT_IDX && idx_find_labels(path, &labels) &&
+            !source_checksum(labels.text, checksum, size_bytes, err))
+            return false;
+    }
+    return true;
+}
+
+void expect_name(struct strset *names, struct slice name)
+{
+    struct buf scratch = BUF_WITH_LIMIT(TABLE_MAX_NAME_BYTES);
+    strset_add(names, text_fold(slice_trim(name), &scratch));
+    buf_fini(&scratch);
+}

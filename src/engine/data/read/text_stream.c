@@ -1,0 +1,203 @@
+#include "engine/data/read/text_stream.h"
+
+#include <errno.h>
+
+#include "base/text.h"
+#include "engine/data/read/cell.h"
+
+#define CHUNK_BYTES (128 * KIB)
+
+#define SIGNATURE(bytes) {bytes, sizeof(bytes) - 1}
+
+static const struct {
+    struct slice mark;
+    const char *encoding;
+} byte_order_marks[] = {
+    {SIGNATURE("\xef\xbb\xbf"), "UTF-8"},    {SIGNATURE("\xff\xfe\0\0"), "UTF-32LE"},
+    {SIGNATURE("\0\0\xfe\xff"), "UTF-32BE"}, {SIGNATURE("\xff\xfe"), "UTF-16LE"},
+    {SIGNATURE("\xfe\xff"), "UTF-16BE"},
+};
+
+static const struct {
+    struct slice magic;
+    const char *advice;
+} other_formats[] = {
+    {SIGNATURE("PK\3\4"), "a zip archive or a workbook; unpack it, or save the sheet as CSV"},
+    {SIGNATURE("\xd0\xcf\x11\xe0"), "an Excel workbook; save the sheet as CSV"},
+    {SIGNATURE("PAR1\x15"), "a Parquet file; export it as CSV or JSON Lines"},
+    {SIGNATURE("SQLite format 3\0"), "a SQLite database; export the table as CSV"},
+    {SIGNATURE("\x28\xb5\x2f\xfd"), "compressed with zstd; unpack it, or use gzip"},
+    {SIGNATURE("\xfd\x37zXZ"), "compressed with xz; unpack it, or use gzip"},
+    {SIGNATURE("BZh91AY"), "compressed with bzip2; unpack it, or use gzip"},
+    {SIGNATURE("\x89PNG"), "an image, not a table"},
+    {SIGNATURE("\xff\xd8\xff"), "an image, not a table"},
+    {SIGNATURE("%PDF-"), "a PDF document, not a table"},
+};
+
+/* Windows-1252 is Latin-1 but for 0x80 to 0x9f. */
+static const uint16_t windows_1252[32] = {
+    0x20ac, 0x0081, 0x201a, 0x0192, 0x201e, 0x2026, 0x2020, 0x2021, 0x02c6, 0x2030, 0x0160,
+    0x2039, 0x0152, 0x008d, 0x017d, 0x008f, 0x0090, 0x2018, 0x2019, 0x201c, 0x201d, 0x2022,
+    0x2013, 0x2014, 0x02dc, 0x2122, 0x0161, 0x203a, 0x0153, 0x009d, 0x017e, 0x0178,
+};
+
+static bool read_chunk(struct text_stream *s, struct err *err)
+{
+    size_t got;
+    char *room = buf_reserve(&s->raw, CHUNK_BYTES);
+    if (!buf_check(&s->raw, s->bytes.name, err) ||
+        !byte_stream_read(&s->bytes, room, CHUNK_BYTES, &got, err))
+        return false;
+    s->raw.size += got;
+    s->ended = got < CHUNK_BYTES;
+    return true;
+}
+
+static bool detect_encoding(struct text_stream *s, const char *given, struct err *err)
+{
+    struct slice start = {s->raw.data, MIN(s->raw.size, 4 * KIB)};
+    for (size_t i = 0; i < COUNT_OF(other_formats); i++)
+        if (slice_starts_with(start, other_formats[i].magic))
+            return err_set(err, ERR_INVALID_ARGUMENT, "%s is %s", s->bytes.name,
+                           other_formats[i].advice);
+    for (size_t i = 0; i < COUNT_OF(byte_order_marks); i++) {
+        if (slice_starts_with(start, byte_order_marks[i].mark)) {
+            buf_drop_front(&s->raw, byte_order_marks[i].mark.size);
+            s->encoding = byte_order_marks[i].encoding;
+            s->has_bom = true;
+            return true;
+        }
+    }
+
+    size_t zeros[2] = {0}, controls = 0;
+    for (size_t i = 0; i < start.size; i++) {
+        zeros[i % 2] += start.data[i] == 0;
+        controls += start.data[i] > 0 && start.data[i] < '\t';
+    }
+    if (given)
+        s->encoding = given;
+    else if (zeros[1] > start.size / 8 && zeros[0] <= zeros[1] / 8)
+        s->encoding = "UTF-16LE";
+    else if (zeros[0] > start.size / 8 && zeros[1] <= zeros[0] / 8)
+        s->encoding = "UTF-16BE";
+    else if (controls > 4 + start.size / 64 || zeros[0] + zeros[1] > start.size / 2)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "%s is not text; the formats read are CSV, TSV, JSON Lines and IDX",
+                       s->bytes.name);
+    return true;
+}
+
+/* Western text has its accents one or two at a time. Long runs mean another script, whose many
+ * encodings cannot be told apart. */
+static bool check_legacy_is_western(const struct text_stream *s, struct err *err)
+{
+    if (s->legacy_bytes_in_runs < 4 || s->legacy_bytes_in_runs * 2 <= s->legacy_bytes)
+        return true;
+    return err_set(err, ERR_INVALID_ARGUMENT,
+                   "%s is in neither UTF-8 nor Windows-1252; name its encoding with --encoding, "
+                   "such as CP1251, CP932, GBK or CP949",
+                   s->bytes.name);
+}
+
+/* Returns how many bytes it used. */
+static size_t decode_utf8(struct text_stream *s, struct slice raw)
+{
+    struct slice rest = raw;
+    for (;;) {
+        struct slice valid = {rest.data, text_utf8_prefix(rest)};
+        buf_add(&s->text, valid);
+        rest = slice_from(rest, valid.size);
+        if (rest.size == 0 || (rest.size < 4 && !s->ended)) /* the next chunk may complete it */
+            return raw.size - rest.size;
+
+        size_t run = 0;
+        for (; run < rest.size && (unsigned char)rest.data[run] >= 0x80; run++) {
+            unsigned char c = (unsigned char)rest.data[run];
+            text_add_code_point(&s->text, c < 0xa0 ? windows_1252[c - 0x80] : c);
+        }
+        rest = slice_from(rest, run);
+        s->legacy_bytes += run;
+        s->legacy_bytes_in_runs += run >= 3 ? run : 0;
+        if (!s->has_bom)
+            s->encoding = "WINDOWS-1252";
+    }
+}
+
+static bool convert(struct text_stream *s, size_t *used, struct err *err)
+{
+    char *from = s->raw.data;
+    size_t from_left = s->raw.size, room = 12 * from_left, to_left = room;
+    char *to = buf_reserve(&s->text, room);
+    if (!to)
+        return buf_check(&s->text, s->bytes.name, err);
+    bool failed = iconv(s->converter, &from, &from_left, &to, &to_left) == (size_t)-1 &&
+                  (errno != EINVAL || s->ended);
+    struct slice added = {to - (room - to_left), room - to_left};
+    s->text.size += added.size;
+    *used = s->raw.size - from_left;
+    if (failed || text_utf8_prefix(added) < added.size)
+        return err_set(err, ERR_INVALID_ARGUMENT, "%s is not valid %s near byte %llu",
+                       s->bytes.name, s->encoding, (unsigned long long)(s->decoded_bytes + *used));
+    return true;
+}
+
+static bool decode(struct text_stream *s, struct err *err)
+{
+    size_t used = 0;
+    if (!s->converts)
+        used = decode_utf8(s, buf_slice(&s->raw));
+    else if (!convert(s, &used, err))
+        return false;
+    buf_drop_front(&s->raw, used);
+    s->decoded_bytes += used;
+    return check_legacy_is_western(s, err) && buf_check(&s->text, s->bytes.name, err);
+}
+
+bool text_stream_open(struct text_stream *s, const struct source_file *file, const char *encoding,
+                      struct err *err)
+{
+    *s = (struct text_stream){
+        .raw = BUF_WITH_LIMIT(2 * CHUNK_BYTES),
+        .text = BUF_WITH_LIMIT(4 * TABLE_MAX_ROW_BYTES),
+        .encoding = "UTF-8",
+    };
+    if (!byte_stream_open(&s->bytes, file, err) || !read_chunk(s, err) ||
+        !detect_encoding(s, encoding, err))
+        return false;
+    if (strcmp(s->encoding, "UTF-8") != 0 || s->encoding == encoding) {
+        s->converter = iconv_open("UTF-8", s->encoding);
+        s->converts = (intptr_t)s->converter != -1;
+        if (!s->converts)
+            return err_set(err, ERR_INVALID_ARGUMENT,
+                           "the encoding \"%s\" is unknown; `iconv -l` lists the names",
+                           s->encoding);
+    }
+    return decode(s, err);
+}
+
+void text_stream_close(struct text_stream *s)
+{
+    if (s->converts)
+        iconv_close(s->converter);
+    buf_fini(&s->raw);
+    buf_fini(&s->text);
+    byte_stream_close(&s->bytes);
+}
+
+bool text_stream_extend(struct text_stream *s, struct err *err)
+{
+    buf_drop_front(&s->text, s->position);
+    s->position = 0;
+    for (size_t goal = 2 * s->text.size + 1; !s->ended && s->text.size < goal;)
+        if (!read_chunk(s, err) || !decode(s, err))
+            return false;
+    return true;
+}
+
+uint64_t count_line_ends(struct slice text)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < text.size; i++)
+        count += text.data[i] == '\r' || (text.data[i] == '\n' && !(i && text.data[i - 1] == '\r'));
+    return count;
+}

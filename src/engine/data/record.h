@@ -1,0 +1,32 @@
+/* record.h: a row packed into as few bytes as its columns allow, for storage in shards.
+ *
+ * A record is the numbers (a byte each where all of a column's values fit one, and otherwise
+ * float32), then each code in one, two or four bytes, then the target as float32. */
+#pragma once
+#include "engine/data/schema.h"
+
+struct record_run {
+    size_t count; /* of neighbouring numbers that are stored alike */
+    bool as_bytes;
+};
+
+/* A zeroed layout is empty. */
+struct record_layout {
+    struct record_run *runs;
+    size_t run_count;
+    uint8_t *code_sizes;
+    size_t code_count;
+    size_t size_bytes;
+};
+
+/* Add every number in slot order, then finish. */
+void record_layout_add_numbers(struct record_layout *layout, size_t count, bool as_bytes);
+void record_layout_finish(struct record_layout *layout, const struct schema *schema);
+void record_layout_fini(struct record_layout *layout);
+
+json_t *record_layout_to_json(const struct record_layout *layout);
+MUST_USE bool record_layout_from_json(struct record_layout *layout, const json_t *json,
+                                      const struct schema *schema, struct err *err);
+
+void record_pack(const struct record_layout *layout, const struct row *row, char *record);
+void record_unpack(const struct record_layout *layout, const char *record, struct row *row);

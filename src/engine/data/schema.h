@@ -1,0 +1,102 @@
+/* schema.h: a model's inputs and label, with everything fitted to the training rows.
+ *
+ * It turns cells into a `struct row`, the one form in which every algorithm gets its input. The
+ * trainer, `predict`, the server and the C library all encode through encode.h, so they
+ * cannot disagree. A finished schema never changes, and threads may share it. */
+#pragma once
+#include "engine/data/read/numeral.h"
+#include "engine/data/vocabulary.h"
+
+#define COLUMN_MAX_CUTS 15
+#define LABEL_MAX_CLASSES 10000
+#define CODE_UNKNOWN 0 /* a category's code is otherwise its number in the vocabulary plus one */
+
+enum column_kind {
+    COLUMN_NUMBER,
+    COLUMN_CATEGORY,
+    COLUMN_TENSOR,
+    COLUMN_UNUSED,  /* found to carry nothing */
+    COLUMN_IGNORED, /* left out by the user */
+    COLUMN_KIND_COUNT,
+};
+
+struct column {
+    struct slice name;
+    enum column_kind kind;
+    size_t slot, width; /* its place among the row's numbers or codes */
+    bool optional;      /* some JSON records lacked the key, so a request may too */
+    bool has_gaps;      /* training saw empty cells, so "empty" is a value that the model knows */
+    double strength;    /* how well it predicts the label alone, from 0 to 1 */
+
+    /* Numbers and tensors. A row holds value - offset, which keeps the precision of values such as
+     * timestamps; the other figures are in the column's own units. */
+    double offset, mean, scale;
+    bool has_outliers; /* so mean and scale come from the middle 98% */
+    bool decimal_comma;
+    float cuts[COLUMN_MAX_CUTS]; /* distinct quantiles, less the offset */
+    size_t cut_count;
+    size_t rank, shape[TENSOR_MAX_RANK];
+
+    /* Categories, the most frequent first. */
+    struct vocabulary vocabulary;
+    uint32_t common_count; /* how many had rows enough for a tree to split on */
+};
+
+enum task { TASK_DETECT, TASK_CLASSIFICATION, TASK_REGRESSION };
+
+struct label {
+    struct slice name;
+    enum task task;
+    bool is_numeric;
+    bool decimal_comma;
+    struct vocabulary classes;
+    double *class_shares; /* of the training rows */
+    double mean, scale;   /* a regression target is (value - mean) / scale */
+};
+
+struct row {
+    float *numbers;  /* [number_count]; NaN for a gap */
+    uint32_t *codes; /* [code_count] */
+    float target;    /* the class number, or the scaled value */
+};
+
+/* A zeroed schema is empty. */
+struct schema {
+    struct column *columns; /* in the order of the training file, without the label */
+    struct strset names;    /* numbered as the columns are */
+    size_t column_count, number_count, code_count;
+    struct label label;
+    struct arena arena;
+};
+
+void schema_fini(struct schema *schema);
+
+struct column *schema_add_column(struct schema *schema, struct slice name, enum column_kind kind);
+void schema_assign_slots(struct schema *schema); /* once the columns' kinds are final */
+
+static inline bool column_is_input(const struct column *column)
+{
+    return column->kind < COLUMN_UNUSED;
+}
+
+/* The number of classes, or 1 for regression. */
+static inline size_t schema_output_width(const struct schema *schema)
+{
+    return schema->label.task == TASK_REGRESSION ? 1 : schema->label.classes.values.count;
+}
+
+const char *column_kind_name(enum column_kind kind);
+const char *task_name(enum task task);
+
+json_t *schema_to_json(const struct schema *schema);
+MUST_USE bool schema_from_json(struct schema *schema, const json_t *json, struct err *err);
+
+MUST_USE bool row_init(struct row *row, const struct schema *schema, size_t rows, struct err *err);
+void row_fini(struct row *row);
+
+/* Row `index` of storage that row_init made for several. */
+static inline struct row row_at(const struct row *rows, const struct schema *schema, size_t index)
+{
+    return (struct row){.numbers = rows->numbers + index * schema->number_count,
+                        .codes = rows->codes + index * schema->code_count};
+}

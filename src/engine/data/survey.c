@@ -1,0 +1,270 @@
+#include "engine/data/survey.h"
+
+#include <math.h>
+
+#include "base/mem.h"
+
+#define LABEL_MAX_VALUES (LABEL_MAX_CLASSES + 64)
+#define KEPT_VALUE_MAX_BYTES 64
+
+struct pass {
+    struct survey *survey;
+    const char *label;
+    struct buf scratch;
+};
+
+uint32_t label_bin(double value)
+{
+    float narrow = (float)value + 0.0F;
+    uint32_t bits;
+    memcpy(&bits, &narrow, sizeof bits);
+    return (bits >> 31 ? ~bits : bits | 1U << 31) >> 16;
+}
+
+/* Returns false if the set is full. A very wide table gets smaller sets, to bound the memory. */
+static bool note_distinct(struct strset *set, struct slice text, size_t column_count)
+{
+    text.size = MIN(text.size, KEPT_VALUE_MAX_BYTES);
+    if (set->count >= (column_count > 1000 ? SURVEY_MAX_DISTINCT / 8 : SURVEY_MAX_DISTINCT))
+        return strset_find(set, text) != STRSET_NONE;
+    strset_add(set, text);
+    return true;
+}
+
+static void note_number(struct column_survey *c, const struct cell *cell, struct numeral n,
+                        struct place place)
+{
+    if (c->numbers++ == 0)
+        c->min = c->max = n.value;
+    c->sum += n.value;
+    c->min = MIN(c->min, n.value);
+    c->max = MAX(c->max, n.value);
+    c->fractions += fabs(n.value) < 1e18 && n.value != (double)(int64_t)n.value;
+    c->codes += n.is_code;
+    c->symbols += n.has_symbol;
+    if (!n.doubtful) {
+        c->proofs[cell->kind == CELL_NUMBER ? MARK_POINT : n.proves]++;
+    } else if (tally_add(&c->doubtful, place)) {
+        c->first_doubtful = text_shown(cell->text);
+        c->doubtful_mark = n.doubtful;
+    }
+}
+
+static bool note_tensor(struct column_survey *c, const struct tensor *tensor, struct place place,
+                        struct err *err)
+{
+    if (c->tensor.count == 0)
+        c->tensor = *tensor;
+    c->tensor.is_bytes &= tensor->is_bytes;
+    c->tensor.values = NULL;
+    if (memcmp(c->tensor.shape, tensor->shape, sizeof tensor->shape) == 0)
+        return true;
+    return err_set(err, ERR_INVALID_ARGUMENT,
+                   "the items of %s have another shape than those of the files before it",
+                   place.file);
+}
+
+static void note_label(struct pass *pass, const struct cell *cell, struct numeral n)
+{
+    struct label_survey *label = &pass->survey->label;
+    if (n.kind == NUMERAL_NUMBER)
+        label->bin_counts[label_bin(n.value)]++;
+    struct slice text = text_normalise(cell->text, &pass->scratch);
+    if (label->too_many_values || text.size == 0)
+        return;
+    label->value_counts[strset_add(&label->values, text)]++;
+    label->too_many_values =
+        label->values.count == LABEL_MAX_VALUES || label->values.arena.used_bytes > 16 * MIB;
+}
+
+static void add_new_columns(struct pass *pass, const struct sheet *sheet)
+{
+    struct survey *survey = pass->survey;
+    survey->columns = mem_resize(survey->columns, survey->column_count, sheet->names.count,
+                                 sizeof *survey->columns);
+    survey->column_count = sheet->names.count;
+    if (pass->label && survey->label.column == STRSET_NONE)
+        survey->label.column = table_find_column(survey->table, slice_of(pass->label));
+}
+
+static bool note_row(void *context, const struct sheet *sheet, struct err *err)
+{
+    struct pass *pass = context;
+    struct survey *survey = pass->survey;
+    if (sheet->names.count > survey->column_count)
+        add_new_columns(pass, sheet);
+    if (++survey->rows > UINT32_MAX)
+        return err_set(err, ERR_OUT_OF_RANGE, "%s has more than 4,294,967,295 rows",
+                       survey->table->source.name);
+
+    for (size_t i = 0; i < survey->column_count; i++) {
+        struct column_survey *c = &survey->columns[i];
+        const struct cell *cell = &sheet->cells[i];
+        c->present += cell->kind != CELL_ABSENT;
+        if (cell->kind == CELL_TENSOR && !note_tensor(c, cell->tensor, sheet->place, err))
+            return false;
+        struct numeral n = numeral_of_cell(cell, c->mark);
+        if (n.kind == NUMERAL_EMPTY)
+            continue;
+        if (n.kind == NUMERAL_NUMBER) {
+            note_number(c, cell, n, sheet->place);
+        } else if (n.kind == NUMERAL_MISSING) {
+            c->missing_words++;
+        } else {
+            if (tally_add(&c->words, sheet->place))
+                c->first_word = text_shown(cell->text);
+            c->units += n.has_unit;
+            note_distinct(&c->distinct_words, cell->text, survey->column_count);
+        }
+        if (!c->more_values)
+            c->more_values = !note_distinct(&c->values, cell->text, survey->column_count);
+        if (i == survey->label.column)
+            note_label(pass, cell, n);
+    }
+    return true;
+}
+
+static enum decimal_mark majority(const uint64_t proofs[])
+{
+    if (proofs[MARK_POINT] == proofs[MARK_COMMA])
+        return MARK_UNKNOWN;
+    return proofs[MARK_POINT] > proofs[MARK_COMMA] ? MARK_POINT : MARK_COMMA;
+}
+
+static enum decimal_mark mark_of_file(const struct survey *survey)
+{
+    uint64_t proofs[MARK_COMMA + 1] = {0};
+    for (size_t i = 0; i < survey->column_count; i++) {
+        const struct column_survey *c = &survey->columns[i];
+        if (survey_guess_kind(c) == COLUMN_NUMBER)
+            proofs[majority(c->proofs)]++;
+    }
+    return majority(proofs);
+}
+
+static enum decimal_mark mark_in_training(const struct schema *trained, struct slice name)
+{
+    uint32_t index = trained ? strset_find(&trained->names, name) : STRSET_NONE;
+    if (index != STRSET_NONE)
+        return trained->columns[index].decimal_comma ? MARK_COMMA : MARK_POINT;
+    if (trained && slice_equal(trained->label.name, name))
+        return trained->label.decimal_comma ? MARK_COMMA : MARK_POINT;
+    return MARK_UNKNOWN;
+}
+
+/* When no cell of the file gives the mark away. Commas between fields mean a decimal point.
+ * Semicolons are saved where the decimal mark is a comma, but not only there. */
+static enum decimal_mark mark_by_custom(const struct column_survey *c, const struct dialect *dialect,
+                                        enum decimal_mark trained)
+{
+    char separator = (char)(dialect->format == FORMAT_CSV ? dialect->syntax.separator : ',');
+    if (separator == ',')
+        return c->doubtful_mark == ',' && trained == MARK_COMMA ? MARK_COMMA : MARK_POINT;
+    bool beside_whole_numbers = c->proofs[MARK_UNKNOWN] > 0; /* as 950 would be beside 1.200 */
+    if (c->doubtful_mark == '.' && separator != ';')
+        return MARK_POINT;
+    if (c->doubtful_mark == '.')
+        return trained || beside_whole_numbers ? trained : MARK_POINT;
+    if (trained == MARK_COMMA || (separator == ';' && !beside_whole_numbers))
+        return MARK_COMMA;
+    return MARK_UNKNOWN;
+}
+
+/* Returns whether any cell was surveyed with the wrong mark. */
+static bool settle_marks(struct survey *survey, const struct schema *trained)
+{
+    const struct table *table = survey->table;
+    enum decimal_mark of_file = mark_of_file(survey);
+    bool misread = false;
+    for (size_t i = 0; i < survey->column_count; i++) {
+        struct column_survey *c = &survey->columns[i];
+        enum decimal_mark mark = table->options.decimal;
+        mark = mark ? mark : majority(c->proofs);
+        mark = mark ? mark : of_file;
+        if (!mark && c->doubtful.count) {
+            mark = mark_by_custom(c, &table->dialect,
+                                  mark_in_training(trained, table->sheet.names.items[i]));
+            c->undecided = mark == MARK_UNKNOWN;
+        }
+        misread |= c->doubtful.count && (mark == MARK_COMMA) != (c->mark == MARK_COMMA);
+        c->mark = mark;
+    }
+    return misread;
+}
+
+/* Forgets all but the decimal marks. */
+static void clear_counts(struct survey *survey)
+{
+    for (size_t i = 0; i < survey->column_count; i++) {
+        struct column_survey *c = &survey->columns[i];
+        strset_fini(&c->values);
+        strset_fini(&c->distinct_words);
+        *c = (struct column_survey){.mark = c->mark, .undecided = c->undecided};
+    }
+    struct label_survey *label = &survey->label;
+    strset_fini(&label->values);
+    memset(label->value_counts, 0, LABEL_MAX_VALUES * sizeof *label->value_counts);
+    memset(label->bin_counts, 0, sizeof label->bin_counts);
+    label->too_many_values = false;
+    survey->rows = 0;
+}
+
+struct survey *survey_table(struct table *table, const char *label, const struct schema *trained,
+                            struct err *err)
+{
+    struct survey *survey = NEW(struct survey);
+    survey->table = table;
+    survey->label.column = STRSET_NONE;
+    survey->label.value_counts = NEW_ARRAY(uint64_t, LABEL_MAX_VALUES);
+
+    struct pass pass = {survey, label, VOCABULARY_SCRATCH};
+    add_new_columns(&pass, &table->sheet);
+    bool ok = table_read(table, note_row, &pass, err);
+    if (ok)
+        add_new_columns(&pass, &table->sheet); /* those of a last file that had no rows */
+    if (ok && settle_marks(survey, trained)) {
+        clear_counts(survey);
+        ok = table_read(table, note_row, &pass, err);
+    }
+    buf_fini(&pass.scratch);
+    if (ok)
+        return survey;
+    survey_free(survey);
+    return NULL;
+}
+
+void survey_free(struct survey *survey)
+{
+    if (!survey)
+        return;
+    clear_counts(survey);
+    free(survey->label.value_counts);
+    free(survey->columns);
+    free(survey);
+}
+
+enum column_kind survey_guess_kind(const struct column_survey *c)
+{
+    if (c->tensor.count)
+        return COLUMN_TENSOR;
+    if (c->numbers == 0 || (c->codes > 0 && c->fractions == 0))
+        return COLUMN_CATEGORY;
+    /* Words are strays if they are rare, or if a few of them ("unknown", "-") stand among many
+     * different numbers. */
+    uint64_t words = c->words.count;
+    uint32_t kinds_of_word = c->distinct_words.count;
+    bool rare = words * 19 <= c->numbers || (words <= 2 && words * 3 <= c->numbers);
+    bool placeholders = kinds_of_word <= 4 && c->values.count >= kinds_of_word + 20;
+    bool among_measurements = words * 4 <= c->fractions;
+    return rare || placeholders || among_measurements ? COLUMN_NUMBER : COLUMN_CATEGORY;
+}
+
+bool survey_has_decimal_comma(const struct survey *survey)
+{
+    for (size_t i = 0; i < survey->column_count; i++) {
+        const struct column_survey *c = &survey->columns[i];
+        if (c->mark == MARK_COMMA && survey_guess_kind(c) == COLUMN_NUMBER)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,77 @@
+/* What a survey has to tell the user. Nothing is dropped or retyped without a word from here. */
+#include "base/log.h"
+#include "base/number.h"
+#include "engine/data/survey.h"
+
+static void report_skipped(struct tally tally, const char *what)
+{
+    if (tally.count)
+        log_warning("skipped %s %s, first at " PLACE_FORMAT, number_with_commas(tally.count).text,
+                    what, PLACE_ARGS(tally.first));
+}
+
+void survey_report(const struct survey *survey)
+{
+    const struct table *table = survey->table;
+    struct buf dialect = BUF_WITH_LIMIT(KIB);
+    if (table->file_count > 1)
+        buf_printf(&dialect, "%zu files; the first is ", table->file_count);
+    dialect_describe(&table->dialect, &dialect);
+    log_info("Read %s: %s rows, %s columns (%s%s)", table->source.name,
+             number_with_commas(survey->rows).text, number_with_commas(survey->column_count).text,
+             buf_string(&dialect), survey_has_decimal_comma(survey) ? ", decimal comma" : "");
+    buf_fini(&dialect);
+
+    report_skipped(table->sheet.blank_rows, "row(s) with every cell empty");
+    report_skipped(table->sheet.comment_lines, "comment or footer line(s)");
+    report_skipped(table->sheet.repeat_headers, "repeat(s) of the header");
+    report_skipped(table->sheet.total_rows, "row(s) of totals");
+}
+
+bool survey_check_numbers(const struct survey *survey, uint32_t column, bool strict,
+                          struct err *err)
+{
+    const struct column_survey *c = &survey->columns[column];
+    struct shown name = text_shown(survey->table->sheet.names.items[column]);
+    if (c->undecided)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       PLACE_FORMAT ", column \"%s\": the \"%c\" in %s could mark decimals or "
+                                    "thousands; say which with --decimal point or --decimal comma",
+                       PLACE_ARGS(c->doubtful.first), name.text, c->doubtful_mark,
+                       c->first_doubtful.text);
+    if (c->words.count && strict)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       PLACE_FORMAT ", column \"%s\": \"%s\" is not a number (%s such in all)",
+                       PLACE_ARGS(c->words.first), name.text, c->first_word.text,
+                       number_with_commas(c->words.count).text);
+    if (c->words.count)
+        log_warning("column \"%s\" has %s value(s) that are not numbers and count as missing, first "
+                    "\"%s\" at " PLACE_FORMAT "; --strict refuses them",
+                    name.text, number_with_commas(c->words.count).text, c->first_word.text,
+                    PLACE_ARGS(c->words.first));
+    if (c->proofs[MARK_POINT] && c->proofs[MARK_COMMA])
+        log_warning("column \"%s\" mixes decimal points and decimal commas; both are read",
+                    name.text);
+    if (c->symbols)
+        log_info("Column \"%s\": currency signs are dropped, and 50%% is read as 0.5", name.text);
+    return true;
+}
+
+void survey_explain_category(const struct survey *survey, uint32_t column)
+{
+    const struct column_survey *c = &survey->columns[column];
+    struct shown shown = text_shown(survey->table->sheet.names.items[column]);
+    if (c->numbers > c->words.count && c->words.count)
+        log_warning("column \"%s\" is read as categories, because %s of its values are not numbers, "
+                    "first \"%s\" at " PLACE_FORMAT "; --column '%s=number' takes those as missing",
+                    shown.text, number_with_commas(c->words.count).text, c->first_word.text,
+                    PLACE_ARGS(c->words.first), shown.text);
+    else if (c->numbers > c->words.count)
+        log_info("Column \"%s\" has codes with leading zeros or very many digits, so it is read as "
+                 "categories; --column '%s=number' reads numbers",
+                 shown.text, shown.text);
+    else if (c->units * 2 > survey_filled(c) && c->values.count > 20)
+        log_warning("column \"%s\" is read as categories, because its numbers carry units, as in "
+                    "\"%s\"; remove the units to use it as numbers",
+                    shown.text, c->first_word.text);
+}

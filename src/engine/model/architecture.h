@@ -1,0 +1,35 @@
+/* architecture.h: the algorithms, and the choices that fix a model's shape. */
+#pragma once
+#include "base/json.h"
+
+#define MAX_HIDDEN_LAYERS 16
+#define MAX_LAYER_WIDTH 65536
+#define MAX_CROSSES 28
+
+enum algorithm {
+    ALGORITHM_AUTO, /* a way to choose, never the algorithm of a model */
+    ALGORITHM_LINEAR,
+    ALGORITHM_MLP,
+    ALGORITHM_WIDE_DEEP,
+    ALGORITHM_BOOSTED_TREES,
+    ALGORITHM_COUNT,
+};
+
+extern const char *const algorithm_names[ALGORITHM_COUNT + 1]; /* ends in NULL */
+
+struct cross {
+    size_t columns[2]; /* in the schema; each a number or a category */
+};
+
+struct architecture {
+    enum algorithm algorithm;
+    size_t hidden[MAX_HIDDEN_LAYERS];
+    size_t depth;
+    double dropout;
+    size_t embedding_width;
+    struct cross crosses[MAX_CROSSES];
+    size_t cross_count;
+};
+
+json_t *architecture_to_json(const struct architecture *a);
+MUST_USE bool architecture_from_json(struct architecture *a, const json_t *json, struct err *err);

@@ -1,0 +1,182 @@
+#include "engine/model/features.h"
+
+#include <math.h>
+
+#include "base/mem.h"
+#include "base/rng.h"
+
+#define ONE_HOT_MAX_VALUES 32
+#define CROSS_MAX_IDS ((uint64_t)1 << 16)
+#define WIDE_MAX_BUCKETED_COLUMNS 64
+
+/* In deviations. A network has seen nothing so far out, but a line is meant to be extended. */
+#define NETWORK_LIMIT 8.0F
+#define LINEAR_LIMIT 1e15F
+
+static uint32_t level_count(const struct column *column)
+{
+    return column->kind == COLUMN_CATEGORY ? column->vocabulary.values.count + 1
+                                           : (uint32_t)column->cut_count + 2;
+}
+
+/* A category's code, or a number's bucket. Level 0 is the unknown category, or a gap. */
+static uint32_t level_of(const struct column *column, const struct row *row)
+{
+    if (column->kind == COLUMN_CATEGORY)
+        return row->codes[column->slot];
+    float value = row->numbers[column->slot];
+    uint32_t level = isnan(value) ? 0U : 1U;
+    for (size_t i = 0; i < column->cut_count; i++)
+        level += value > column->cuts[i];
+    return level;
+}
+
+static void add_id(struct features *f, bool wide, const struct column *column,
+                   const struct column *crossed_with)
+{
+    uint64_t count = level_count(column);
+    if (crossed_with)
+        count = MIN(4 * count * level_count(crossed_with), CROSS_MAX_IDS);
+    size_t *table_rows = wide ? &f->wide_table_rows : &f->deep_table_rows;
+    f->ids[f->deep_count + f->wide_count] =
+        (struct id_source){column, crossed_with, (uint32_t)*table_rows, (uint32_t)count};
+    *table_rows += count;
+    ++*(wide ? &f->wide_count : &f->deep_count);
+}
+
+static void add_numbers(struct features *f, const struct column *column, enum algorithm algorithm)
+{
+    bool extends = algorithm == ALGORITHM_LINEAR && !column->has_outliers;
+    for (size_t i = column->slot; i < column->slot + column->width; i++) {
+        f->centres[i] = (float)(column->mean - column->offset);
+        f->inverse_scales[i] = (float)(1 / column->scale);
+        f->limits[i] = extends ? LINEAR_LIMIT : NETWORK_LIMIT;
+    }
+    if (column->has_gaps) {
+        f->flagged[f->flagged_count++] = column;
+        f->float_count++;
+    }
+}
+
+static void add_floats_and_deep_ids(struct features *f, const struct schema *schema,
+                                    enum algorithm algorithm)
+{
+    for (size_t i = 0; i < schema->column_count; i++) {
+        const struct column *column = &schema->columns[i];
+        uint32_t values = column->vocabulary.values.count;
+        if (column->kind == COLUMN_NUMBER || column->kind == COLUMN_TENSOR) {
+            add_numbers(f, column, algorithm);
+        } else if (column->kind != COLUMN_CATEGORY || algorithm == ALGORITHM_LINEAR) {
+            continue;
+        } else if (algorithm == ALGORITHM_MLP && values <= ONE_HOT_MAX_VALUES) {
+            f->one_hot[f->one_hot_count++] = column;
+            f->float_count += values;
+        } else {
+            add_id(f, false, column, NULL);
+        }
+    }
+}
+
+static bool has_levels(const struct schema *schema, size_t column)
+{
+    return column < schema->column_count && (schema->columns[column].kind == COLUMN_NUMBER ||
+                                             schema->columns[column].kind == COLUMN_CATEGORY);
+}
+
+static bool add_wide_ids(struct features *f, const struct schema *schema,
+                         const struct architecture *a, struct err *err)
+{
+    bool buckets =
+        a->algorithm == ALGORITHM_WIDE_DEEP && schema->number_count <= WIDE_MAX_BUCKETED_COLUMNS;
+    for (size_t i = 0; i < schema->column_count; i++) {
+        const struct column *column = &schema->columns[i];
+        if (column->kind == COLUMN_CATEGORY || (column->kind == COLUMN_NUMBER && buckets))
+            add_id(f, true, column, NULL);
+    }
+    for (size_t i = 0; i < a->cross_count; i++) {
+        const size_t *pair = a->crosses[i].columns;
+        if (!has_levels(schema, pair[0]) || !has_levels(schema, pair[1]))
+            return err_set(err, ERR_DATA_LOSS, "a cross names a column that is not an input");
+        add_id(f, true, &schema->columns[pair[0]], &schema->columns[pair[1]]);
+    }
+    return true;
+}
+
+bool features_init(struct features *f, const struct schema *schema,
+                   const struct architecture *architecture, struct err *err)
+{
+    *f = (struct features){
+        .float_count = schema->number_count,
+        .number_count = schema->number_count,
+        .centres = NEW_ARRAY(float, schema->number_count),
+        .inverse_scales = NEW_ARRAY(float, schema->number_count),
+        .limits = NEW_ARRAY(float, schema->number_count),
+        .flagged = mem_new(schema->column_count, sizeof(void *)),
+        .one_hot = mem_new(schema->column_count, sizeof(void *)),
+        .ids = NEW_ARRAY(struct id_source, 2 * schema->column_count + MAX_CROSSES),
+    };
+    add_floats_and_deep_ids(f, schema, architecture->algorithm);
+    return architecture->algorithm == ALGORITHM_MLP || add_wide_ids(f, schema, architecture, err);
+}
+
+void features_fini(struct features *f)
+{
+    free(f->centres);
+    free(f->inverse_scales);
+    free(f->limits);
+    free(f->flagged);
+    free(f->one_hot);
+    free(f->ids);
+}
+
+bool features_batch_init(const struct features *f, struct batch *batch, size_t max_rows,
+                         struct err *err)
+{
+    return batch_init(batch, max_rows, f->float_count, f->deep_count + f->wide_count, err);
+}
+
+VECTORISED static void standardise(float *restrict to, const float *restrict from,
+                                   const struct features *f)
+{
+    const float *restrict centres = f->centres, *restrict inverse_scales = f->inverse_scales,
+                          *restrict limits = f->limits;
+    for (size_t i = 0, count = f->number_count; i < count; i++) {
+        float z = (from[i] - centres[i]) * inverse_scales[i], limit = limits[i];
+        z = z == z ? z : 0;
+        z = z < limit ? z : limit;
+        to[i] = z > -limit ? z : -limit;
+    }
+}
+
+static uint32_t id_of(const struct id_source *source, const struct row *row)
+{
+    uint64_t level = level_of(source->column, row);
+    if (source->crossed_with) {
+        uint64_t hash = rng_mix((level + 1) << 32 | level_of(source->crossed_with, row));
+        level = (hash >> 32) * source->id_count >> 32;
+    }
+    return source->first_id + (uint32_t)level;
+}
+
+void features_store(const struct features *f, const struct row *row, struct batch *batch,
+                    size_t index)
+{
+    float *floats = batch->dense + index * f->float_count, *end = floats + f->float_count;
+    standardise(floats, row->numbers, f);
+    floats += f->number_count;
+    for (size_t i = 0; i < f->flagged_count; i++)
+        *floats++ = isnan(row->numbers[f->flagged[i]->slot]) ? 1.0F : 0.0F;
+    if (f->one_hot_count)
+        memset(floats, 0, (size_t)(end - floats) * sizeof *floats);
+    for (size_t i = 0; i < f->one_hot_count; i++) {
+        uint32_t code = row->codes[f->one_hot[i]->slot];
+        if (code != CODE_UNKNOWN)
+            floats[code - 1] = 1;
+        floats += f->one_hot[i]->vocabulary.values.count;
+    }
+
+    size_t id_count = f->deep_count + f->wide_count;
+    for (size_t i = 0; i < id_count; i++)
+        batch->ids[index * id_count + i] = id_of(&f->ids[i], row);
+    batch->targets[index] = row->target;
+}

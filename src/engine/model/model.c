@@ -1,0 +1,209 @@
+/* Two files cannot be renamed at once, so a save goes:
+ *
+ *   1. write weights.safetensors.new and model.json.new, and sync them
+ *   2. rename the weights into place          <- from here the new model counts
+ *   3. rename model.json into place
+ *
+ * Between 2 and 3, model.json does not match the weights and model.json.new does, so that is the
+ * one to read. */
+#include "engine/model/model.h"
+
+#include <unistd.h>
+
+#include "base/mem.h"
+#include "storage/source.h"
+
+#define STAGED ".new"
+
+static const struct document_format model_format = {"trainyard-model", 1};
+static const struct document_format weights_format = {"trainyard-weights", 1};
+
+static struct model *model_from_json(const json_t *schema, const struct architecture *architecture,
+                                     struct err *err)
+{
+    struct model *model = NEW(struct model);
+    model->architecture = *architecture;
+    model->training = json_object();
+    if (schema_from_json(&model->schema, schema, err)) {
+        if (architecture->algorithm == ALGORITHM_BOOSTED_TREES)
+            model->forest = forest_new(&model->schema);
+        else
+            model->network = network_new(&model->schema, architecture, err);
+    }
+    if (model->forest || model->network)
+        return model;
+    model_free(model);
+    return NULL;
+}
+
+struct model *model_new(const struct schema *schema, const struct architecture *architecture,
+                        struct err *err)
+{
+    json_t *json = schema_to_json(schema);
+    struct model *model = model_from_json(json, architecture, err);
+    json_decref(json);
+    return model;
+}
+
+void model_free(struct model *model)
+{
+    if (!model)
+        return;
+    network_free(model->network);
+    forest_free(model->forest);
+    schema_fini(&model->schema);
+    json_decref(model->training);
+    free(model);
+}
+
+static bool describes(const json_t *document, const struct safetensors *weights)
+{
+    return document && json_equal(json_object_get(document, "weights_checksum"),
+                                  json_object_get(weights->document, "tensors_checksum"));
+}
+
+static json_t *load_description(const char *folder, const struct safetensors *weights,
+                                struct err *err)
+{
+    json_t *document = document_load(&model_format, path_join(folder, MODEL_FILE).text, err);
+    if (describes(document, weights))
+        return document;
+    if (document)
+        err_format(err, ERR_DATA_LOSS, "%s does not belong with the %s beside it",
+                   path_join(folder, WEIGHTS_FILE).text, MODEL_FILE);
+    json_decref(document);
+
+    struct err ignored;
+    document = document_load(&model_format, path_join(folder, MODEL_FILE STAGED).text, &ignored);
+    if (describes(document, weights))
+        return document;
+    json_decref(document);
+    return NULL;
+}
+
+static struct model *assemble(const json_t *document, const struct safetensors *weights,
+                              struct err *err)
+{
+    struct architecture architecture;
+    if (!architecture_from_json(&architecture, json_object_get(document, "architecture"), err))
+        return NULL;
+    struct model *model = model_from_json(json_object_get(document, "schema"), &architecture, err);
+    if (!model)
+        return NULL;
+    json_object_update(model->training, json_object_get(document, "training"));
+    if (model->forest ? forest_load(model->forest, weights, err)
+                      : network_load(model->network, weights, err))
+        return model;
+    model_free(model);
+    return NULL;
+}
+
+static bool find_folder(const char *name, struct path *folder, struct err *err)
+{
+    if (!source_local_path(name, folder, err))
+        return false;
+    const char *file = path_name(folder->text);
+    if (strcmp(file, MODEL_FILE) == 0 && !file_is_folder(folder->text))
+        *folder = path_format("%.*s.", (int)(file - folder->text), folder->text);
+    if (!file_exists(folder->text))
+        return err_system(err, "cannot open the model %s", name);
+    if (file_exists(path_join(folder->text, MODEL_FILE).text) ||
+        (file_exists(path_join(folder->text, MODEL_FILE STAGED).text) &&
+         file_exists(path_join(folder->text, WEIGHTS_FILE).text)))
+        return true;
+    return err_set(err, ERR_NOT_FOUND, "%s is not a model: it has no " MODEL_FILE "%s", name,
+                   file_exists(path_join(folder->text, "checkpoints").text)
+                       ? "; run its `trainyard train` command again to finish training"
+                       : "");
+}
+
+bool model_is_at(const char *name)
+{
+    struct path folder;
+    struct err ignored;
+    return find_folder(name, &folder, &ignored);
+}
+
+struct model *model_open(const char *name, struct err *err)
+{
+    struct path folder;
+    if (!find_folder(name, &folder, err))
+        return NULL;
+    struct safetensors weights;
+    struct model *model = NULL;
+    json_t *document = NULL;
+    if (safetensors_open(&weights, path_join(folder.text, WEIGHTS_FILE).text, &weights_format, err))
+        document = load_description(folder.text, &weights, err);
+    if (document && !(model = assemble(document, &weights, err)))
+        err_prefix(err, "the model in %s", name);
+    json_decref(document);
+    safetensors_close(&weights);
+    return model;
+}
+
+static bool save_weights(const struct model *model, const char *path, json_t *document,
+                         struct err *err)
+{
+    if (model->forest) {
+        struct stored_tensor tensors[FOREST_TENSORS];
+        forest_tensors(model->forest, tensors);
+        return safetensors_save(path, document, tensors, FOREST_TENSORS, err);
+    }
+    struct stored_tensor *tensors = network_tensors(model->network);
+    bool ok = safetensors_save(path, document, tensors, model->network->graph.param_count, err);
+    free(tensors);
+    return ok;
+}
+
+static bool stage(const struct model *model, const char *weights_path, const char *model_path,
+                  struct err *err)
+{
+    json_t *weights = document_new(&weights_format), *document = document_new(&model_format);
+    bool ok = save_weights(model, weights_path, weights, err);
+    if (ok) {
+        json_object_set_new(document, "architecture", architecture_to_json(&model->architecture));
+        json_object_set(document, "training", model->training);
+        json_object_set(document, "weights_checksum", json_object_get(weights, "tensors_checksum"));
+        json_object_set_new(document, "schema", schema_to_json(&model->schema));
+        ok = document_save(document, model_path, err);
+    }
+    json_decref(weights);
+    json_decref(document);
+    return ok;
+}
+
+bool model_save(const struct model *model, const char *folder, struct err *err)
+{
+    struct path weights = path_join(folder, WEIGHTS_FILE), json = path_join(folder, MODEL_FILE);
+    struct path new_weights = path_join(folder, WEIGHTS_FILE STAGED);
+    struct path new_json = path_join(folder, MODEL_FILE STAGED);
+
+    /* Finish a save that died before step 3, or staging would overwrite the file that counts. */
+    if (file_exists(new_json.text) && !file_exists(new_weights.text) &&
+        !file_rename(new_json.text, json.text, err))
+        return false;
+    if (!folder_create(folder, err) || !stage(model, new_weights.text, new_json.text, err)) {
+        unlink(new_json.text);
+        unlink(new_weights.text);
+        return false;
+    }
+    return file_rename(new_weights.text, weights.text, err) &&
+           file_rename(new_json.text, json.text, err);
+}
+
+void model_remove(const char *folder)
+{
+    folder_remove_matching(folder, MODEL_FILE "*");
+    folder_remove_matching(folder, WEIGHTS_FILE "*");
+    rmdir(folder);
+}
+
+uint64_t model_parameter_count(const struct model *model)
+{
+    if (model->forest)
+        return forest_node_count(model->forest);
+    uint64_t count = 0;
+    for (size_t i = 0; i < model->network->graph.param_count; i++)
+        count += model->network->graph.params[i].count;
+    return count;
+}

@@ -1,0 +1,35 @@
+/* model.h: a trained model, and the folder that holds it.
+ *
+ * The folder has model.json (the schema, the architecture and an account of the training) and
+ * weights.safetensors, and no code. model.json holds the checksum of the weights, so the two are
+ * only accepted as a pair. A model never changes once loaded, and threads may share it. */
+#pragma once
+#include "engine/model/forest.h"
+#include "engine/model/network.h"
+
+#define MODEL_FILE "model.json"
+#define WEIGHTS_FILE "weights.safetensors"
+
+struct model {
+    struct schema schema;
+    struct architecture architecture;
+    struct network *network; /* exactly one of these two */
+    struct forest *forest;
+    json_t *training; /* an object, which the trainer fills */
+};
+
+/* With a copy of the schema, and zero weights or no trees. */
+MUST_USE struct model *model_new(const struct schema *schema,
+                                 const struct architecture *architecture, struct err *err);
+void model_free(struct model *model); /* accepts NULL */
+
+/* `name` is the folder or its model.json, as a path or a file:// URI. Fails with NOT_FOUND if there
+ * is no model, and with DATA_LOSS if it is truncated or altered. */
+MUST_USE struct model *model_open(const char *name, struct err *err);
+bool model_is_at(const char *name);
+
+/* Replaces any model in the folder. After a crash or a failure, the old or the new one is whole. */
+MUST_USE bool model_save(const struct model *model, const char *folder, struct err *err);
+void model_remove(const char *folder); /* its files, and the folder if that empties it */
+
+uint64_t model_parameter_count(const struct model *model); /* weights, or nodes */

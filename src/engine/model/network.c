@@ -1,0 +1,138 @@
+#include "engine/model/network.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/mem.h"
+
+#define NO_NODE SIZE_MAX
+#define HIDDEN_GAIN 0.7F
+#define OUTPUT_GAIN 0.2F
+#define EMBEDDING_INIT_BOUND 0.05F
+
+typedef size_t join_function(struct graph *g, size_t left, size_t right);
+
+static size_t join(struct graph *g, join_function *how, size_t left, size_t right)
+{
+    if (left == NO_NODE || right == NO_NODE)
+        return left == NO_NODE ? right : left;
+    return how(g, left, right);
+}
+
+static size_t add_deep_part(struct graph *g, const struct features *f, const struct architecture *a,
+                            size_t input, size_t outputs)
+{
+    size_t x = input;
+    if (f->deep_count) {
+        struct embedding_spec embedding = {
+            .name = "embedding",
+            .table_rows = f->deep_table_rows,
+            .width = MAX(a->embedding_width, 1),
+            .slots = f->deep_count,
+            .init_bound = EMBEDDING_INIT_BOUND,
+        };
+        x = join(g, graph_concat, input, graph_embedding(g, embedding));
+    }
+    for (size_t i = 0; i < a->depth; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "hidden%zu", i + 1);
+        x = graph_dense(g, x, (struct dense_spec){name, a->hidden[i], true, HIDDEN_GAIN});
+        if (a->dropout > 0)
+            x = graph_dropout(g, x, (float)a->dropout);
+    }
+    return graph_dense(g, x, (struct dense_spec){"output", outputs, false, OUTPUT_GAIN});
+}
+
+/* A linear model over one-hot ids is a sum of table rows, and is updated sparsely as one. */
+static size_t add_wide_part(struct graph *g, const struct features *f, size_t outputs)
+{
+    struct embedding_spec wide = {
+        .name = "wide",
+        .table_rows = f->wide_table_rows,
+        .width = outputs,
+        .first_slot = f->deep_count,
+        .slots = f->wide_count,
+        .summed = true,
+    };
+    return f->wide_count ? graph_embedding(g, wide) : NO_NODE;
+}
+
+static void build_graph(struct graph *g, const struct features *f, const struct architecture *a,
+                        size_t outputs)
+{
+    size_t input = f->float_count ? graph_input(g, f->float_count) : NO_NODE, body = NO_NODE;
+    if (a->algorithm != ALGORITHM_LINEAR)
+        body = add_deep_part(g, f, a, input, outputs);
+    else if (input != NO_NODE)
+        body = graph_dense(g, input, (struct dense_spec){"output", outputs, false, 0});
+    join(g, graph_add, body, add_wide_part(g, f, outputs));
+    graph_finish(g);
+}
+
+struct network *network_new(const struct schema *schema, const struct architecture *architecture,
+                            struct err *err)
+{
+    struct network *network = NEW(struct network);
+    if (features_init(&network->features, schema, architecture, err)) {
+        build_graph(&network->graph, &network->features, architecture, schema_output_width(schema));
+        network->weights =
+            mem_large(network->graph.total_floats, sizeof(float), "the network's weights", err);
+    }
+    if (network->weights)
+        return network;
+    network_free(network);
+    return NULL;
+}
+
+void network_free(struct network *network)
+{
+    if (!network)
+        return;
+    features_fini(&network->features);
+    graph_fini(&network->graph);
+    free(network->weights);
+    free(network);
+}
+
+void network_init_weights(struct network *network, const struct schema *schema, uint64_t seed)
+{
+    const struct graph *g = &network->graph;
+    graph_init_weights(g, network->weights, seed);
+    if (schema->label.task == TASK_REGRESSION)
+        return;
+
+    /* A linear model of categories alone has no bias; its first column's rows serve as one. */
+    size_t classes = schema_output_width(schema), offset = 0, rows = 0;
+    for (size_t i = 0; i < g->param_count; i++) {
+        if (strcmp(g->params[i].name, "output.bias") == 0) {
+            offset = g->params[i].offset;
+            rows = 1;
+        }
+    }
+    if (rows == 0)
+        rows = network->features.ids[0].id_count;
+    for (size_t i = 0; i < rows * classes; i++)
+        network->weights[offset + i] = (float)log(schema->label.class_shares[i % classes]);
+}
+
+struct stored_tensor *network_tensors(const struct network *network)
+{
+    const struct graph *g = &network->graph;
+    struct stored_tensor *tensors = NEW_ARRAY(struct stored_tensor, g->param_count);
+    for (size_t i = 0; i < g->param_count; i++) {
+        const struct param *p = &g->params[i];
+        tensors[i] = (struct stored_tensor){
+            p->name, DTYPE_F32, p->rank, {p->shape[0], p->shape[1]}, network->weights + p->offset};
+    }
+    return tensors;
+}
+
+bool network_load(struct network *network, const struct safetensors *file, struct err *err)
+{
+    for (size_t i = 0; i < network->graph.param_count; i++) {
+        const struct param *p = &network->graph.params[i];
+        if (!safetensors_read_floats(file, p->name, network->weights + p->offset, p->count, err))
+            return false;
+    }
+    return true;
+}

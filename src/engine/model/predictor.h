@@ -1,0 +1,42 @@
+/* predictor.h: the one predict function, behind the command line, the server and the C library.
+ *
+ * Fill some rows, run, and read their answers. A row's answer does not depend on the others.
+ * Threads: one at a time for a predictor; any number of predictors may share a model. */
+#pragma once
+#include "engine/model/model.h"
+
+struct predictor {
+    const struct model *model;
+    size_t max_rows, width; /* the width is the number of classes, or 1 */
+
+    struct row rows;
+    double *answers; /* [max_rows, width]: the probability of each class, or the value */
+    struct backend *backend;
+    struct net *net;
+    struct batch batch;
+    float *margins;
+};
+
+MUST_USE struct predictor *predictor_new(const struct model *model, struct err *err);
+void predictor_free(struct predictor *p); /* accepts NULL */
+
+static inline struct row predictor_row(const struct predictor *p, size_t index)
+{
+    return row_at(&p->rows, &p->model->schema, index);
+}
+
+static inline const double *predictor_answer(const struct predictor *p, size_t index)
+{
+    return p->answers + index * p->width;
+}
+
+/* Predicts the first `count` rows. Fails with OUT_OF_RANGE, setting `*failed_row`, if an answer is
+ * not finite. */
+MUST_USE bool predictor_run(struct predictor *p, size_t count, size_t *failed_row, struct err *err);
+
+/* The index of the largest; the first, in a tie. */
+size_t likeliest_class(const double *probabilities, size_t count);
+
+/* How answers are written as text, everywhere. */
+#define PROBABILITY_DIGITS 9
+#define VALUE_DIGITS 15

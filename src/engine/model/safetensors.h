@@ -1,0 +1,48 @@
+/* safetensors.h: named arrays in one file, in Hugging Face's safetensors format: an 8-byte length,
+ * a JSON header, then the data.
+ *
+ * Our files carry a document (base/json.h) in the header's metadata, under "trainyard". Its
+ * "tensors_checksum" covers every name, type, shape and value. */
+#pragma once
+#include "base/json.h"
+
+enum dtype { DTYPE_F32, DTYPE_U32 }; /* all are four bytes wide */
+
+struct stored_tensor {
+    const char *name;
+    enum dtype dtype;
+    size_t rank, shape[2];
+    const void *data;
+};
+
+static inline size_t stored_tensor_bytes(const struct stored_tensor *t)
+{
+    return 4 * t->shape[0] * (t->rank == 2 ? t->shape[1] : 1);
+}
+
+/* Atomic and durable. Adds "tensors_checksum" to the document, and seals it. */
+MUST_USE bool safetensors_save(const char *path, json_t *document,
+                               const struct stored_tensor *tensors, size_t count, struct err *err);
+
+struct safetensors {
+    json_t *document;
+    struct stored_tensor *tensors; /* point into the file's bytes, perhaps unaligned */
+    size_t count;
+    json_t *header;
+    struct slice mapping;
+};
+
+/* These fail with DATA_LOSS if the file is truncated or altered. Close it either way. */
+MUST_USE bool safetensors_open(struct safetensors *file, const char *path,
+                               const struct document_format *format, struct err *err);
+MUST_USE bool safetensors_parse(struct safetensors *file, struct slice bytes,
+                                const struct document_format *format, struct err *err);
+void safetensors_close(struct safetensors *file);
+
+/* Returns NULL with DATA_LOSS if there is no such tensor of that type. */
+MUST_USE const struct stored_tensor *safetensors_find(const struct safetensors *file,
+                                                      const char *name, enum dtype dtype,
+                                                      struct err *err);
+/* Copies a tensor that must hold exactly `count` floats. */
+MUST_USE bool safetensors_read_floats(const struct safetensors *file, const char *name, float *to,
+                                      size_t count, struct err *err);

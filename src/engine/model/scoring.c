@@ -1,0 +1,155 @@
+#include "engine/model/scoring.h"
+
+#include <math.h>
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/number.h"
+#include "engine/model/metrics.h"
+
+bool scoring_open(struct scoring *s, const struct model *model, const char *data,
+                  const struct read_options *options, bool strict, struct err *err)
+{
+    const struct schema *schema = &model->schema;
+    *s = (struct scoring){0};
+    expect_name(&s->expected_names, schema->label.name);
+    for (size_t i = 0; i < schema->column_count; i++)
+        expect_name(&s->expected_names, schema->columns[i].name);
+    struct read_options expecting = *options;
+    expecting.expected_names = &s->expected_names;
+
+    if (!(s->table = table_open(data, PART_TEST, &expecting, err)) ||
+        !(s->survey = survey_table(s->table, NULL, schema, err)))
+        return false;
+    survey_report(s->survey);
+    return binding_init(&s->binding, schema, s->survey, err) &&
+           binding_check_numbers(&s->binding, s->survey, strict, err) &&
+           (s->predictor = predictor_new(model, err));
+}
+
+void scoring_close(struct scoring *s)
+{
+    predictor_free(s->predictor);
+    binding_fini(&s->binding);
+    survey_free(s->survey);
+    table_close(s->table);
+    strset_fini(&s->expected_names);
+}
+
+struct pass {
+    struct scoring *scoring;
+    const struct scoring_sink *sink;
+    struct place *places;
+    size_t count;
+};
+
+static bool flush(struct pass *pass, struct err *err)
+{
+    struct predictor *predictor = pass->scoring->predictor;
+    size_t count = pass->count, failed;
+    pass->count = 0;
+    if (!predictor_run(predictor, count, &failed, err))
+        return err_wrap(err, PLACE_FORMAT, PLACE_ARGS(pass->places[failed]));
+    return pass->sink->answers(pass->sink->context, predictor, count, err);
+}
+
+static bool add_row(void *context, const struct sheet *sheet, struct err *err)
+{
+    struct pass *pass = context;
+    struct scoring *s = pass->scoring;
+    struct row row = predictor_row(s->predictor, pass->count);
+    binding_encode(&s->binding, sheet, &row);
+    pass->places[pass->count] = sheet->place;
+    pass->sink->row(pass->sink->context, sheet, pass->count);
+    return ++pass->count < s->predictor->max_rows || flush(pass, err);
+}
+
+bool scoring_run(struct scoring *s, const struct scoring_sink *sink, struct err *err)
+{
+    struct pass pass = {s, sink, NEW_ARRAY(struct place, s->predictor->max_rows)};
+    bool ok = table_read(s->table, add_row, &pass, err) && flush(&pass, err);
+    free(pass.places);
+    if (ok)
+        binding_report_unseen(&s->binding);
+    return ok;
+}
+
+struct evaluation {
+    struct binding *binding;
+    struct metrics *metrics;
+    double *truths; /* of the batch; NaN where there is none */
+    struct tally unlabelled, unseen;
+    struct shown first_unseen;
+};
+
+static void note_truth(void *context, const struct sheet *sheet, size_t index)
+{
+    struct evaluation *e = context;
+    enum label_status status = binding_label(e->binding, sheet, &e->truths[index]);
+    if (status == LABEL_MISSING) {
+        e->truths[index] = NAN;
+        tally_add(&e->unlabelled, sheet->place);
+    } else if (status == LABEL_UNSEEN) {
+        e->truths[index] = CLASS_UNSEEN;
+        if (tally_add(&e->unseen, sheet->place))
+            e->first_unseen = text_shown(sheet->cells[e->binding->label_source].text);
+    }
+}
+
+static bool judge_answers(void *context, const struct predictor *predictor, size_t count,
+                          struct err *err)
+{
+    struct evaluation *e = context;
+    for (size_t i = 0; i < count; i++)
+        if (!isnan(e->truths[i]))
+            metrics_add(e->metrics, predictor_answer(predictor, i), e->truths[i]);
+    return true;
+}
+
+static bool report_labels(const struct evaluation *e, const struct scoring *s, struct err *err)
+{
+    if (e->unlabelled.count == s->survey->rows)
+        return err_set(err, ERR_INVALID_ARGUMENT, "%s has no rows with a label in \"%s\"",
+                       s->table->source.name, text_shown(s->binding.schema->label.name).text);
+    if (e->unlabelled.count)
+        log_warning("dropped %s row(s) without a label, first at " PLACE_FORMAT,
+                    number_with_commas(e->unlabelled.count).text, PLACE_ARGS(e->unlabelled.first));
+    if (e->unseen.count)
+        log_warning("%s row(s) have a class that the model lacks and count as wrong, first \"%s\" "
+                    "at " PLACE_FORMAT,
+                    number_with_commas(e->unseen.count).text, e->first_unseen.text,
+                    PLACE_ARGS(e->unseen.first));
+    return true;
+}
+
+static json_t *evaluate(struct scoring *s, bool strict, struct err *err)
+{
+    const struct label *label = &s->binding.schema->label;
+    uint32_t source = s->binding.label_source;
+    if (source == STRSET_NONE) {
+        err_format(err, ERR_NOT_FOUND, "%s has no column \"%s\", the label to evaluate against",
+                   s->table->source.name, text_shown(label->name).text);
+        return NULL;
+    }
+    if (label->is_numeric && !survey_check_numbers(s->survey, source, strict, err))
+        return NULL;
+
+    struct evaluation e = {&s->binding, metrics_new(label),
+                           NEW_ARRAY(double, s->predictor->max_rows)};
+    bool ok = scoring_run(s, &(struct scoring_sink){note_truth, judge_answers, &e}, err) &&
+              report_labels(&e, s, err);
+    json_t *json = ok ? metrics_to_json(e.metrics) : NULL;
+    metrics_free(e.metrics);
+    free(e.truths);
+    return json;
+}
+
+json_t *scoring_evaluate(const struct model *model, const char *data,
+                         const struct read_options *options, bool strict, struct err *err)
+{
+    struct scoring s;
+    json_t *json = scoring_open(&s, model, data, options, strict, err) ? evaluate(&s, strict, err)
+                                                                       : NULL;
+    scoring_close(&s);
+    return json;
+}

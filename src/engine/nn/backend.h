@@ -1,0 +1,112 @@
+/* backend.h: the kernel table that layers, losses and optimisers compute through.
+ *
+ * Each entry works on whole tensors, and the back end decides how to spread the work. Matrices are
+ * row-major float32. No entry allocates or fails, and each sums in an order that depends only on
+ * the shapes and the back end's thread count, so results repeat bit for bit.
+ *
+ * Threads: one caller at a time. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* C = A B, and then whichever of the fused steps are asked for, in the order listed. */
+struct matmul {
+    size_t m, n, k;
+    float *c;       /* [m, n] */
+    const float *a; /* [m, k], stored as [k, m] if a_transposed */
+    const float *b; /* [k, n], stored as [n, k] if b_transposed */
+    size_t ldc, lda, ldb; /* floats from one stored row to the next */
+    bool a_transposed, b_transposed;
+
+    bool accumulate;   /* add what C held */
+    const float *bias; /* [n], added to every row; not together with `accumulate` */
+    bool relu;
+    const float *gate; /* laid out as C, which becomes 0 wherever this is not positive */
+    float *b_sums;     /* [n], receives the sums of B's columns */
+};
+
+struct block_copy {
+    size_t rows, columns;
+    float *to;
+    const float *from;
+    size_t to_stride, from_stride;
+    bool accumulate;
+};
+
+/* Zeroes a `rate` share of the elements and scales up the rest. One key gives one mask. */
+struct dropout {
+    size_t count;
+    float *to;
+    const float *from;
+    float rate;
+    uint64_t key;
+    bool accumulate;
+};
+
+/* Rows of a table, picked by id. No id may occur in two different slots. */
+struct lookup {
+    size_t rows, slots, width;
+    const uint32_t *ids; /* [rows, slots] */
+    size_t ids_stride;
+    bool summed; /* the values are [rows, width] if so, and otherwise [rows, slots * width] */
+};
+
+enum loss_kind {
+    LOSS_CROSS_ENTROPY, /* of the softmax; a target is a class number */
+    LOSS_SQUARED_ERROR, /* width is 1 */
+};
+
+struct loss {
+    enum loss_kind kind;
+    size_t rows, width;
+    const float *outputs;       /* [rows, width] */
+    const float *targets;       /* [rows] */
+    const float *class_weights; /* [width], or NULL */
+    float *gradient;            /* [rows, width]: receives scale * d(sum)/d(outputs), or NULL */
+    float scale;
+};
+
+enum update_rule { UPDATE_ADAMW, UPDATE_SGD };
+
+/* One optimiser step over a run of parameters, in a single pass. */
+struct update {
+    enum update_rule rule;
+    float *weights, *gradients;
+    float *mean;     /* Adam's first moment, or SGD's velocity */
+    float *variance; /* Adam's second moment */
+    float gradient_scale;
+    float keep;      /* weights are multiplied by this first: decoupled decay */
+    float step_size; /* includes Adam's bias correction */
+    float beta1, beta2, epsilon;
+};
+
+/* Some rows of a table that starts `offset` floats into the parameters. */
+struct row_set {
+    size_t offset, width;
+    uint32_t *rows;
+    size_t count;
+};
+
+struct backend {
+    const char *name;
+    void (*free)(struct backend *self);
+
+    void (*matmul)(struct backend *self, const struct matmul *op);
+    /* values[i] = 0 wherever gate[i] is not positive */
+    void (*gate)(struct backend *self, float *values, const float *gate, size_t count);
+    void (*copy)(struct backend *self, const struct block_copy *op);
+    void (*dropout)(struct backend *self, const struct dropout *op);
+    void (*gather)(struct backend *self, float *values, const float *table,
+                   const struct lookup *op);
+    void (*scatter_add)(struct backend *self, float *table, const float *values,
+                        const struct lookup *op);
+    double (*loss)(struct backend *self, const struct loss *op); /* the sum over the rows */
+
+    double (*sum_squares)(struct backend *self, const float *values, size_t count);
+    double (*sum_squares_rows)(struct backend *self, const float *values,
+                               const struct row_set *set);
+    void (*update)(struct backend *self, const struct update *op, size_t count);
+    /* Also zeroes the gradients of those rows, ready for the next scatter_add. */
+    void (*update_rows)(struct backend *self, const struct update *op, const struct row_set *set);
+};

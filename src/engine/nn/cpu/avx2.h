@@ -1,0 +1,31 @@
+/* avx2.h: what the AVX2 kernel files share. Only functions marked AVX2 may use its instructions,
+ * so the rest of the program runs on any x86-64. */
+#pragma once
+#include <immintrin.h>
+#include <stddef.h>
+
+#include "base/macros.h"
+
+#define AVX2 __attribute__((target("avx2,fma")))
+#define LANES ((size_t)8)
+
+/* The first `count` lanes, or all eight. */
+AVX2 static ALWAYS_INLINE __m256i first_lanes(size_t count)
+{
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)MIN(count, LANES)),
+                              _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+/* These touch only the first `count` floats; the lanes past them load as 0. */
+AVX2 static ALWAYS_INLINE __m256 load_lanes(const float *from, size_t count)
+{
+    return count >= LANES ? _mm256_loadu_ps(from) : _mm256_maskload_ps(from, first_lanes(count));
+}
+
+AVX2 static ALWAYS_INLINE void store_lanes(float *to, __m256 values, size_t count)
+{
+    if (count >= LANES)
+        _mm256_storeu_ps(to, values);
+    else
+        _mm256_maskstore_ps(to, first_lanes(count), values);
+}

@@ -1,0 +1,77 @@
+#include "engine/nn/cpu/cpu.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+#include "engine/nn/cpu/team.h"
+
+static const struct {
+    const char *name;
+    bool (*load)(struct kernels *kernels, struct err *err);
+} choices[] = {
+    {"avx2", kernels_avx2},
+    {"blas", kernels_blas},
+    {"plain", kernels_plain},
+};
+
+static bool choose_kernels(const char *name, struct kernels *kernels, struct err *err)
+{
+    bool any = !name || !*name;
+    for (size_t i = 0; i < COUNT_OF(choices); i++) {
+        if (any && choices[i].load(kernels, err))
+            return true;
+        if (!any && strcmp(name, choices[i].name) == 0)
+            return choices[i].load(kernels, err);
+    }
+    return err_set(err, ERR_INVALID_ARGUMENT,
+                   "TRAINYARD_KERNELS must be avx2, blas or plain, not \"%s\"", name);
+}
+
+static void free_team(struct backend *backend)
+{
+    free(team_of(backend));
+}
+
+struct backend *cpu_backend_new(struct pool *pool, const char *kernels, struct err *err)
+{
+    struct kernels chosen;
+    if (!choose_kernels(kernels ? kernels : getenv("TRAINYARD_KERNELS"), &chosen, err))
+        return NULL;
+    size_t threads = pool ? pool_size(pool) : 1;
+    struct team *team = mem_large(1, sizeof *team + threads * sizeof(struct share_state),
+                                  "the kernels' scratch space", err);
+    if (!team)
+        return NULL;
+    team->backend = (struct backend){.name = chosen.name, .free = free_team, .matmul = team_matmul};
+    team_add_elementwise(&team->backend);
+    team->kernels = chosen;
+    team->pool = pool;
+    team->threads = threads;
+    return &team->backend;
+}
+
+#if defined(__x86_64__)
+#include <pmmintrin.h>
+
+uint64_t cpu_flush_denormals(void)
+{
+    unsigned before = _mm_getcsr();
+    _mm_setcsr(before | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+    return before;
+}
+
+void cpu_restore_float_mode(uint64_t mode)
+{
+    _mm_setcsr((unsigned)mode);
+}
+#else
+/* Current Arm cores handle denormals at full speed. */
+uint64_t cpu_flush_denormals(void)
+{
+    return 0;
+}
+
+void cpu_restore_float_mode(uint64_t mode)
+{
+}
+#endif

@@ -1,0 +1,34 @@
+/* kernels.h: the single-threaded kernels that have more than one implementation.
+ *
+ * The plain ones define the result, and the tests hold every other to them. backend.h describes
+ * the operations; cpu.c cuts them into shares for these. */
+#pragma once
+#include "base/err.h"
+#include "base/pool.h"
+#include "engine/nn/backend.h"
+
+#define KERNEL_SCRATCH_FLOATS ((size_t)72 * 1024)
+
+typedef void sgemm_function(int order, int transpose_a, int transpose_b, int m, int n, int k,
+                            float alpha, const float *a, int lda, const float *b, int ldb,
+                            float beta, float *c, int ldc);
+
+struct kernels {
+    const char *name;
+    /* `scratch` has KERNEL_SCRATCH_FLOATS, aligned to a cache line. */
+    void (*matmul)(const struct kernels *self, const struct matmul *op, float *scratch);
+    void (*update)(const struct update *op, struct range range);
+    double (*sum_squares)(const float *values, size_t count);
+    void (*add)(float *to, const float *from, size_t count);
+    sgemm_function *sgemm; /* for the OpenBLAS kernels alone */
+};
+
+/* Each fills the table, or says why this machine cannot run it. */
+MUST_USE bool kernels_plain(struct kernels *kernels, struct err *err);
+MUST_USE bool kernels_blas(struct kernels *kernels, struct err *err);
+MUST_USE bool kernels_avx2(struct kernels *kernels, struct err *err);
+
+/* The fused steps of a matmul that follow the product, in plain C. */
+void plain_finish_matmul(const struct matmul *op);
+
+void avx2_matmul(const struct kernels *self, const struct matmul *op, float *scratch);

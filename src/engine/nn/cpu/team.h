@@ -1,0 +1,46 @@
+/* team.h: the state of a CPU back end, shared by the files that spread its work over threads. */
+#pragma once
+#include <stdalign.h>
+
+#include "engine/nn/cpu/kernels.h"
+
+#define PARTIAL_FLOATS ((size_t)32 * 1024)
+
+/* What belongs to one share of a job. */
+struct share_state {
+    alignas(CACHE_LINE) float scratch[KERNEL_SCRATCH_FLOATS];
+    float partial[PARTIAL_FLOATS]; /* its part of a product that is split along k */
+    double sum;
+};
+
+struct team {
+    struct backend backend; /* first, so that a `struct backend *` is a `struct team *` */
+    struct kernels kernels;
+    struct pool *pool;
+    size_t threads;
+    struct share_state shares[];
+};
+
+static inline struct team *team_of(struct backend *backend)
+{
+    return (struct team *)backend;
+}
+
+/* How many shares `work` is worth, when each should get at least `least`. */
+static inline size_t team_share_count(const struct team *team, size_t work, size_t least)
+{
+    return CLAMP(work / least, 1, team->threads);
+}
+
+static inline void team_run(struct team *team, size_t share_count, pool_job *job, void *context)
+{
+    if (share_count == 1)
+        job(context, 0, 1);
+    else
+        pool_run(team->pool, share_count, job, context);
+}
+
+void team_matmul(struct backend *backend, const struct matmul *op);
+
+/* Fills every entry of the table but `name`, `free` and `matmul`. */
+void team_add_elementwise(struct backend *backend);

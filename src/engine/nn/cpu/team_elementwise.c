@@ -1,0 +1,270 @@
+/* The operations other than the product. Each is a function over a range of rows or elements, and
+ * `spread` runs it across the threads. */
+#include <math.h>
+#include <string.h>
+
+#include "base/rng.h"
+#include "engine/nn/cpu/team.h"
+
+#define LEAST_FLOATS_A_SHARE ((size_t)2048)
+#define FLOAT_GRAIN (CACHE_LINE / sizeof(float))
+#define ROW_GRAIN 2
+
+struct task {
+    struct team *team;
+    double (*run)(const struct task *task, struct range range); /* returns its part of any sum */
+    size_t count, grain;
+    const void *op;
+    float *to;
+    const float *from;
+    const struct row_set *set;
+};
+
+static void run_share(void *context, size_t share, size_t share_count)
+{
+    const struct task *task = context;
+    struct range range = range_share(task->count, task->grain, share, share_count);
+    task->team->shares[share].sum = task->run(task, range);
+}
+
+/* `cost` is about how many floats' worth of work each of the `count` items is. */
+static double spread(struct backend *backend, size_t count, size_t cost, struct task task)
+{
+    task.team = team_of(backend);
+    task.count = count;
+    task.grain = cost == 1 ? FLOAT_GRAIN : ROW_GRAIN;
+    size_t share_count = team_share_count(task.team, count * cost, LEAST_FLOATS_A_SHARE);
+    team_run(task.team, share_count, run_share, &task);
+
+    double sum = 0;
+    for (size_t i = 0; i < share_count; i++)
+        sum += task.team->shares[i].sum;
+    return sum;
+}
+
+static void add_floats(float *restrict to, const float *restrict from, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        to[i] += from[i];
+}
+
+static double gate_range(const struct task *task, struct range range)
+{
+    float *restrict values = task->to;
+    const float *restrict gate = task->from;
+    for (size_t i = range.begin; i < range.end; i++)
+        values[i] = gate[i] > 0 ? values[i] : 0;
+    return 0;
+}
+
+static void gate(struct backend *self, float *values, const float *gate, size_t count)
+{
+    spread(self, count, 1, (struct task){.run = gate_range, .to = values, .from = gate});
+}
+
+static double copy_rows(const struct task *task, struct range rows)
+{
+    const struct block_copy *op = task->op;
+    for (size_t i = rows.begin; i < rows.end; i++) {
+        float *to = op->to + i * op->to_stride;
+        const float *from = op->from + i * op->from_stride;
+        if (op->accumulate)
+            add_floats(to, from, op->columns);
+        else
+            memcpy(to, from, op->columns * sizeof *to);
+    }
+    return 0;
+}
+
+static void copy(struct backend *self, const struct block_copy *op)
+{
+    spread(self, op->rows, op->columns, (struct task){.run = copy_rows, .op = op});
+}
+
+/* One 64-bit draw decides four neighbours, and depends only on the key and their place. */
+static double dropout_range(const struct task *task, struct range range)
+{
+    const struct dropout op = *(const struct dropout *)task->op;
+    const uint16_t threshold = (uint16_t)(op.rate * 65536);
+    const float factors[] = {0, 65536 / (float)(65536 - threshold)};
+    uint64_t draw = 0;
+    for (size_t i = range.begin; i < range.end; i++, draw >>= 16) {
+        if (i % 4 == 0)
+            draw = rng_mix(op.key + i);
+        float kept = op.from[i] * factors[(uint16_t)draw >= threshold];
+        op.to[i] = op.accumulate ? op.to[i] + kept : kept;
+    }
+    return 0;
+}
+
+static void dropout(struct backend *self, const struct dropout *op)
+{
+    spread(self, op->count, 1, (struct task){.run = dropout_range, .op = op});
+}
+
+static size_t value_offset(const struct lookup *op, size_t row, size_t slot)
+{
+    return (op->summed ? row : row * op->slots + slot) * op->width;
+}
+
+static double gather_rows(const struct task *task, struct range rows)
+{
+    const struct lookup *op = task->op;
+    for (size_t i = rows.begin; i < rows.end; i++) {
+        for (size_t slot = 0; slot < op->slots; slot++) {
+            float *to = task->to + value_offset(op, i, slot);
+            const float *from = task->from + op->ids[i * op->ids_stride + slot] * op->width;
+            if (op->summed && slot > 0)
+                add_floats(to, from, op->width);
+            else
+                memcpy(to, from, op->width * sizeof *to);
+        }
+    }
+    return 0;
+}
+
+static void gather(struct backend *self, float *values, const float *table, const struct lookup *op)
+{
+    spread(self, op->rows, op->slots * (op->width + 4),
+           (struct task){.run = gather_rows, .op = op, .to = values, .from = table});
+}
+
+/* Shared out by slot, because no two slots touch one row of the table. */
+static double scatter_slots(const struct task *task, struct range slots)
+{
+    const struct lookup *op = task->op;
+    for (size_t slot = slots.begin; slot < slots.end; slot++)
+        for (size_t i = 0; i < op->rows; i++)
+            add_floats(task->to + op->ids[i * op->ids_stride + slot] * op->width,
+                       task->from + value_offset(op, i, slot), op->width);
+    return 0;
+}
+
+static void scatter_add(struct backend *self, float *table, const float *values,
+                        const struct lookup *op)
+{
+    spread(self, op->slots, op->rows * (op->width + 4),
+           (struct task){.run = scatter_slots, .op = op, .to = table, .from = values});
+}
+
+static double cross_entropy_rows(const struct task *task, struct range rows)
+{
+    const struct loss *op = task->op;
+    double sum = 0;
+    for (size_t i = rows.begin; i < rows.end; i++) {
+        const float *logits = op->outputs + i * op->width;
+        float *gradient = op->gradient ? op->gradient + i * op->width : NULL;
+        size_t target = (size_t)op->targets[i];
+        float weight = op->class_weights ? op->class_weights[target] : 1;
+
+        float largest = logits[0], total = 0;
+        for (size_t j = 1; j < op->width; j++)
+            largest = MAX(largest, logits[j]);
+        for (size_t j = 0; j < op->width; j++) {
+            float odds = expf(logits[j] - largest);
+            total += odds;
+            if (gradient)
+                gradient[j] = odds;
+        }
+        sum += weight * (logf(total) + (largest - logits[target]));
+        if (!gradient)
+            continue;
+        float scale = weight * op->scale, per_odds = scale / total;
+        for (size_t j = 0; j < op->width; j++)
+            gradient[j] *= per_odds;
+        gradient[target] -= scale;
+    }
+    return sum;
+}
+
+static double squared_error_rows(const struct task *task, struct range rows)
+{
+    const struct loss *op = task->op;
+    double sum = 0;
+    for (size_t i = rows.begin; i < rows.end; i++) {
+        float miss = op->outputs[i] - op->targets[i];
+        sum += (double)miss * miss;
+        if (op->gradient)
+            op->gradient[i] = 2 * miss * op->scale;
+    }
+    return sum;
+}
+
+static double loss(struct backend *self, const struct loss *op)
+{
+    bool softmax = op->kind == LOSS_CROSS_ENTROPY;
+    return spread(self, op->rows, softmax ? 16 * op->width : 1,
+                  (struct task){.run = softmax ? cross_entropy_rows : squared_error_rows, .op = op});
+}
+
+static double sum_squares_range(const struct task *task, struct range range)
+{
+    return task->team->kernels.sum_squares(task->from + range.begin, range.end - range.begin);
+}
+
+static double sum_squares(struct backend *self, const float *values, size_t count)
+{
+    return spread(self, count, 1, (struct task){.run = sum_squares_range, .from = values});
+}
+
+static struct range floats_of_row(const struct row_set *set, size_t index)
+{
+    size_t begin = set->offset + set->rows[index] * set->width;
+    return (struct range){begin, begin + set->width};
+}
+
+static double sum_squares_of_set(const struct task *task, struct range range)
+{
+    double sum = 0;
+    for (size_t i = range.begin; i < range.end; i++)
+        sum += sum_squares_range(task, floats_of_row(task->set, i));
+    return sum;
+}
+
+static double sum_squares_rows(struct backend *self, const float *values, const struct row_set *set)
+{
+    return spread(self, set->count, set->width + 4,
+                  (struct task){.run = sum_squares_of_set, .from = values, .set = set});
+}
+
+static double update_range(const struct task *task, struct range range)
+{
+    task->team->kernels.update(task->op, range);
+    return 0;
+}
+
+static void update(struct backend *self, const struct update *op, size_t count)
+{
+    spread(self, count, 1, (struct task){.run = update_range, .op = op});
+}
+
+static double update_set(const struct task *task, struct range range)
+{
+    const struct update *op = task->op;
+    for (size_t i = range.begin; i < range.end; i++) {
+        struct range row = floats_of_row(task->set, i);
+        update_range(task, row);
+        memset(op->gradients + row.begin, 0, task->set->width * sizeof(float));
+    }
+    return 0;
+}
+
+static void update_rows(struct backend *self, const struct update *op, const struct row_set *set)
+{
+    spread(self, set->count, set->width + 16,
+           (struct task){.run = update_set, .op = op, .set = set});
+}
+
+void team_add_elementwise(struct backend *backend)
+{
+    backend->gate = gate;
+    backend->copy = copy;
+    backend->dropout = dropout;
+    backend->gather = gather;
+    backend->scatter_add = scatter_add;
+    backend->loss = loss;
+    backend->sum_squares = sum_squares;
+    backend->sum_squares_rows = sum_squares_rows;
+    backend->update = update;
+    backend->update_rows = update_rows;
+}

@@ -1,0 +1,111 @@
+/* Spreads one matrix product over the threads, cutting it where the least data changes cores. */
+#include "engine/nn/cpu/team.h"
+
+#define LEAST_MULTIPLIES_A_SHARE ((size_t)8 * 1024)
+#define ROW_GRAIN 2
+#define COLUMN_GRAIN 16
+
+struct split {
+    struct team *team;
+    struct matmul op;
+    size_t column_parts;
+};
+
+/* The part of `op` that covers the given rows and columns of C, and the given run of k. */
+static struct matmul part_of(struct matmul op, struct range rows, struct range columns,
+                             struct range depth)
+{
+    size_t c_offset = rows.begin * op.ldc + columns.begin;
+    op.a += op.a_transposed ? depth.begin * op.lda + rows.begin : rows.begin * op.lda + depth.begin;
+    op.b += op.b_transposed ? columns.begin * op.ldb + depth.begin
+                            : depth.begin * op.ldb + columns.begin;
+    op.c += c_offset;
+    op.gate = op.gate ? op.gate + c_offset : NULL;
+    op.bias = op.bias ? op.bias + columns.begin : NULL;
+    op.b_sums = op.b_sums && rows.begin == 0 ? op.b_sums + columns.begin : NULL;
+    op.m = rows.end - rows.begin;
+    op.n = columns.end - columns.begin;
+    op.k = depth.end - depth.begin;
+    return op;
+}
+
+static void multiply(struct team *team, const struct matmul *op, size_t share)
+{
+    if (op->m && op->n)
+        team->kernels.matmul(&team->kernels, op, team->shares[share].scratch);
+}
+
+static void multiply_rectangle(void *context, size_t share, size_t share_count)
+{
+    const struct split *split = context;
+    const struct matmul *op = &split->op;
+    size_t across = split->column_parts;
+    struct matmul part =
+        part_of(*op, range_share(op->m, ROW_GRAIN, share / across, share_count / across),
+                range_share(op->n, COLUMN_GRAIN, share % across, across), (struct range){0, op->k});
+    multiply(split->team, &part, share);
+}
+
+/* A share reads its rows of A and its columns of B, so squarish rectangles read the least. */
+static size_t best_column_parts(const struct matmul *op, size_t share_count)
+{
+    size_t best = 1, best_cost = SIZE_MAX;
+    for (size_t across = 1; across <= MIN(share_count, DIV_CEIL(op->n, COLUMN_GRAIN)); across++) {
+        size_t cost = op->m * across / share_count + op->n / across;
+        if (share_count % across == 0 && cost < best_cost) {
+            best = across;
+            best_cost = cost;
+        }
+    }
+    return best;
+}
+
+/* The gradient of a small weight matrix sums over the batch. Each thread sums the rows that it
+ * already has in its cache, and only the small results change cores. */
+static bool should_split_depth(const struct matmul *op, size_t share_count)
+{
+    bool plain_product = !op->bias && !op->relu && !op->gate && op->ldc == op->n;
+    return plain_product && share_count > 1 && (op->m + 1) * op->n <= PARTIAL_FLOATS &&
+           op->k >= share_count * ROW_GRAIN &&
+           op->m * op->n * share_count <= op->k * (op->m + op->n);
+}
+
+static void multiply_layer(void *context, size_t share, size_t share_count)
+{
+    const struct split *split = context;
+    const struct matmul *op = &split->op;
+    struct matmul part = part_of(*op, (struct range){0, op->m}, (struct range){0, op->n},
+                                 range_share(op->k, ROW_GRAIN, share, share_count));
+    if (share > 0) {
+        part.c = split->team->shares[share].partial;
+        part.b_sums = op->b_sums ? part.c + op->m * op->n : NULL;
+        part.accumulate = false;
+    }
+    multiply(split->team, &part, share);
+}
+
+static void add_layers(const struct split *split, size_t share_count)
+{
+    const struct team *team = split->team;
+    const struct matmul *op = &split->op;
+    for (size_t share = 1; share < share_count; share++) {
+        const float *partial = team->shares[share].partial;
+        team->kernels.add(op->c, partial, op->m * op->n);
+        if (op->b_sums)
+            team->kernels.add(op->b_sums, partial + op->m * op->n, op->n);
+    }
+}
+
+void team_matmul(struct backend *backend, const struct matmul *op)
+{
+    struct split split = {.team = team_of(backend), .op = *op};
+    size_t share_count =
+        team_share_count(split.team, op->m * op->n * op->k, LEAST_MULTIPLIES_A_SHARE);
+    if (should_split_depth(op, share_count)) {
+        team_run(split.team, share_count, multiply_layer, &split);
+        add_layers(&split, share_count);
+    } else {
+        split.column_parts = best_column_parts(op, share_count);
+        team_run(split.team, share_count, multiply_rectangle, &split);
+    }
+}

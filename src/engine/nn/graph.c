@@ -1,0 +1,177 @@
+#include "engine/nn/graph.h"
+
+#include <assert.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/mem.h"
+#include "base/rng.h"
+
+#define PARAM_ALIGNMENT_FLOATS (CACHE_LINE / sizeof(float))
+
+void graph_fini(struct graph *g)
+{
+    free(g->nodes);
+    free(g->params);
+    *g = (struct graph){0};
+}
+
+static size_t add_node(struct graph *g, struct node node)
+{
+    g->nodes = mem_resize(g->nodes, g->node_count, g->node_count + 1, sizeof node);
+    g->nodes[g->node_count] = node;
+    return g->node_count++;
+}
+
+static size_t add_param(struct graph *g, const char *layer, const char *role, struct param param)
+{
+    snprintf(param.name, sizeof param.name, "%s.%s", layer, role);
+    param.count = param.rank == 2 ? param.shape[0] * param.shape[1] : param.shape[0];
+    g->params = mem_resize(g->params, g->param_count, g->param_count + 1, sizeof param);
+    g->params[g->param_count] = param;
+    return g->param_count++;
+}
+
+size_t graph_input(struct graph *g, size_t width)
+{
+    return add_node(g, (struct node){.kind = LAYER_INPUT, .width = width});
+}
+
+size_t graph_dense(struct graph *g, size_t input, struct dense_spec spec)
+{
+    size_t fan_in = g->nodes[input].width;
+    struct param weight = {
+        .rank = 2,
+        .shape = {fan_in, spec.width},
+        .init_bound = spec.init_gain * sqrtf(6 / (float)fan_in),
+    };
+    struct node node = {
+        .kind = LAYER_DENSE,
+        .width = spec.width,
+        .inputs = {{.node = input}},
+        .input_count = 1,
+        .relu = spec.relu,
+    };
+    node.weight = add_param(g, spec.name, "weight", weight);
+    node.bias = add_param(g, spec.name, "bias", (struct param){.rank = 1, .shape = {spec.width}});
+    return add_node(g, node);
+}
+
+size_t graph_embedding(struct graph *g, struct embedding_spec spec)
+{
+    struct param table = {
+        .rank = 2,
+        .shape = {spec.table_rows, spec.width},
+        .init_bound = spec.init_bound,
+        .is_table = true,
+    };
+    g->id_slots = MAX(g->id_slots, spec.first_slot + spec.slots);
+    return add_node(g, (struct node){
+                           .kind = LAYER_EMBEDDING,
+                           .width = spec.summed ? spec.width : spec.slots * spec.width,
+                           .weight = add_param(g, spec.name, "table", table),
+                           .first_slot = spec.first_slot,
+                           .slots = spec.slots,
+                           .summed = spec.summed,
+                       });
+}
+
+size_t graph_dropout(struct graph *g, size_t input, float rate)
+{
+    return add_node(g, (struct node){
+                           .kind = LAYER_DROPOUT,
+                           .width = g->nodes[input].width,
+                           .inputs = {{.node = input}},
+                           .input_count = 1,
+                           .dropout_rate = rate,
+                       });
+}
+
+static size_t add_join(struct graph *g, enum layer_kind kind, size_t width, size_t left,
+                       size_t right)
+{
+    struct node node = {.kind = kind, .width = width, .input_count = 2};
+    node.inputs[0].node = left;
+    node.inputs[1].node = right;
+    return add_node(g, node);
+}
+
+size_t graph_concat(struct graph *g, size_t left, size_t right)
+{
+    return add_join(g, LAYER_CONCAT, g->nodes[left].width + g->nodes[right].width, left, right);
+}
+
+size_t graph_add(struct graph *g, size_t left, size_t right)
+{
+    assert(g->nodes[left].width == g->nodes[right].width);
+    return add_join(g, LAYER_ADD, g->nodes[left].width, left, right);
+}
+
+static void place_params(struct graph *g, bool tables)
+{
+    for (size_t i = 0; i < g->param_count; i++) {
+        struct param *param = &g->params[i];
+        if (param->is_table == tables) {
+            param->offset = g->total_floats;
+            g->total_floats += ROUND_UP(param->count, PARAM_ALIGNMENT_FLOATS);
+        }
+    }
+}
+
+/* Walks the edges in the order of the backward pass. The first to reach a node overwrites its
+ * gradient and the rest add, so no gradient needs zeroing. A dense layer that is a node's only
+ * consumer applies the node's ReLU as it writes. */
+static void plan_backward(struct graph *g)
+{
+    bool *reached = NEW_ARRAY(bool, g->node_count);
+    for (size_t i = g->node_count; i-- > 0;) {
+        struct node *node = &g->nodes[i];
+        assert(reached[i] || i == g->node_count - 1);
+        for (size_t e = 0; e < node->input_count; e++) {
+            struct edge *edge = &node->inputs[e];
+            struct node *source = &g->nodes[edge->node];
+            edge->accumulate = reached[edge->node];
+            source->gated_by_consumer =
+                source->relu && node->kind == LAYER_DENSE && !edge->accumulate;
+            reached[edge->node] = true;
+        }
+    }
+    free(reached);
+}
+
+void graph_finish(struct graph *g)
+{
+    place_params(g, false);
+    g->dense_floats = g->total_floats;
+    place_params(g, true);
+    plan_backward(g);
+
+    for (size_t i = 0; i < g->node_count; i++) {
+        struct node *node = &g->nodes[i];
+        bool passes_back = false;
+        for (size_t e = 0; e < node->input_count; e++)
+            passes_back |= g->nodes[node->inputs[e].node].needs_gradient;
+        node->needs_gradient =
+            passes_back || node->kind == LAYER_DENSE || node->kind == LAYER_EMBEDDING;
+        if (node->kind == LAYER_DENSE) {
+            uint64_t flops = 2 * g->params[node->weight].count;
+            g->forward_flops += flops;
+            g->backward_flops += passes_back ? 2 * flops : flops;
+        }
+    }
+}
+
+size_t graph_output_width(const struct graph *g)
+{
+    return g->nodes[g->node_count - 1].width;
+}
+
+void graph_init_weights(const struct graph *g, float *weights, uint64_t seed)
+{
+    for (size_t i = 0; i < g->param_count; i++) {
+        const struct param *param = &g->params[i];
+        struct rng rng = rng_stream(seed, RNG_WEIGHTS, i);
+        for (size_t j = 0; j < param->count; j++)
+            weights[param->offset + j] = param->init_bound * (float)(2 * rng_uniform(&rng) - 1);
+    }
+}

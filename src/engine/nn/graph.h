@@ -1,0 +1,94 @@
+/* graph.h: the shape of a network: its layers, and where their parameters lie in one flat buffer.
+ *
+ * A graph holds no values and never changes after graph_finish, so any number of nets (net.h) can
+ * share it. Nodes are added inputs first, and the last one is the output. Every node gives a
+ * [rows, width] matrix.
+ *
+ * The flat buffer holds the dense parameters and then the embedding tables, so that an optimiser,
+ * a checkpoint or an all-reduce sees the dense ones as a single run. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum layer_kind {
+    LAYER_INPUT,
+    LAYER_DENSE,
+    LAYER_EMBEDDING,
+    LAYER_DROPOUT,
+    LAYER_CONCAT,
+    LAYER_ADD,
+    LAYER_KIND_COUNT,
+};
+
+struct param {
+    char name[40];
+    size_t rank, shape[2];
+    size_t offset, count; /* in floats */
+    float init_bound;     /* starts uniform within this of zero */
+    bool is_table;        /* updated by row, and only where a batch used it */
+};
+
+struct dense_spec {
+    const char *name;
+    size_t width;
+    bool relu;
+    float init_gain; /* 1 keeps the signal's size through a ReLU (He et al., 2015) */
+};
+
+struct embedding_spec {
+    const char *name;
+    size_t table_rows, width;
+    size_t first_slot, slots; /* which of each row's ids it looks up */
+    bool summed;              /* or else side by side */
+    float init_bound;
+};
+
+struct edge {
+    size_t node;
+    bool accumulate; /* a later node has already written the source's gradient */
+};
+
+struct node {
+    enum layer_kind kind;
+    size_t width;
+    struct edge inputs[2];
+    size_t input_count;
+    size_t weight, bias; /* indices into the graph's params */
+
+    bool relu;
+    float dropout_rate;
+    size_t first_slot, slots;
+    bool summed;
+
+    /* Set by graph_finish. */
+    bool needs_gradient;    /* it, or something before it, has parameters */
+    bool gated_by_consumer; /* the next layer folds this ReLU's derivative into its own product */
+};
+
+struct graph {
+    struct node *nodes;
+    size_t node_count;
+    struct param *params;
+    size_t param_count;
+    size_t id_slots; /* ids in each row of a batch */
+
+    /* Set by graph_finish. */
+    size_t dense_floats, total_floats;
+    uint64_t forward_flops, backward_flops; /* for one row */
+};
+
+void graph_fini(struct graph *g); /* a zeroed graph is ready to build */
+
+/* Each returns the new node's index. */
+size_t graph_input(struct graph *g, size_t width);
+size_t graph_dense(struct graph *g, size_t input, struct dense_spec spec);
+size_t graph_embedding(struct graph *g, struct embedding_spec spec);
+size_t graph_dropout(struct graph *g, size_t input, float rate);
+size_t graph_concat(struct graph *g, size_t left, size_t right);
+size_t graph_add(struct graph *g, size_t left, size_t right);
+
+void graph_finish(struct graph *g);
+
+size_t graph_output_width(const struct graph *g);
+void graph_init_weights(const struct graph *g, float *weights, uint64_t seed);

@@ -1,0 +1,216 @@
+#include "engine/nn/layers.h"
+
+#include <assert.h>
+
+#include "base/rng.h"
+
+static const struct node *node_at(const struct net *net, size_t index)
+{
+    return &net->graph->nodes[index];
+}
+
+static size_t offset_of(const struct net *net, size_t param)
+{
+    return net->graph->params[param].offset;
+}
+
+static void input_forward(struct net *net, size_t index)
+{
+    net->values[index] = net->batch->dense;
+}
+
+/* Y [rows, out] = X [rows, in] W [in, out] + b */
+static void dense_forward(struct net *net, size_t index)
+{
+    const struct node *node = node_at(net, index);
+    size_t source = node->inputs[0].node;
+    size_t in = node_at(net, source)->width, out = node->width;
+    struct matmul y = {
+        .m = net->batch->rows,
+        .n = out,
+        .k = in,
+        .c = net->values[index],
+        .ldc = out,
+        .a = net->values[source],
+        .lda = in,
+        .b = net->weights + offset_of(net, node->weight),
+        .ldb = out,
+        .bias = net->weights + offset_of(net, node->bias),
+        .relu = node->relu,
+    };
+    net->backend->matmul(net->backend, &y);
+}
+
+/* dW = X' dY, db = the column sums of dY, and dX = dY W' */
+static void dense_backward(struct net *net, size_t index)
+{
+    const struct node *node = node_at(net, index);
+    struct edge edge = node->inputs[0];
+    const struct node *source = node_at(net, edge.node);
+    size_t rows = net->batch->rows, in = source->width, out = node->width;
+    float *dy = net->value_gradients[index];
+
+    if (node->relu && !node->gated_by_consumer)
+        net->backend->gate(net->backend, dy, net->values[index], rows * out);
+
+    struct matmul dw = {
+        .m = in,
+        .n = out,
+        .k = rows,
+        .c = net->gradients + offset_of(net, node->weight),
+        .ldc = out,
+        .a = net->values[edge.node],
+        .lda = in,
+        .a_transposed = true,
+        .b = dy,
+        .ldb = out,
+        .b_sums = net->gradients + offset_of(net, node->bias),
+    };
+    net->backend->matmul(net->backend, &dw);
+    if (!source->needs_gradient)
+        return;
+
+    struct matmul dx = {
+        .m = rows,
+        .n = in,
+        .k = out,
+        .c = net->value_gradients[edge.node],
+        .ldc = in,
+        .a = dy,
+        .lda = out,
+        .b = net->weights + offset_of(net, node->weight),
+        .ldb = out,
+        .b_transposed = true,
+        .accumulate = edge.accumulate,
+        .gate = source->gated_by_consumer ? net->values[edge.node] : NULL,
+    };
+    net->backend->matmul(net->backend, &dx);
+}
+
+static struct lookup lookup_of(const struct net *net, const struct node *node)
+{
+    return (struct lookup){
+        .rows = net->batch->rows,
+        .slots = node->slots,
+        .width = net->graph->params[node->weight].shape[1],
+        .ids = net->batch->ids + node->first_slot,
+        .ids_stride = net->graph->id_slots,
+        .summed = node->summed,
+    };
+}
+
+static void embedding_forward(struct net *net, size_t index)
+{
+    const struct node *node = node_at(net, index);
+    struct lookup lookup = lookup_of(net, node);
+    net->backend->gather(net->backend, net->values[index],
+                         net->weights + offset_of(net, node->weight), &lookup);
+}
+
+static void embedding_backward(struct net *net, size_t index)
+{
+    const struct node *node = node_at(net, index);
+    struct lookup lookup = lookup_of(net, node);
+    net->backend->scatter_add(net->backend, net->gradients + offset_of(net, node->weight),
+                              net->value_gradients[index], &lookup);
+
+    /* Always write and only sometimes advance: whether an id is new cannot be predicted. */
+    struct touched touched = net->touched[node->weight];
+    for (size_t slot = 0; slot < lookup.slots; slot++) {
+        for (size_t i = 0; i < lookup.rows; i++) {
+            uint32_t id = lookup.ids[i * lookup.ids_stride + slot];
+            touched.set.rows[touched.set.count] = id;
+            touched.set.count += !touched.marked[id];
+            touched.marked[id] = 1;
+        }
+    }
+    net->touched[node->weight] = touched;
+}
+
+/* The mask is a function of the key, so the backward pass draws it again and none is stored. */
+static void apply_dropout(struct net *net, size_t index, float *to, const float *from,
+                          bool accumulate)
+{
+    const struct node *node = node_at(net, index);
+    struct dropout op = {
+        .count = net->batch->rows * node->width,
+        .to = to,
+        .from = from,
+        .rate = net->dropout_key ? node->dropout_rate : 0,
+        .key = rng_mix(net->dropout_key + index),
+        .accumulate = accumulate,
+    };
+    net->backend->dropout(net->backend, &op);
+}
+
+static void dropout_forward(struct net *net, size_t index)
+{
+    size_t source = node_at(net, index)->inputs[0].node;
+    apply_dropout(net, index, net->values[index], net->values[source], false);
+}
+
+static void dropout_backward(struct net *net, size_t index)
+{
+    struct edge edge = node_at(net, index)->inputs[0];
+    apply_dropout(net, index, net->value_gradients[edge.node], net->value_gradients[index],
+                  edge.accumulate);
+}
+
+/* Concat lays its two inputs side by side, and add lays one over the other. */
+static size_t join_column(const struct net *net, const struct node *node, size_t input)
+{
+    return node->kind == LAYER_CONCAT && input == 1 ? node_at(net, node->inputs[0].node)->width : 0;
+}
+
+static void join_forward(struct net *net, size_t index)
+{
+    const struct node *node = node_at(net, index);
+    for (size_t e = 0; e < node->input_count; e++) {
+        size_t source = node->inputs[e].node, width = node_at(net, source)->width;
+        struct block_copy op = {
+            .rows = net->batch->rows,
+            .columns = width,
+            .to = net->values[index] + join_column(net, node, e),
+            .to_stride = node->width,
+            .from = net->values[source],
+            .from_stride = width,
+            .accumulate = node->kind == LAYER_ADD && e == 1,
+        };
+        net->backend->copy(net->backend, &op);
+    }
+}
+
+static void join_backward(struct net *net, size_t index)
+{
+    const struct node *node = node_at(net, index);
+    for (size_t e = 0; e < node->input_count; e++) {
+        struct edge edge = node->inputs[e];
+        const struct node *source = node_at(net, edge.node);
+        struct block_copy op = {
+            .rows = net->batch->rows,
+            .columns = source->width,
+            .to = net->value_gradients[edge.node],
+            .to_stride = source->width,
+            .from = net->value_gradients[index] + join_column(net, node, e),
+            .from_stride = node->width,
+            .accumulate = edge.accumulate,
+        };
+        if (source->needs_gradient)
+            net->backend->copy(net->backend, &op);
+    }
+}
+
+static const struct layer layers[] = {
+    [LAYER_INPUT] = {input_forward, NULL},
+    [LAYER_DENSE] = {dense_forward, dense_backward},
+    [LAYER_EMBEDDING] = {embedding_forward, embedding_backward},
+    [LAYER_DROPOUT] = {dropout_forward, dropout_backward},
+    [LAYER_CONCAT] = {join_forward, join_backward},
+    [LAYER_ADD] = {join_forward, join_backward},
+};
+static_assert(COUNT_OF(layers) == LAYER_KIND_COUNT, "each kind of layer has a row");
+
+const struct layer *layer_of(enum layer_kind kind)
+{
+    return &layers[kind];
+}

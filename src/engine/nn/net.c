@@ -1,0 +1,133 @@
+#include "engine/nn/net.h"
+
+#include <assert.h>
+
+#include "base/mem.h"
+#include "engine/nn/layers.h"
+
+static size_t floats_for(const struct net *net, const struct node *node)
+{
+    size_t floats = node->kind == LAYER_INPUT ? 0 : net->max_rows * node->width;
+    return ROUND_UP(floats, CACHE_LINE / sizeof(float));
+}
+
+static bool allocate_activations(struct net *net, bool trains, struct err *err)
+{
+    const struct graph *g = net->graph;
+    size_t total = 0;
+    for (size_t i = 0; i < g->node_count; i++)
+        total += floats_for(net, &g->nodes[i]);
+    net->activations =
+        mem_large(trains ? 2 * total : total, sizeof(float), "a batch's activations", err);
+    if (!net->activations)
+        return false;
+
+    net->values = NEW_ARRAY(float *, g->node_count);
+    net->value_gradients = trains ? NEW_ARRAY(float *, g->node_count) : NULL;
+    for (size_t i = 0, offset = 0; i < g->node_count; offset += floats_for(net, &g->nodes[i++])) {
+        net->values[i] = net->activations + offset;
+        if (trains && g->nodes[i].needs_gradient)
+            net->value_gradients[i] = net->activations + total + offset;
+    }
+    return true;
+}
+
+static bool allocate_gradients(struct net *net, struct err *err)
+{
+    const struct graph *g = net->graph;
+    net->touched = NEW_ARRAY(struct touched, g->param_count);
+    for (size_t i = 0; i < g->param_count; i++) {
+        const struct param *param = &g->params[i];
+        struct touched *touched = &net->touched[i];
+        if (!param->is_table)
+            continue;
+        touched->set = (struct row_set){.offset = param->offset, .width = param->shape[1]};
+        touched->set.rows = mem_large(param->shape[0] + 1, sizeof(uint32_t), param->name, err);
+        touched->marked = mem_large(param->shape[0], 1, param->name, err);
+        if (!touched->set.rows || !touched->marked)
+            return false;
+    }
+    net->gradients = mem_large(g->total_floats, sizeof(float), "the gradients", err);
+    return net->gradients != NULL;
+}
+
+struct net *net_new(const struct graph *graph, struct backend *backend, float *weights,
+                    size_t max_rows, bool trains, struct err *err)
+{
+    struct net *net = NEW(struct net);
+    *net = (struct net){.graph = graph, .backend = backend, .max_rows = max_rows};
+    net->weights = weights;
+    if (allocate_activations(net, trains, err) && (!trains || allocate_gradients(net, err)))
+        return net;
+    net_free(net);
+    return NULL;
+}
+
+void net_free(struct net *net)
+{
+    if (!net)
+        return;
+    for (size_t i = 0; net->touched && i < net->graph->param_count; i++) {
+        free(net->touched[i].set.rows);
+        free(net->touched[i].marked);
+    }
+    free(net->touched);
+    free(net->gradients);
+    free(net->value_gradients);
+    free(net->values);
+    free(net->activations);
+    free(net);
+}
+
+const float *net_forward(struct net *net, const struct batch *batch, uint64_t dropout_key)
+{
+    const struct graph *g = net->graph;
+    assert(batch->rows > 0 && batch->rows <= net->max_rows);
+    net->batch = batch;
+    net->dropout_key = dropout_key;
+    for (size_t i = 0; i < g->node_count; i++)
+        layer_of(g->nodes[i].kind)->forward(net, i);
+    return net->values[g->node_count - 1];
+}
+
+float *net_output_gradient(const struct net *net)
+{
+    return net->value_gradients[net->graph->node_count - 1];
+}
+
+void net_backward(struct net *net)
+{
+    const struct graph *g = net->graph;
+    for (size_t i = g->node_count; i-- > 0;)
+        if (g->nodes[i].needs_gradient)
+            layer_of(g->nodes[i].kind)->backward(net, i);
+}
+
+void net_forget_touched(struct net *net)
+{
+    for (size_t i = 0; i < net->graph->param_count; i++) {
+        struct touched *touched = &net->touched[i];
+        for (size_t j = 0; j < touched->set.count; j++)
+            touched->marked[touched->set.rows[j]] = 0;
+        touched->set.count = 0;
+    }
+}
+
+bool batch_init(struct batch *batch, size_t max_rows, size_t dense_width, size_t id_slots,
+                struct err *err)
+{
+    *batch = (struct batch){
+        .dense = mem_large(max_rows, dense_width * sizeof(float), "a batch", err),
+        .ids = mem_large(max_rows, id_slots * sizeof(uint32_t), "a batch", err),
+        .targets = mem_large(max_rows, sizeof(float), "a batch", err),
+    };
+    return batch->dense && batch->ids && batch->targets;
+}
+
+void batch_fini(struct batch *batch)
+{
+    free(batch->dense);
+    free(batch->ids);
+    free(batch->targets);
+    *batch = (struct batch){0};
+}

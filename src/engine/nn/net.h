@@ -1,0 +1,59 @@
+/* net.h: a graph with the buffers to run it. Everything is allocated up front; a pass allocates
+ * nothing.
+ *
+ * Threads: one at a time for a net. Nets that only predict may share their weights. */
+#pragma once
+#include "base/err.h"
+#include "engine/nn/backend.h"
+#include "engine/nn/graph.h"
+
+struct batch {
+    size_t rows;
+    float *dense;   /* [rows, the input node's width] */
+    uint32_t *ids;  /* [rows, the graph's id_slots] */
+    float *targets; /* [rows] */
+};
+
+/* The rows of one table that have gradients waiting. */
+struct touched {
+    struct row_set set;
+    uint8_t *marked; /* for each row of the table */
+};
+
+struct net {
+    const struct graph *graph;
+    struct backend *backend;
+    size_t max_rows;
+    float *weights; /* borrowed */
+    float **values; /* for each node, [max_rows, width] */
+
+    /* NULL in a net that only predicts. */
+    float *gradients;        /* laid out as the weights */
+    float **value_gradients; /* for each node that needs one */
+    struct touched *touched; /* for each param; used for tables */
+
+    /* The pass under way. */
+    const struct batch *batch;
+    uint64_t dropout_key; /* 0 turns dropout off */
+
+    float *activations; /* the one allocation behind `values` and `value_gradients` */
+};
+
+/* Borrows the graph, the back end and the weights. */
+MUST_USE struct net *net_new(const struct graph *graph, struct backend *backend, float *weights,
+                             size_t max_rows, bool trains, struct err *err);
+void net_free(struct net *net); /* accepts NULL */
+
+/* Returns the output, [rows, width]. The batch must stay as it is until after net_backward. */
+const float *net_forward(struct net *net, const struct batch *batch, uint64_t dropout_key);
+
+float *net_output_gradient(const struct net *net); /* fill this, then call net_backward */
+
+/* Overwrites the dense gradients. Adds to those of the table rows that it lists in `touched`. */
+void net_backward(struct net *net);
+/* Empties `touched`, once an update has used and zeroed those gradients. */
+void net_forget_touched(struct net *net);
+
+MUST_USE bool batch_init(struct batch *batch, size_t max_rows, size_t dense_width, size_t id_slots,
+                         struct err *err);
+void batch_fini(struct batch *batch);

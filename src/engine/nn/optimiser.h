@@ -1,0 +1,26 @@
+/* optimiser.h: AdamW, and SGD with momentum, over a net's flat buffer.
+ *
+ * Dense parameters take one fused pass. Embedding tables are updated lazily: a row's moments and
+ * decay advance only in the steps that use it, so a step's cost follows the batch, not the table. */
+#pragma once
+#include "engine/nn/net.h"
+
+struct optimiser_settings {
+    enum update_rule rule;
+    float momentum;     /* SGD's, or Adam's beta 1 */
+    float weight_decay; /* decoupled, for both rules */
+    float clip_norm;    /* scales the gradient down to this L2 norm; 0 for no clipping */
+};
+
+struct optimiser {
+    struct optimiser_settings settings;
+    float *moments; /* all of its state: one copy of the weights' layout for SGD, two for Adam */
+    size_t moment_floats;
+};
+
+MUST_USE bool optimiser_init(struct optimiser *opt, const struct graph *graph,
+                             struct optimiser_settings settings, struct err *err);
+void optimiser_fini(struct optimiser *opt);
+
+/* Applies the net's gradients. `step` counts from 1. */
+void optimiser_step(struct optimiser *opt, struct net *net, uint64_t step, double learning_rate);

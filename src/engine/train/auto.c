@@ -1,0 +1,158 @@
+/* `--algorithm auto`: trains the candidates in turn and keeps the best.
+ *
+ * Each finished candidate is saved beside the checkpoints, so a resumed run does not repeat it.
+ * Under a time limit each gets its share of what is left, so time that one does not use passes on. */
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "engine/train/run.h"
+
+#define TREES_MAX_CLASSES 50
+
+/* The quickest comes first, so that the shortest limit still gives a model. */
+static const struct {
+    enum algorithm algorithm;
+    double time_weight;
+} candidates[] = {
+    {ALGORITHM_LINEAR, 1},
+    {ALGORITHM_BOOSTED_TREES, 4},
+    {ALGORITHM_MLP, 3},
+    {ALGORITHM_WIDE_DEEP, 2},
+};
+
+static bool is_images(const struct schema *schema)
+{
+    return schema->columns[0].kind == COLUMN_TENSOR;
+}
+
+static const char *reason_to_skip(const struct schema *schema, enum algorithm algorithm)
+{
+    if (is_images(schema) && (algorithm == ALGORITHM_BOOSTED_TREES || algorithm == ALGORITHM_WIDE_DEEP))
+        return "it is for tables, not images";
+    if (algorithm == ALGORITHM_BOOSTED_TREES && schema_output_width(schema) > TREES_MAX_CLASSES)
+        return "it needs a tree for each class in each round, and there are too many classes";
+    return NULL;
+}
+
+static double time_share(const struct schema *schema, size_t index)
+{
+    double remaining = 0;
+    for (size_t i = index; i < COUNT_OF(candidates); i++)
+        if (!reason_to_skip(schema, candidates[i].algorithm))
+            remaining += candidates[i].time_weight;
+    return candidates[index].time_weight / remaining;
+}
+
+static struct model *recall_candidate(struct run *run, const char *folder)
+{
+    struct err err;
+    if (!model_is_at(folder))
+        return NULL;
+    struct model *model = model_open(folder, &err);
+    if (model)
+        run_recall_ledger(run, json_object_get(model->training, "ledger"));
+    else
+        log_warning("%s; training that candidate again", err.message);
+    return model;
+}
+
+static struct model *train_candidate(struct run *run, size_t index, const char *folder,
+                                     struct err *err)
+{
+    double started = clock_seconds();
+    struct model *model =
+        run_train(run, candidates[index].algorithm, time_share(&run->dataset->schema, index), err);
+    if (model && run_measure(run, model, err)) {
+        double mark = clock_seconds();
+        struct ledger ledger = run_ledger(run);
+        json_object_set_new(model->training, "seconds", json_real(mark - started));
+        json_object_set_new(model->training, "ledger", ledger_to_json(&ledger));
+        bool saved = model_save(model, folder, err);
+        run->ledger.seconds[PHASE_CHECKPOINTS] += clock_lap(&mark);
+        if (saved)
+            return model;
+    }
+    model_free(model);
+    return NULL;
+}
+
+static double loss_of(const struct model *model)
+{
+    return model ? json_get_number(model->training, "validation_loss") : INFINITY;
+}
+
+/* One candidate's own trouble: its library is missing, or it diverged. */
+static bool others_may_do_better(const struct err *err)
+{
+    return err->code == ERR_FAILED_PRECONDITION || err->code == ERR_OUT_OF_RANGE;
+}
+
+static void enter_result(json_t *entry, struct model *model)
+{
+    static const char *const keys[] = {"validation_loss", "metrics", "steps", "stopped", "seconds"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        json_object_set(entry, keys[i], json_object_get(model->training, keys[i]));
+    json_object_del(model->training, "ledger");
+    json_object_del(model->training, "seconds");
+}
+
+/* Fills `entry`, and replaces `*best` if the candidate beats it. */
+static bool try_candidate(struct run *run, size_t index, json_t *entry, struct model **best,
+                          struct err *err)
+{
+    const char *name = algorithm_names[candidates[index].algorithm];
+    const char *skipped = reason_to_skip(&run->dataset->schema, candidates[index].algorithm);
+    struct path folder = path_join(run->checkpoint_folder, name);
+    struct model *model = skipped ? NULL : recall_candidate(run, folder.text);
+    if (!model && !skipped && *best && run_seconds_left(run) <= 0)
+        skipped = "the time limit was reached";
+    if (!model && !skipped && !(model = train_candidate(run, index, folder.text, err))) {
+        if (!others_may_do_better(err))
+            return false;
+        log_warning("going on without %s: %s", name, err->message);
+        skipped = err->message;
+    }
+    if (skipped) {
+        json_object_set_new(entry, "skipped", json_of_slice(slice_of(skipped)));
+        return true;
+    }
+    enter_result(entry, model);
+    bool wins = loss_of(model) < loss_of(*best);
+    model_free(wins ? *best : model);
+    *best = wins ? model : *best;
+    return true;
+}
+
+static struct model *train_without_validation(struct run *run, struct err *err)
+{
+    const struct train_settings *s = run->settings;
+    bool wants_network = s->depth > 0 || s->epochs != UNSET || s->steps != UNSET ||
+                         reason_to_skip(&run->dataset->schema, ALGORITHM_BOOSTED_TREES);
+    enum algorithm algorithm = wants_network ? ALGORITHM_MLP : ALGORITHM_BOOSTED_TREES;
+    log_info("There are no validation rows to compare algorithms on, so training %s",
+             algorithm_names[algorithm]);
+    return run_train(run, algorithm, 1, err);
+}
+
+struct model *run_auto(struct run *run, struct err *err)
+{
+    if (run->dataset->validation.rows == 0)
+        return train_without_validation(run, err);
+
+    struct model *best = NULL;
+    json_t *board = json_array();
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(candidates); i++) {
+        json_t *entry = json_pack("{ss}", "algorithm", algorithm_names[candidates[i].algorithm]);
+        json_array_append_new(board, entry);
+        ok = try_candidate(run, i, entry, &best, err);
+    }
+    if (ok && best) {
+        json_object_set_new(best->training, "candidates", board);
+        return best;
+    }
+    json_decref(board);
+    model_free(best);
+    return NULL;
+}

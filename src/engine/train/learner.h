@@ -1,0 +1,44 @@
+/* learner.h: the seam between the training loop and what it trains. The loop owns schedules, early
+ * stopping, checkpoints, signals and time limits; a learner only takes steps. */
+#pragma once
+#include "engine/model/model.h"
+#include "engine/train/recipe.h"
+#include "ledger/ledger.h"
+
+#define LEARNER_MAX_TENSORS 4
+
+/* Everything here is borrowed, and outlives the learner. */
+struct learner_plan {
+    const struct dataset *dataset;
+    const struct recipe *recipe;
+    const float *class_weights; /* or NULL */
+    uint64_t seed;
+    size_t threads;
+    struct ledger *ledger;
+    struct model *model; /* what is trained, in place */
+
+    const struct safetensors *checkpoint; /* to resume from, or NULL; lasts only while starting */
+    uint64_t first_step, best_step;
+};
+
+struct step_result {
+    size_t rows;
+    double loss; /* summed over them; 0 if the learner does not measure it */
+};
+
+struct learner {
+    /* `step` counts from 0. Books its own time in the ledger. */
+    bool (*step)(struct learner *self, uint64_t step, double learning_rate,
+                 struct step_result *result, struct err *err);
+    /* The mean loss on the validation rows, weighted by class. It is comparable between learners. */
+    double (*validate)(struct learner *self);
+    void (*keep_as_best)(struct learner *self);
+    void (*return_to_best)(struct learner *self);
+    bool (*is_finite)(struct learner *self);
+    /* All that a resume needs, valid until the next step. Returns how many. */
+    size_t (*state)(struct learner *self, struct stored_tensor tensors[LEARNER_MAX_TENSORS]);
+    void (*free)(struct learner *self);
+};
+
+MUST_USE struct learner *network_learner_new(const struct learner_plan *plan, struct err *err);
+MUST_USE struct learner *tree_learner_new(const struct learner_plan *plan, struct err *err);

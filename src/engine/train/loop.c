@@ -1,0 +1,356 @@
+/* The training loop, for every algorithm.
+ *
+ * Without a time limit, nothing that affects the weights reads the clock: batches, dropout masks
+ * and the learning rate are functions of the step, and the rest is in `struct course`, which each
+ * checkpoint stores. So a run gives the same bits however often it is interrupted. */
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/number.h"
+#include "base/stop.h"
+#include "engine/train/checkpoint.h"
+#include "engine/train/learner.h"
+#include "engine/train/run.h"
+
+#define LEAST_RELATIVE_GAIN 5e-4 /* a smaller gain is kept, but does not count as progress */
+#define LEAST_ABSOLUTE_GAIN 1e-6
+#define PLATEAU_CHECKS 3
+#define PLATEAU_FACTOR 0.4
+#define DIVERGED_RATIO 100 /* of a check's mean training loss to the first step's */
+#define UPDATE_EVERY_SECONDS 0.1
+#define LEAST_SECONDS 0.05
+
+struct course {
+    uint64_t step, best_step;
+    double best_loss;
+    double last_gain_loss; /* the validation loss when it last made progress */
+    uint64_t stale_checks; /* since then */
+    double rate_factor;
+    double first_loss, loss_sum, loss_rows; /* the sums are since the last check */
+    double seconds, seconds_allowed;
+};
+
+struct loop {
+    struct run *run;
+    struct recipe recipe;
+    struct course course;
+    struct model *model;
+    struct learner *learner;
+    struct checkpointer *checkpointer;
+    struct progress progress;
+
+    double mark; /* when course.seconds was last brought up to date */
+    double next_checkpoint, next_update;
+    double validation_seconds; /* of the last one */
+    double first_seconds, rows; /* course.seconds at this attempt's first step, and rows since */
+    uint64_t first_step;
+};
+
+static json_t *course_to_json(const struct course *c)
+{
+    return json_pack("{so so so so so sf sf sf sf sf so}", "step", json_of_count(c->step),
+                     "best_step", json_of_count(c->best_step), "best_loss",
+                     json_of_double(c->best_loss), "last_gain_loss",
+                     json_of_double(c->last_gain_loss), "stale_checks",
+                     json_of_count(c->stale_checks), "rate_factor", c->rate_factor, "first_loss",
+                     c->first_loss, "loss_sum", c->loss_sum, "loss_rows", c->loss_rows, "seconds",
+                     c->seconds, "seconds_allowed", json_of_double(c->seconds_allowed));
+}
+
+static double number_or_infinity(const json_t *object, const char *key)
+{
+    return json_is_number(json_object_get(object, key)) ? json_get_number(object, key) : INFINITY;
+}
+
+static struct course course_from_json(const json_t *json)
+{
+    return (struct course){
+        .step = json_get_count(json, "step"),
+        .best_step = json_get_count(json, "best_step"),
+        .best_loss = number_or_infinity(json, "best_loss"),
+        .last_gain_loss = number_or_infinity(json, "last_gain_loss"),
+        .stale_checks = json_get_count(json, "stale_checks"),
+        .rate_factor = json_get_number(json, "rate_factor"),
+        .first_loss = json_get_number(json, "first_loss"),
+        .loss_sum = json_get_number(json, "loss_sum"),
+        .loss_rows = json_get_number(json, "loss_rows"),
+        .seconds = json_get_number(json, "seconds"),
+        .seconds_allowed = number_or_infinity(json, "seconds_allowed"),
+    };
+}
+
+static const char *name_of(const struct loop *loop)
+{
+    return algorithm_names[loop->recipe.architecture.algorithm];
+}
+
+static bool validates(const struct loop *loop)
+{
+    return loop->run->dataset->validation.rows > 0;
+}
+
+/* Keeps back time for a last validation and for measuring the finished model. */
+static double time_fraction(const struct loop *loop)
+{
+    const struct course *c = &loop->course;
+    return (c->seconds + 3 * loop->validation_seconds) / c->seconds_allowed;
+}
+
+static double fraction_done(const struct loop *loop)
+{
+    return fmin(1, fmax((double)loop->course.step / loop->recipe.steps, time_fraction(loop)));
+}
+
+static bool fail_diverged(const struct loop *loop, const char *sign, struct err *err)
+{
+    double rate = loop->recipe.learning_rate;
+    return err_set(err, ERR_OUT_OF_RANGE,
+                   "%s diverged at step %llu: %s. Try a --learning-rate below %s%s",
+                   name_of(loop), (unsigned long long)loop->course.step, sign,
+                   number_format(rate, 3).text, loop->model->network ? ", or --clip-norm 1" : "");
+}
+
+static void notify(struct loop *loop, bool at_check)
+{
+    const struct course *c = &loop->course;
+    struct progress *p = &loop->progress;
+    double seconds = c->seconds - loop->first_seconds;
+    double step_seconds = seconds / (double)(c->step - loop->first_step);
+    double rows_a_step = loop->model->network ? loop->recipe.batch_rows : INFINITY;
+    p->step = c->step;
+    p->epoch = (double)c->step / fmax(1, ceil((double)loop->run->dataset->training.rows / rows_a_step));
+    p->fraction = fraction_done(loop);
+    p->loss = c->loss_sum > 0 ? c->loss_sum / c->loss_rows : p->loss;
+    p->rows_per_second = loop->rows / seconds;
+    p->seconds_left = fmin((loop->recipe.steps - (double)c->step) * step_seconds,
+                           fmax(0, c->seconds_allowed - c->seconds));
+    p->at_check = at_check;
+    loop->next_update = loop->mark + UPDATE_EVERY_SECONDS;
+    if (loop->run->observer)
+        loop->run->observer->update(loop->run->observer->context, p);
+}
+
+static bool take_step(struct loop *loop, struct err *err)
+{
+    struct course *c = &loop->course;
+    struct step_result result;
+    double progress = fmin(fraction_done(loop), c->step ? 1 : 0);
+    double rate = recipe_learning_rate(&loop->recipe, c->step, progress) * c->rate_factor;
+    if (!loop->learner->step(loop->learner, c->step, rate, &result, err))
+        return false;
+    if (c->step++ == 0)
+        c->first_loss = result.loss / (double)result.rows;
+    c->loss_sum += result.loss;
+    c->loss_rows += (double)result.rows;
+    c->seconds += clock_lap(&loop->mark);
+    loop->rows += (double)result.rows;
+    loop->run->ledger.counts[COUNTER_STEPS]++;
+    loop->run->ledger.counts[COUNTER_SAMPLES] += (double)result.rows;
+    return isfinite(result.loss) || fail_diverged(loop, "the loss is not a finite number", err);
+}
+
+static void judge(struct loop *loop, double loss)
+{
+    struct course *c = &loop->course;
+    if (loss < c->best_loss) {
+        c->best_loss = loss;
+        c->best_step = c->step;
+        loop->learner->keep_as_best(loop->learner);
+    }
+    if (loss * (1 + LEAST_RELATIVE_GAIN) + LEAST_ABSOLUTE_GAIN < c->last_gain_loss) {
+        c->last_gain_loss = loss;
+        c->stale_checks = 0;
+    } else if (++c->stale_checks % PLATEAU_CHECKS == 0 && loop->recipe.schedule == SCHEDULE_PLATEAU) {
+        c->rate_factor *= PLATEAU_FACTOR;
+    }
+}
+
+static bool check(struct loop *loop, struct err *err)
+{
+    struct course *c = &loop->course;
+    if (c->loss_sum / c->loss_rows > DIVERGED_RATIO * fmax(c->first_loss, 1))
+        return fail_diverged(loop, "the loss has grown a hundredfold", err);
+    if (validates(loop)) {
+        double loss = loop->progress.validation_loss = loop->learner->validate(loop->learner);
+        if (!isfinite(loss))
+            return fail_diverged(loop, "the validation loss is not a finite number", err);
+        judge(loop, loss);
+        loop->validation_seconds = clock_lap(&loop->mark);
+        loop->run->ledger.seconds[PHASE_VALIDATION] += loop->validation_seconds;
+        c->seconds += loop->validation_seconds;
+    }
+    notify(loop, true);
+    c->loss_sum = c->loss_rows = 0;
+    return true;
+}
+
+static bool check_weights(const struct loop *loop, struct err *err)
+{
+    return loop->learner->is_finite(loop->learner) ||
+           fail_diverged(loop, "the weights are not finite numbers", err);
+}
+
+static uint64_t state_bytes(const struct loop *loop)
+{
+    struct stored_tensor tensors[LEARNER_MAX_TENSORS];
+    uint64_t bytes = 0;
+    for (size_t i = 0, count = loop->learner->state(loop->learner, tensors); i < count; i++)
+        bytes += stored_tensor_bytes(&tensors[i]);
+    return bytes;
+}
+
+static bool save_checkpoint(struct loop *loop, struct err *err)
+{
+    struct run *run = loop->run;
+    double mark = clock_seconds();
+    if (!check_weights(loop, err))
+        return false;
+    run->ledger.counts[COUNTER_CHECKPOINTS]++;
+    run->ledger.counts[COUNTER_CHECKPOINT_BYTES] += (double)state_bytes(loop);
+
+    struct ledger ledger = run_ledger(run);
+    json_t *document = checkpoint_document_new();
+    json_object_set_new(document, "recipe", recipe_to_json(&loop->recipe));
+    json_object_set_new(document, "course", course_to_json(&loop->course));
+    json_object_set_new(document, "ledger", ledger_to_json(&ledger));
+    struct stored_tensor tensors[LEARNER_MAX_TENSORS];
+    size_t count = loop->learner->state(loop->learner, tensors);
+    bool ok = checkpointer_save(loop->checkpointer, loop->course.step, document, tensors, count, err);
+
+    run->ledger.seconds[PHASE_CHECKPOINTS] += clock_lap(&mark);
+    loop->next_checkpoint = mark + run->settings->checkpoint_every;
+    return ok;
+}
+
+/* A checkpoint that is due waits for the one before it, while training goes on. */
+static bool tend_checkpoints(struct loop *loop, struct err *err)
+{
+    if (stop_requested()) {
+        if (!save_checkpoint(loop, err) || !checkpointer_wait(loop->checkpointer, err))
+            return false;
+        return err_set(err, ERR_CANCELLED, "stopped by a signal at step %s of %s, and saved a "
+                       "checkpoint", number_with_commas(loop->course.step).text, name_of(loop));
+    }
+    if (checkpointer_is_writing(loop->checkpointer))
+        return true;
+    return loop->mark >= loop->next_checkpoint ? save_checkpoint(loop, err)
+                                               : checkpointer_wait(loop->checkpointer, err);
+}
+
+/* Returns why it stopped, or NULL on failure. */
+static const char *iterate(struct loop *loop, struct err *err)
+{
+    struct course *c = &loop->course;
+    const struct recipe *recipe = &loop->recipe;
+    for (;;) {
+        if (!take_step(loop, err))
+            return NULL;
+        const char *reason = (double)c->step >= recipe->steps ? "complete"
+                             : time_fraction(loop) >= 1       ? "time limit"
+                                                              : NULL;
+        if (reason || c->step % (uint64_t)recipe->check_every == 0) {
+            if (!check(loop, err))
+                return NULL;
+        } else if (loop->mark >= loop->next_update) {
+            notify(loop, false);
+        }
+        if (!reason && recipe->patience > 0 && (double)c->stale_checks >= recipe->patience)
+            reason = "no more progress";
+        if (reason)
+            return reason;
+        if (!tend_checkpoints(loop, err))
+            return NULL;
+    }
+}
+
+static bool plan_course(struct loop *loop, enum algorithm algorithm, double share,
+                        const json_t *checkpoint, struct err *err)
+{
+    struct run *run = loop->run;
+    if (checkpoint) {
+        loop->course = course_from_json(json_object_get(checkpoint, "course"));
+        run_recall_ledger(run, json_object_get(checkpoint, "ledger"));
+        log_info("Resuming %s from the checkpoint at step %s", algorithm_names[algorithm],
+                 number_with_commas(loop->course.step).text);
+        return recipe_from_json(&loop->recipe, json_object_get(checkpoint, "recipe"), err);
+    }
+    double seconds = fmax(run_seconds_left(run) * share, LEAST_SECONDS);
+    loop->course = (struct course){.best_loss = INFINITY, .last_gain_loss = INFINITY,
+                                   .rate_factor = 1, .seconds_allowed = seconds};
+    loop->recipe = recipe_choose(run->settings, run->dataset, algorithm, seconds);
+    return true;
+}
+
+static bool start_learner(struct loop *loop, const struct safetensors *checkpoint, struct err *err)
+{
+    struct run *run = loop->run;
+    loop->model = model_new(&run->dataset->schema, &loop->recipe.architecture, err);
+    if (!loop->model)
+        return false;
+    struct learner_plan plan = {
+        .dataset = run->dataset,
+        .recipe = &loop->recipe,
+        .class_weights = run->class_weights,
+        .seed = run->settings->data.seed,
+        .threads = run->settings->threads,
+        .ledger = &run->ledger,
+        .model = loop->model,
+        .checkpoint = checkpoint->document ? checkpoint : NULL,
+        .first_step = loop->course.step,
+        .best_step = loop->course.best_step,
+    };
+    loop->learner = (loop->model->forest ? tree_learner_new : network_learner_new)(&plan, err);
+    /* Two checkpoints are kept while a third is written. A resumed run has some of them already. */
+    return loop->learner && folder_check_space(run->checkpoint_folder,
+                                               state_bytes(loop) * (plan.checkpoint ? 1 : 3),
+                                               "checkpoints", err);
+}
+
+static bool start(struct loop *loop, enum algorithm algorithm, double share, struct err *err)
+{
+    struct safetensors checkpoint;
+    loop->mark = clock_seconds();
+    loop->checkpointer = checkpointer_new(loop->run->checkpoint_folder, algorithm_names[algorithm]);
+    bool ok = checkpointer_open_newest(loop->checkpointer, &checkpoint, err) &&
+              plan_course(loop, algorithm, share, checkpoint.document, err) &&
+              start_learner(loop, &checkpoint, err);
+    safetensors_close(&checkpoint);
+
+    loop->first_seconds = loop->course.seconds += clock_lap(&loop->mark);
+    loop->first_step = loop->course.step;
+    loop->next_checkpoint = loop->mark + loop->run->settings->checkpoint_every;
+    loop->next_update = loop->mark + UPDATE_EVERY_SECONDS;
+    loop->progress = (struct progress){algorithm, .steps = (uint64_t)loop->recipe.steps, .loss = NAN,
+                                       .validation_loss = NAN};
+    return ok;
+}
+
+static bool finish(struct loop *loop, const char *reason, struct err *err)
+{
+    const struct course *c = &loop->course;
+    if (validates(loop))
+        loop->learner->return_to_best(loop->learner);
+    json_object_update_new(
+        loop->model->training,
+        json_pack("{so so so so ss sf}", "recipe", recipe_to_json(&loop->recipe), "steps",
+                  json_of_count(c->step), "kept_step",
+                  json_of_count(validates(loop) ? c->best_step : c->step), "validation_loss",
+                  json_of_double(c->best_loss), "stopped", reason, "epochs", loop->progress.epoch));
+    return check_weights(loop, err) && checkpointer_wait(loop->checkpointer, err) &&
+           (!loop->model->forest || forest_check(loop->model->forest, err));
+}
+
+struct model *run_train(struct run *run, enum algorithm algorithm, double share, struct err *err)
+{
+    struct loop loop = {.run = run};
+    const char *reason = start(&loop, algorithm, share, err) ? iterate(&loop, err) : NULL;
+    bool ok = reason && finish(&loop, reason, err);
+    checkpointer_free(loop.checkpointer);
+    if (loop.learner)
+        loop.learner->free(loop.learner);
+    if (ok)
+        return loop.model;
+    model_free(loop.model);
+    return NULL;
+}

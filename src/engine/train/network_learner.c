@@ -1,0 +1,250 @@
+/* Trains `linear`, `mlp` and `wide-deep` by mini-batch gradient descent. A step allocates nothing. */
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/mem.h"
+#include "engine/data/loader.h"
+#include "engine/nn/cpu/cpu.h"
+#include "engine/nn/optimiser.h"
+#include "engine/train/learner.h"
+
+struct network_learner {
+    struct learner learner;
+    struct learner_plan plan;
+    struct network *network;
+    size_t batch_rows;
+    uint64_t float_mode;
+
+    struct pool *pool;
+    struct backend *backend;
+    struct net *net;
+    struct optimiser optimiser;
+    float *best; /* NULL without validation rows */
+
+    struct loader *training, *validation;
+    struct batch batches[LOADER_BUFFERS], validation_batch;
+};
+
+static struct network_learner *network_learner_of(struct learner *learner)
+{
+    return (struct network_learner *)learner;
+}
+
+static void store_training_row(void *context, size_t buffer, size_t index, const struct row *row)
+{
+    struct network_learner *l = context;
+    features_store(&l->network->features, row, &l->batches[buffer], index);
+}
+
+static void store_validation_row(void *context, size_t buffer, size_t index, const struct row *row)
+{
+    struct network_learner *l = context;
+    features_store(&l->network->features, row, &l->validation_batch, index);
+}
+
+static double forward(struct network_learner *l, const struct batch *batch, uint64_t dropout_key)
+{
+    bool regression = l->plan.dataset->schema.label.task == TASK_REGRESSION;
+    struct loss loss = {
+        .kind = regression ? LOSS_SQUARED_ERROR : LOSS_CROSS_ENTROPY,
+        .rows = batch->rows,
+        .width = graph_output_width(&l->network->graph),
+        .outputs = net_forward(l->net, batch, dropout_key),
+        .targets = batch->targets,
+        .class_weights = l->plan.class_weights,
+        .gradient = net_output_gradient(l->net),
+        /* Not 1 / rows: a row in an epoch's short last batch should count no more than others. */
+        .scale = 1 / (float)l->batch_rows,
+    };
+    return l->backend->loss(l->backend, &loss);
+}
+
+static bool step(struct learner *learner, uint64_t step, double learning_rate,
+                 struct step_result *result, struct err *err)
+{
+    struct network_learner *l = network_learner_of(learner);
+    struct ledger *ledger = l->plan.ledger;
+    double mark = clock_seconds();
+
+    size_t buffer, rows = loader_next(l->training, &buffer);
+    l->batches[buffer].rows = rows;
+    ledger->seconds[PHASE_INPUT_WAIT] += clock_lap(&mark);
+
+    uint64_t dropout_key = rng_stream(l->plan.seed, RNG_DROPOUT, step).state | 1;
+    *result = (struct step_result){rows, forward(l, &l->batches[buffer], dropout_key)};
+    ledger->seconds[PHASE_FORWARD] += clock_lap(&mark);
+
+    net_backward(l->net);
+    ledger->seconds[PHASE_BACKWARD] += clock_lap(&mark);
+
+    optimiser_step(&l->optimiser, l->net, step + 1, learning_rate);
+    ledger->seconds[PHASE_OPTIMISER] += clock_lap(&mark);
+
+    const struct graph *g = &l->network->graph;
+    ledger->counts[COUNTER_FLOPS] += (double)(rows * (g->forward_flops + g->backward_flops));
+    ledger->counts[COUNTER_LOADED_BYTES] += (double)(rows * l->plan.dataset->layout.size_bytes);
+    return true;
+}
+
+static double validate(struct learner *learner)
+{
+    struct network_learner *l = network_learner_of(learner);
+    uint64_t rows = l->plan.dataset->validation.rows;
+    double sum = 0;
+    for (uint64_t done = 0; done < rows; done += l->validation_batch.rows) {
+        size_t buffer;
+        l->validation_batch.rows = loader_next(l->validation, &buffer);
+        sum += forward(l, &l->validation_batch, 0);
+    }
+    return sum / (double)rows;
+}
+
+static size_t weight_count(const struct network_learner *l)
+{
+    return l->network->graph.total_floats;
+}
+
+static void keep_as_best(struct learner *learner)
+{
+    struct network_learner *l = network_learner_of(learner);
+    memcpy(l->best, l->network->weights, weight_count(l) * sizeof(float));
+}
+
+static void return_to_best(struct learner *learner)
+{
+    struct network_learner *l = network_learner_of(learner);
+    memcpy(l->network->weights, l->best, weight_count(l) * sizeof(float));
+}
+
+static bool is_finite(struct learner *learner)
+{
+    struct network_learner *l = network_learner_of(learner);
+    return isfinite(l->backend->sum_squares(l->backend, l->network->weights, weight_count(l)));
+}
+
+static size_t state(struct learner *learner, struct stored_tensor tensors[LEARNER_MAX_TENSORS])
+{
+    struct network_learner *l = network_learner_of(learner);
+    const struct optimiser *opt = &l->optimiser;
+    tensors[0] = (struct stored_tensor){"weights", DTYPE_F32, 1, {weight_count(l)}, l->network->weights};
+    tensors[1] = (struct stored_tensor){"moments", DTYPE_F32, 1, {opt->moment_floats}, opt->moments};
+    tensors[2] = (struct stored_tensor){"best", DTYPE_F32, 1, {weight_count(l)}, l->best};
+    return l->best ? 3 : 2;
+}
+
+static bool restore(struct network_learner *l, const struct safetensors *file, struct err *err)
+{
+    struct stored_tensor tensors[LEARNER_MAX_TENSORS];
+    size_t count = state(&l->learner, tensors);
+    for (size_t i = 0; i < count; i++)
+        if (!safetensors_read_floats(file, tensors[i].name, (float *)tensors[i].data,
+                                     tensors[i].shape[0], err))
+            return false;
+    return true;
+}
+
+static bool start_loaders(struct network_learner *l, struct err *err)
+{
+    const struct features *features = &l->network->features;
+    const struct dataset *dataset = l->plan.dataset;
+    struct loader_plan plan = {
+        .dataset = dataset,
+        .shards = &dataset->training,
+        .batch_rows = l->batch_rows,
+        .shuffled = true,
+        .seed = l->plan.seed,
+        .first_batch = l->plan.first_step,
+        .own_thread = l->plan.threads < machine_cpu_count(),
+        .pool = l->pool,
+        .store = store_training_row,
+        .context = l,
+    };
+    for (size_t i = 0; i < (plan.own_thread ? LOADER_BUFFERS : 1); i++)
+        if (!features_batch_init(features, &l->batches[i], l->batch_rows, err))
+            return false;
+    if (!(l->training = loader_new(&plan, err)))
+        return false;
+    if (dataset->validation.rows == 0)
+        return true;
+
+    plan = (struct loader_plan){dataset, &dataset->validation, l->batch_rows, .pool = l->pool,
+                                .store = store_validation_row, .context = l};
+    return (l->best = mem_large(weight_count(l), sizeof(float), "the best weights", err)) &&
+           features_batch_init(features, &l->validation_batch, l->batch_rows, err) &&
+           (l->validation = loader_new(&plan, err));
+}
+
+/* The weights, gradients, moments and best weights, and a checkpoint's snapshot of most of them. */
+static bool check_memory(const struct network_learner *l, struct err *err)
+{
+    double needed = 9.0 * sizeof(float) * (double)weight_count(l);
+    for (size_t i = 0; i < l->network->graph.node_count; i++)
+        needed += 2.0 * sizeof(float) * (double)(l->batch_rows * l->network->graph.nodes[i].width);
+    double available = (double)machine_memory_bytes();
+    if (needed < available)
+        return true;
+    return err_set(err, ERR_RESOURCE_EXHAUSTED,
+                   "this network needs %.1f GB of memory to train, and there is %.1f GB; use a "
+                   "smaller --hidden or --batch-size",
+                   needed / 1e9, available / 1e9);
+}
+
+static bool start(struct network_learner *l, struct err *err)
+{
+    const struct recipe *recipe = l->plan.recipe;
+    const struct graph *graph = &l->network->graph;
+    struct optimiser_settings settings = {
+        .rule = recipe->optimiser == OPTIMISER_SGD ? UPDATE_SGD : UPDATE_ADAMW,
+        .momentum = (float)recipe->momentum,
+        .weight_decay = (float)recipe->weight_decay,
+        .clip_norm = (float)recipe->clip_norm,
+    };
+    if (!check_memory(l, err) || !(l->pool = pool_new(l->plan.threads, err)) ||
+        !(l->backend = cpu_backend_new(l->pool, NULL, err)) ||
+        !(l->net = net_new(graph, l->backend, l->network->weights, l->batch_rows, true, err)) ||
+        !optimiser_init(&l->optimiser, graph, settings, err) || !start_loaders(l, err))
+        return false;
+    if (strcmp(l->backend->name, "plain") == 0)
+        log_warning("training with the plain kernels, which are slow; on a CPU without AVX2, "
+                    "install OpenBLAS: sudo apt-get install libopenblas0-pthread");
+    json_object_set_new(l->plan.model->training, "kernels", json_string(l->backend->name));
+    if (l->plan.checkpoint)
+        return restore(l, l->plan.checkpoint, err);
+    network_init_weights(l->network, &l->plan.model->schema, l->plan.seed);
+    return true;
+}
+
+static void free_learner(struct learner *learner)
+{
+    struct network_learner *l = network_learner_of(learner);
+    loader_free(l->training);
+    loader_free(l->validation);
+    for (size_t i = 0; i < LOADER_BUFFERS; i++)
+        batch_fini(&l->batches[i]);
+    batch_fini(&l->validation_batch);
+    free(l->best);
+    optimiser_fini(&l->optimiser);
+    net_free(l->net);
+    if (l->backend)
+        l->backend->free(l->backend);
+    pool_free(l->pool);
+    cpu_restore_float_mode(l->float_mode);
+    free(l);
+}
+
+struct learner *network_learner_new(const struct learner_plan *plan, struct err *err)
+{
+    struct network_learner *l = NEW(struct network_learner);
+    l->learner = (struct learner){step,      validate, keep_as_best, return_to_best,
+                                  is_finite, state,    free_learner};
+    l->plan = *plan;
+    l->network = plan->model->network;
+    l->batch_rows = (size_t)plan->recipe->batch_rows;
+    l->float_mode = cpu_flush_denormals();
+    if (start(l, err))
+        return &l->learner;
+    free_learner(&l->learner);
+    return NULL;
+}

@@ -1,0 +1,79 @@
+#include "engine/train/run.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/machine.h"
+#include "base/mem.h"
+#include "engine/model/metrics.h"
+#include "engine/model/predictor.h"
+
+#define MEASURED_TRAINING_ROWS ((uint64_t)5000)
+
+struct ledger run_ledger(const struct run *run)
+{
+    struct ledger now = run->ledger;
+    now.wall_seconds = clock_seconds() - run->started;
+    now.peak_memory_bytes = machine_peak_resident_bytes();
+    return ledger_sum(&run->earlier, &now);
+}
+
+void run_recall_ledger(struct run *run, const json_t *stored)
+{
+    struct ledger ledger = ledger_from_json(stored);
+    if (ledger.wall_seconds > run->earlier.wall_seconds)
+        run->earlier = ledger;
+}
+
+double run_seconds_left(const struct run *run)
+{
+    return setting_or(run->settings->time_limit, INFINITY) - run->earlier.wall_seconds -
+           (clock_seconds() - run->started);
+}
+
+/* Takes `count` rows at even steps through the shards. */
+static bool measure_rows(struct predictor *p, const struct dataset *dataset,
+                         const struct shards *shards, uint64_t count, struct metrics *metrics,
+                         struct err *err)
+{
+    const struct label *label = &dataset->schema.label;
+    double *truths = NEW_ARRAY(double, p->max_rows);
+    bool ok = true;
+    for (uint64_t first = 0; ok && first < count; first += p->max_rows) {
+        size_t rows = MIN(p->max_rows, count - first), failed;
+        for (size_t i = 0; i < rows; i++) {
+            struct row row = predictor_row(p, i);
+            record_unpack(&dataset->layout,
+                          shards_record(shards, (first + i) * shards->rows / count), &row);
+            truths[i] = label->mean + label->scale * row.target;
+        }
+        shards_release(shards);
+        ok = predictor_run(p, rows, &failed, err);
+        for (size_t i = 0; ok && i < rows; i++)
+            metrics_add(metrics, predictor_answer(p, i), truths[i]);
+    }
+    free(truths);
+    return ok;
+}
+
+bool run_measure(struct run *run, struct model *model, struct err *err)
+{
+    const struct dataset *dataset = run->dataset;
+    bool held_out = dataset->validation.rows > 0;
+    const struct shards *shards = held_out ? &dataset->validation : &dataset->training;
+    uint64_t count = held_out ? shards->rows : MIN(shards->rows, MEASURED_TRAINING_ROWS);
+    double mark = clock_seconds();
+
+    struct predictor *predictor = predictor_new(model, err);
+    struct metrics *metrics = metrics_new(&model->schema.label);
+    bool ok = predictor && measure_rows(predictor, dataset, shards, count, metrics, err);
+    if (ok) {
+        json_object_set_new(model->training, "measured_on",
+                            json_string(held_out ? "validation" : "training"));
+        json_object_set_new(model->training, "metrics", metrics_to_json(metrics));
+    }
+    metrics_free(metrics);
+    predictor_free(predictor);
+    run->ledger.seconds[PHASE_VALIDATION] += clock_lap(&mark);
+    return ok;
+}

@@ -1,0 +1,36 @@
+/* run.h: the state that the parts of one `trainyard train` share. */
+#pragma once
+#include "engine/data/dataset.h"
+#include "engine/model/model.h"
+#include "engine/train/progress.h"
+#include "engine/train/settings.h"
+#include "ledger/ledger.h"
+
+struct run {
+    const struct train_settings *settings;
+    const struct observer *observer;
+    const char *checkpoint_folder;
+    struct dataset *dataset;
+    float *class_weights;
+
+    double started;        /* this attempt, by clock_seconds */
+    struct ledger ledger;  /* of this attempt */
+    struct ledger earlier; /* of those before it */
+};
+
+struct ledger run_ledger(const struct run *run); /* of all attempts, up to now */
+/* Takes a stored ledger as that of the earlier attempts, if it is the latest seen. */
+void run_recall_ledger(struct run *run, const json_t *stored);
+double run_seconds_left(const struct run *run); /* infinite without a time limit */
+
+/* Trains one algorithm, from its newest checkpoint if it has one, with `share` of the time left.
+ * Fails with CANCELLED, after saving a checkpoint, when a signal asks it to stop, and with
+ * OUT_OF_RANGE if the loss diverges. */
+MUST_USE struct model *run_train(struct run *run, enum algorithm algorithm, double share,
+                                 struct err *err);
+
+/* Trains each algorithm that suits the data, and returns the best on the validation rows. */
+MUST_USE struct model *run_auto(struct run *run, struct err *err);
+
+/* Sets the model's "metrics", on the validation rows or else on a sample of the training rows. */
+MUST_USE bool run_measure(struct run *run, struct model *model, struct err *err);

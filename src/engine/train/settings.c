@@ -1,0 +1,171 @@
+#include "engine/train/settings.h"
+
+#include "base/machine.h"
+#include "base/mem.h"
+#include "base/number.h"
+#include "base/pool.h"
+
+const char *const optimiser_names[] = {"adamw", "sgd", NULL};
+const char *const schedule_names[] = {"auto", "constant", "cosine", "linear", "plateau", NULL};
+
+static const struct {
+    const char *flag;
+    size_t offset;
+} numbers[] = {
+    {"validation", offsetof(struct train_settings, data.validation)},
+    {"epochs", offsetof(struct train_settings, epochs)},
+    {"steps", offsetof(struct train_settings, steps)},
+    {"batch-size", offsetof(struct train_settings, batch_size)},
+    {"learning-rate", offsetof(struct train_settings, learning_rate)},
+    {"warmup-steps", offsetof(struct train_settings, warmup_steps)},
+    {"momentum", offsetof(struct train_settings, momentum)},
+    {"weight-decay", offsetof(struct train_settings, weight_decay)},
+    {"dropout", offsetof(struct train_settings, dropout)},
+    {"clip-norm", offsetof(struct train_settings, clip_norm)},
+    {"patience", offsetof(struct train_settings, patience)},
+    {"trees", offsetof(struct train_settings, trees)},
+    {"max-depth", offsetof(struct train_settings, max_depth)},
+    {"time-limit", offsetof(struct train_settings, time_limit)},
+};
+
+struct train_settings train_settings_default(void)
+{
+    size_t cpus = machine_cpu_count();
+    struct train_settings settings = {.threads = MIN(cpus, POOL_MAX_THREADS), .checkpoint_every = 30};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        memcpy((char *)&settings + numbers[i].offset, &(double){UNSET}, sizeof(double));
+    return settings;
+}
+
+/* Every value is kept as the text that would follow its flag. */
+static void put(json_t *json, const char *flag, const char *text)
+{
+    if (text && *text)
+        json_object_set_new(json, flag, json_of_slice(slice_of(text)));
+}
+
+static void put_overrides(json_t *json, const struct data_settings *data, bool ignored)
+{
+    struct buf list = BUF_WITH_LIMIT(64 * MIB);
+    for (size_t i = 0; i < data->override_count; i++) {
+        const struct kind_override *override = &data->overrides[i];
+        if ((override->kind == COLUMN_IGNORED) != ignored)
+            continue;
+        buf_add(&list, list.size ? SLICE(",") : SLICE(""));
+        buf_add(&list, override->name);
+        if (!ignored)
+            buf_printf(&list, "=%s", column_kind_name(override->kind));
+    }
+    put(json, ignored ? "ignore" : "column", buf_string(&list));
+    buf_fini(&list);
+}
+
+static void put_data_settings(json_t *json, const struct data_settings *data)
+{
+    static const char *const headers[] = {"", "yes", "no"}, *const marks[] = {"", "point", "comma"};
+    const struct read_options *read = &data->read;
+    put(json, "target", data->target);
+    put(json, "task", data->task == TASK_DETECT ? NULL : task_name(data->task));
+    put_overrides(json, data, true);
+    put_overrides(json, data, false);
+    put(json, "strict", data->strict ? "given" : NULL);
+    put(json, "seed", path_format("%llu", (unsigned long long)data->seed).text);
+    put(json, "encoding", read->encoding);
+    put(json, "separator", (char[]){read->separator, '\0'});
+    put(json, "header", headers[read->header]);
+    put(json, "decimal", marks[read->decimal]);
+    put(json, "skip-rows", read->skip_rows ? path_format("%zu", read->skip_rows).text : NULL);
+}
+
+json_t *train_settings_to_json(const struct train_settings *settings)
+{
+    json_t *json = json_object();
+    put_data_settings(json, &settings->data);
+    put(json, "algorithm", algorithm_names[settings->algorithm]);
+    put(json, "optimiser", optimiser_names[settings->optimiser]);
+    put(json, "schedule", settings->schedule ? schedule_names[settings->schedule] : NULL);
+    put(json, "class-weights", settings->class_weights);
+
+    struct buf hidden = BUF_WITH_LIMIT(KIB);
+    for (size_t i = 0; i < settings->depth; i++)
+        buf_printf(&hidden, "%s%zu", i ? "," : "", settings->hidden[i]);
+    put(json, "hidden", buf_string(&hidden));
+    buf_fini(&hidden);
+
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        double value;
+        memcpy(&value, (const char *)settings + numbers[i].offset, sizeof value);
+        if (value != UNSET)
+            put(json, numbers[i].flag, number_format(value, 15).text);
+    }
+    return json;
+}
+
+void train_settings_describe_changes(const json_t *before, const json_t *now, struct buf *out)
+{
+    json_t *flags = json_copy((json_t *)before), *ignored;
+    json_object_update(flags, (json_t *)now);
+    const char *flag;
+    json_object_foreach(flags, flag, ignored) {
+        const char *was = json_get_string(before, flag), *is = json_get_string(now, flag);
+        if (strcmp(was, is) != 0)
+            buf_printf(out, "%s--%s was %s and is now %s", out->size ? ", " : "", flag,
+                       *was ? text_shown(slice_of(was)).text : "not set",
+                       *is ? text_shown(slice_of(is)).text : "not set");
+    }
+    json_decref(flags);
+}
+
+/* CLASS=WEIGHT. A class such as <=50K has its own "=", so the last one counts. */
+static bool parse_class_weight(struct slice item, const struct label *label, float *weights,
+                               struct err *err)
+{
+    const char *equals = item.size ? memrchr(item.data, '=', item.size) : NULL;
+    double weight;
+    if (!equals || !number_parse(slice_between(equals + 1, item.data + item.size), &weight) ||
+        weight < 1e-6 || weight > 1e6)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "\"%s\" is not CLASS=WEIGHT with a weight from 0.000001 to 1000000",
+                       text_shown(item).text);
+
+    struct cell name = cell_of_text(slice_between(item.data, equals));
+    struct buf scratch = VOCABULARY_SCRATCH;
+    uint32_t class = vocabulary_find(&label->classes, &name, &scratch);
+    buf_fini(&scratch);
+    if (class != STRSET_NONE) {
+        weights[class] = (float)weight;
+        return true;
+    }
+    struct nearest nearest = {.word = name.text};
+    for (uint32_t i = 0; i < label->classes.values.count; i++)
+        nearest_offer(&nearest, label->classes.values.items[i]);
+    err_format(err, ERR_NOT_FOUND, "there is no class \"%s\"", text_shown(name.text).text);
+    nearest_suggest(&nearest, err);
+    return false;
+}
+
+bool train_settings_class_weights(const struct train_settings *settings, const struct label *label,
+                                  float **weights, struct err *err)
+{
+    *weights = NULL;
+    if (!settings->class_weights)
+        return true;
+    if (label->task == TASK_REGRESSION)
+        return err_set(err, ERR_INVALID_ARGUMENT, "--class-weights is for classification only");
+
+    uint32_t count = label->classes.values.count;
+    float *w = *weights = NEW_ARRAY(float, count);
+    bool balanced = strcmp(settings->class_weights, "balanced") == 0;
+    for (uint32_t i = 0; i < count; i++)
+        w[i] = balanced ? (float)(1 / label->class_shares[i]) : 1;
+    for (struct slice rest = slice_of(settings->class_weights); !balanced && rest.size;)
+        if (!parse_class_weight(slice_take_until(&rest, ','), label, w, err))
+            return err_wrap(err, "--class-weights");
+
+    double mean = 0;
+    for (uint32_t i = 0; i < count; i++)
+        mean += w[i] * label->class_shares[i];
+    for (uint32_t i = 0; i < count; i++)
+        w[i] = (float)(w[i] / mean);
+    return true;
+}

@@ -1,0 +1,61 @@
+/* settings.h: what the user asked of a training run. */
+#pragma once
+#include "engine/data/draft.h"
+#include "engine/model/architecture.h"
+
+enum optimiser_choice { OPTIMISER_ADAMW, OPTIMISER_SGD };
+enum schedule {
+    SCHEDULE_DEFAULT,
+    SCHEDULE_CONSTANT,
+    SCHEDULE_COSINE,
+    SCHEDULE_LINEAR,
+    SCHEDULE_PLATEAU,
+    SCHEDULE_COUNT,
+};
+
+/* Each ends in NULL. */
+extern const char *const optimiser_names[];
+extern const char *const schedule_names[];
+
+/* A number that is UNSET gets a default that suits the data (recipe.h). */
+#define UNSET (-1.0)
+
+struct train_settings {
+    const char *data_name, *out;
+    struct data_settings data;
+
+    enum algorithm algorithm;
+    size_t hidden[MAX_HIDDEN_LAYERS], depth;
+    enum optimiser_choice optimiser;
+    enum schedule schedule;
+    double epochs, steps, batch_size, learning_rate, warmup_steps;
+    double momentum, weight_decay, dropout, clip_norm, patience;
+    double trees, max_depth;
+    const char *class_weights; /* "balanced", or CLASS=WEIGHT,...; may be NULL */
+    double time_limit;
+
+    /* These may differ when a run resumes. */
+    size_t threads;
+    double checkpoint_every;
+    bool overwrite;
+};
+
+struct train_settings train_settings_default(void);
+
+static inline double setting_or(double setting, double fallback)
+{
+    return setting == UNSET ? fallback : setting;
+}
+
+/* Everything that decides the result, keyed by flag. What was left unset is left out, so a later
+ * release can add flags and still know an earlier run for its own. */
+json_t *train_settings_to_json(const struct train_settings *settings);
+
+/* Appends such as: --epochs was 5 and is now 10, --dropout was not set and is now 0.1 */
+void train_settings_describe_changes(const json_t *before, const json_t *now, struct buf *out);
+
+/* A weight for each class, scaled to average 1 over the training rows. `*weights` is NULL if the
+ * settings have none, and is otherwise the caller's to free. */
+MUST_USE bool train_settings_class_weights(const struct train_settings *settings,
+                                           const struct label *label, float **weights,
+                                           struct err *err);

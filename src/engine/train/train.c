@@ -1,0 +1,156 @@
+#include "engine/train/train.h"
+
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "engine/train/run.h"
+#include "engine/train/workspace.h"
+
+static const struct document_format ledger_format = {"trainyard-ledger", 1};
+
+static json_t *identify(struct run *run, const struct table *table, struct err *err)
+{
+    uint64_t checksum, size_bytes;
+    double mark = clock_seconds();
+    if (!table_checksum(table, &checksum, &size_bytes, err))
+        return NULL;
+    run->ledger.seconds[PHASE_READING] += clock_lap(&mark);
+    run->ledger.counts[COUNTER_SOURCE_BYTES] += (double)size_bytes;
+    return json_pack("{s{ss so} so}", "data", "checksum", checksum_format(checksum).text, "bytes",
+                     json_of_count(size_bytes), "settings", train_settings_to_json(run->settings));
+}
+
+static bool load_data(struct run *run, struct table *table, const struct workspace *w,
+                      const json_t *identity, struct err *err)
+{
+    char *text = json_dumps(identity, JSON_COMPACT | JSON_SORT_KEYS);
+    struct checksum_text key = checksum_format(text ? checksum_of(text, strlen(text)) : 0);
+    free(text);
+
+    double mark = clock_seconds();
+    run->dataset = dataset_open(w->prepared.text, key.text, err);
+    if (!run->dataset && err->code != ERR_NOT_FOUND)
+        log_warning("%s; preparing the data again", err->message);
+    if (!run->dataset) {
+        struct dataset *d = run->dataset =
+            dataset_prepare(table, &run->settings->data, w->prepared.text, key.text, err);
+        if (d)
+            run->ledger.counts[COUNTER_PREPARED_BYTES] +=
+                (double)((d->training.rows + d->validation.rows) * d->layout.size_bytes);
+    }
+    run->ledger.seconds[PHASE_READING] += clock_lap(&mark);
+    if (run->dataset && run_seconds_left(run) <= 0)
+        log_warning("reading the data took all of --time-limit, so the model will be barely trained");
+    return run->dataset != NULL;
+}
+
+static json_t *save_ledger(const struct run *run, const struct workspace *w, struct err *err)
+{
+    struct ledger ledger = run_ledger(run);
+    json_t *document = document_new(&ledger_format);
+    json_object_set_new(document, "threads", json_of_count(run->settings->threads));
+    json_object_update_new(document, ledger_to_json(&ledger));
+    if (document_save(document, path_join(w->folder.text, LEDGER_FILE).text, err))
+        return document;
+    json_decref(document);
+    return NULL;
+}
+
+json_t *train_load_ledger(const char *folder)
+{
+    struct err ignored;
+    return document_load(&ledger_format, path_join(folder, LEDGER_FILE).text, &ignored);
+}
+
+static bool save_model(struct run *run, struct model *model, const struct workspace *w,
+                       const json_t *identity, struct err *err)
+{
+    const struct dataset *d = run->dataset;
+    if (!json_object_get(model->training, "metrics") && !run_measure(run, model, err))
+        return false;
+    json_object_update(model->training, (json_t *)identity);
+    json_object_set_new(model->training, "rows",
+                        json_pack("{so so so}", "training", json_of_count(d->training.rows),
+                                  "validation", json_of_count(d->validation.rows), "dropped",
+                                  json_of_count(d->dropped_rows)));
+    json_object_set_new(model->training, "trainyard", json_string(TRAINYARD_VERSION));
+    double mark = clock_seconds();
+    bool ok = model_save(model, w->folder.text, err);
+    run->ledger.seconds[PHASE_CHECKPOINTS] += clock_lap(&mark);
+    return ok;
+}
+
+static bool fit_and_save(struct run *run, struct workspace *w, const json_t *identity,
+                         struct train_result *result, struct err *err)
+{
+    const struct train_settings *settings = run->settings;
+    if (!train_settings_class_weights(settings, &run->dataset->schema.label, &run->class_weights,
+                                      err) ||
+        !workspace_begin(w, identity, err))
+        return false;
+    result->model = settings->algorithm == ALGORITHM_AUTO
+                        ? run_auto(run, err)
+                        : run_train(run, settings->algorithm, 1, err);
+    return result->model && save_model(run, result->model, w, identity, err) &&
+           (result->ledger = save_ledger(run, w, err));
+}
+
+/* Keeps what a second attempt could use, and nothing else. */
+static void leave_unfinished(const struct run *run, const struct workspace *w, struct err *err)
+{
+    struct err ignored;
+    if (err->code == ERR_CANCELLED)
+        err_append(err, "; run the same command again to resume");
+    else if (!workspace_has_progress(w))
+        workspace_clean(w);
+    if (workspace_has_progress(w) && !model_is_at(w->folder.text))
+        json_decref(save_ledger(run, w, &ignored));
+}
+
+static bool train_in(struct run *run, struct table *table, struct workspace *w,
+                     const json_t *identity, struct train_result *result, struct err *err)
+{
+    run->checkpoint_folder = w->checkpoints.text;
+    if (w->state == WORKSPACE_FINISHED) {
+        *result = (struct train_result){model_open(w->folder.text, err),
+                                        train_load_ledger(w->folder.text), true};
+        if (!result->model)
+            return false;
+    } else if (!load_data(run, table, w, identity, err) ||
+               !fit_and_save(run, w, identity, result, err)) {
+        leave_unfinished(run, w, err);
+        return false;
+    }
+    workspace_clean(w);
+    return true;
+}
+
+bool train(struct table *table, const struct train_settings *settings,
+           const struct observer *observer, struct train_result *result, struct err *err)
+{
+    struct run run = {.settings = settings, .observer = observer, .started = clock_seconds()};
+    run.ledger.counts[COUNTER_ATTEMPTS] = 1;
+    *result = (struct train_result){0};
+    json_t *identity = identify(&run, table, err);
+    if (!identity)
+        return false;
+
+    struct workspace w;
+    bool ok = workspace_open(&w, settings->out, identity, settings->overwrite, err) &&
+              train_in(&run, table, &w, identity, result, err);
+    workspace_close(&w);
+    dataset_close(run.dataset);
+    free(run.class_weights);
+    json_decref(identity);
+    if (!ok)
+        train_result_fini(result);
+    return ok;
+}
+
+void train_result_fini(struct train_result *result)
+{
+    model_free(result->model);
+    json_decref(result->ledger);
+    *result = (struct train_result){0};
+}

@@ -1,0 +1,141 @@
+#include "engine/train/workspace.h"
+
+#include <dirent.h>
+#include <unistd.h>
+
+#include "engine/data/dataset.h"
+#include "engine/model/model.h"
+#include "engine/train/checkpoint.h"
+#include "engine/train/settings.h"
+
+#define RUN_FILE "run.json"
+
+static const struct document_format run_format = {"trainyard-run", 1};
+
+static bool same_part(const json_t *a, const json_t *b, const char *key)
+{
+    return json_equal(json_object_get(a, key), json_object_get(b, key));
+}
+
+static bool same_run(const json_t *a, const json_t *b)
+{
+    return a && same_part(a, b, "data") && same_part(a, b, "settings");
+}
+
+static bool refuse(const struct workspace *w, const char *what, const json_t *before,
+                   const json_t *now, struct err *err)
+{
+    struct buf changes = BUF_WITH_LIMIT(KIB);
+    if (!same_part(before, now, "data"))
+        buf_add(&changes, SLICE("the contents of the data differ"));
+    train_settings_describe_changes(json_object_get(before, "settings"),
+                                    json_object_get(now, "settings"), &changes);
+    err_format(err, ERR_FAILED_PRECONDITION,
+               "%s holds %s of other data or settings: %.600s. Choose another --out, or pass "
+               "--overwrite to replace it",
+               w->folder.text, what, buf_string(&changes));
+    buf_fini(&changes);
+    return false;
+}
+
+static bool fail_unreadable(struct err *err)
+{
+    err_append(err, ". Choose another --out, or pass --overwrite to replace it");
+    return false;
+}
+
+bool workspace_has_progress(const struct workspace *w)
+{
+    bool found = false;
+    DIR *folder = opendir(w->checkpoints.text);
+    for (const struct dirent *entry; folder && !found && (entry = readdir(folder));)
+        found = slice_ends_with(slice_of(entry->d_name), SLICE(".checkpoint"));
+    if (folder)
+        closedir(folder);
+    for (size_t i = 0; i < ALGORITHM_COUNT; i++)
+        found |= model_is_at(path_join(w->checkpoints.text, algorithm_names[i]).text);
+    return found;
+}
+
+/* A run that saved no checkpoint has nothing to lose, and does not hold the folder. */
+static bool examine_checkpoints(struct workspace *w, const json_t *identity, bool overwrite,
+                                struct err *err)
+{
+    struct path path = path_join(w->checkpoints.text, RUN_FILE);
+    if (!file_exists(path.text))
+        return true;
+    json_t *before = document_load(&run_format, path.text, err);
+    bool ok = true;
+    if (same_run(before, identity))
+        w->state = WORKSPACE_UNFINISHED;
+    else if (!overwrite && workspace_has_progress(w))
+        ok = before ? refuse(w, "an unfinished run", before, identity, err) : fail_unreadable(err);
+    json_decref(before);
+    return ok;
+}
+
+static bool examine_model(struct workspace *w, const json_t *identity, struct err *err)
+{
+    if (!model_is_at(w->folder.text))
+        return true;
+    struct model *model = model_open(w->folder.text, err);
+    if (!model)
+        return fail_unreadable(err);
+    bool ok = same_run(model->training, identity) ||
+              refuse(w, "a model", model->training, identity, err);
+    w->state = WORKSPACE_FINISHED;
+    model_free(model);
+    return ok;
+}
+
+bool workspace_open(struct workspace *w, const char *out, const json_t *identity, bool overwrite,
+                    struct err *err)
+{
+    *w = (struct workspace){.lock_fd = -1};
+    if (!source_local_path(out, &w->folder, err))
+        return false;
+    w->prepared = path_join(w->folder.text, "prepared");
+    w->checkpoints = path_join(w->folder.text, "checkpoints");
+    w->created = !file_exists(w->folder.text);
+    return folder_create(w->folder.text, err) && folder_lock(w->folder.text, &w->lock_fd, err) &&
+           examine_checkpoints(w, identity, overwrite, err) &&
+           (w->state == WORKSPACE_UNFINISHED || overwrite || examine_model(w, identity, err));
+}
+
+void workspace_close(struct workspace *w)
+{
+    if (w->lock_fd < 0)
+        return;
+    if (w->created)
+        rmdir(w->folder.text); /* only if the run failed before it wrote anything */
+    close(w->lock_fd);
+}
+
+/* run.json goes first: without it, whatever a crash leaves behind belongs to no run. */
+static void remove_checkpoints(const struct workspace *w)
+{
+    folder_remove_matching(w->checkpoints.text, RUN_FILE "*");
+    folder_remove_matching(w->checkpoints.text, CHECKPOINT_PATTERN);
+    for (size_t i = 0; i < ALGORITHM_COUNT; i++)
+        model_remove(path_join(w->checkpoints.text, algorithm_names[i]).text);
+    rmdir(w->checkpoints.text);
+}
+
+bool workspace_begin(struct workspace *w, const json_t *identity, struct err *err)
+{
+    if (w->state == WORKSPACE_UNFINISHED)
+        return true;
+    remove_checkpoints(w);
+    json_t *document = document_new(&run_format);
+    json_object_update(document, (json_t *)identity);
+    bool ok = folder_create(w->checkpoints.text, err) &&
+              document_save(document, path_join(w->checkpoints.text, RUN_FILE).text, err);
+    json_decref(document);
+    return ok;
+}
+
+void workspace_clean(const struct workspace *w)
+{
+    remove_checkpoints(w);
+    dataset_remove(w->prepared.text);
+}

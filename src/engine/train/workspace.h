@@ -1,0 +1,40 @@
+/* workspace.h: the --out folder of a run, and what it holds at each stage.
+ *
+ *     prepared/              shards, while training
+ *     checkpoints/run.json   which run is under way: its data's checksum and its settings
+ *     checkpoints/...        that run's checkpoints, and the candidates that `auto` has finished
+ *     model.json, weights.safetensors, ledger.json      once it is done
+ *
+ * A model from an earlier run stays until the new one replaces it. Only files with our own names
+ * are ever removed. */
+#pragma once
+#include "base/file.h"
+#include "base/json.h"
+
+#define LEDGER_FILE "ledger.json"
+
+enum workspace_state {
+    WORKSPACE_NEW,        /* this run starts from nothing */
+    WORKSPACE_UNFINISHED, /* it has begun before */
+    WORKSPACE_FINISHED,   /* its model is there */
+};
+
+struct workspace {
+    struct path folder, prepared, checkpoints;
+    enum workspace_state state;
+    bool created;
+    int lock_fd;
+};
+
+/* `identity` has "data" and "settings". Fails with FAILED_PRECONDITION, saying what differs, if the
+ * folder holds another run and not `overwrite`. Changes nothing in it. Close it either way. */
+MUST_USE bool workspace_open(struct workspace *w, const char *out, const json_t *identity,
+                             bool overwrite, struct err *err);
+void workspace_close(struct workspace *w);
+
+/* Discards any other run's checkpoints, and records this run as the one under way. */
+MUST_USE bool workspace_begin(struct workspace *w, const json_t *identity, struct err *err);
+
+bool workspace_has_progress(const struct workspace *w);
+/* Removes everything but the model and the ledger. */
+void workspace_clean(const struct workspace *w);

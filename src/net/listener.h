@@ -1,0 +1,36 @@
+/* listener.h: a listening socket, on TCP or a Unix path. */
+#pragma once
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/err.h"
+#include "base/slice.h"
+
+struct address {
+    union {
+        struct sockaddr any;
+        struct sockaddr_un path;
+        struct sockaddr_storage storage;
+    };
+    socklen_t size;
+};
+
+/* `host` is "localhost" or a numeric address; no name is ever looked up. Port 0 picks a free one. */
+MUST_USE bool address_of_host(struct address *address, const char *host, unsigned port,
+                              struct err *err);
+MUST_USE bool address_of_path(struct address *address, const char *path, struct err *err);
+
+/* Whether only this machine can reach it: loopback, or a Unix socket. */
+bool address_is_local(const struct address *address);
+/* The same for a Host header, such as "localhost:8080" or "[::1]". */
+bool host_is_loopback(struct slice host);
+
+struct listener {
+    int fd; /* does not block */
+    struct address address;
+    char url[160]; /* with the port that it really has */
+};
+
+/* A Unix socket left by a server that has died is replaced. */
+MUST_USE bool listener_open(struct listener *l, const struct address *address, struct err *err);
+void listener_close(struct listener *l); /* may be repeated */

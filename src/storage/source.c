@@ -1,0 +1,199 @@
+#include "storage/source.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/checksum.h"
+#include "base/mem.h"
+#include "base/stop.h"
+#include "base/text.h"
+
+#define CHUNK_BYTES (128 * KIB)
+
+static void decode_percents(char *text)
+{
+    char *to = text;
+    for (const char *from = text; *from; from++) {
+        if (*from == '%' && isxdigit((unsigned char)from[1]) && isxdigit((unsigned char)from[2])) {
+            *to++ = (char)strtol((char[]){from[1], from[2], '\0'}, NULL, 16);
+            from += 2;
+        } else {
+            *to++ = *from;
+        }
+    }
+    *to = '\0';
+}
+
+bool source_local_path(const char *name, struct path *path, struct err *err)
+{
+    struct slice rest = slice_of(name);
+    bool is_uri = slice_take_prefix(&rest, SLICE("file://localhost")) ||
+                  slice_take_prefix(&rest, SLICE("file://"));
+    *path = path_format("%s", rest.data);
+    if (is_uri)
+        decode_percents(path->text);
+    size_t scheme = strspn(path->text, "abcdefghijklmnopqrstuvwxyz0123456789");
+    if (scheme > 0 && slice_starts_with(slice_of(path->text + scheme), SLICE("://")))
+        return err_set(err, ERR_UNIMPLEMENTED,
+                       "cannot use %s: only local paths and file:// URIs are supported", name);
+    return true;
+}
+
+static bool add_file(struct source *source, const char *path, const char *name, struct err *err)
+{
+    size_t count = source->count;
+    if (count == SOURCE_MAX_FILES)
+        return err_set(err, ERR_OUT_OF_RANGE, "%s has more than %d files", source->name,
+                       SOURCE_MAX_FILES);
+    if ((count & (count - 1)) == 0)
+        source->files = mem_resize(source->files, count, 2 * count + 1, sizeof *source->files);
+    source->files[source->count++] = (struct source_file){
+        .path = arena_copy(&source->arena, slice_of(path)).data,
+        .name = arena_copy(&source->arena, slice_of(name)).data,
+    };
+    return true;
+}
+
+static bool is_regular(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+/* Leaves out hidden files, Spark's _SUCCESS and the lock files of office programs. */
+static bool add_folder(struct source *source, const char *path, struct err *err)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return err_system(err, "cannot open %s", path);
+    bool ok = true;
+    for (const struct dirent *entry; ok && (entry = readdir(folder));) {
+        struct path file = path_join(path, entry->d_name);
+        if (!strchr("._~", entry->d_name[0]) && is_regular(file.text))
+            ok = add_file(source, file.text, file.text, err);
+    }
+    closedir(folder);
+    source->is_folder = true;
+    return ok && (source->count || err_set(err, ERR_NOT_FOUND, "the folder %s has no files", path));
+}
+
+static bool add_matches(struct source *source, const char *pattern, struct err *err)
+{
+    glob_t matches = {0};
+    bool ok = true;
+    if (glob(pattern, GLOB_NOSORT, NULL, &matches) == 0)
+        for (size_t i = 0; ok && i < matches.gl_pathc; i++)
+            if (is_regular(matches.gl_pathv[i]))
+                ok = add_file(source, matches.gl_pathv[i], matches.gl_pathv[i], err);
+    globfree(&matches);
+    return ok && (source->count || err_set(err, ERR_NOT_FOUND, "no file matches %s", pattern));
+}
+
+static bool add_spooled(struct source *source, int fd, const char *name, struct err *err)
+{
+    const char *folder = getenv("TMPDIR");
+    struct path spool = path_join(folder && *folder ? folder : "/tmp", "trainyard-XXXXXX");
+    source->spool_fd = mkostemp(spool.text, O_CLOEXEC);
+    if (source->spool_fd < 0)
+        return err_system(err, "cannot make a temporary copy of %s at %s", name, spool.text);
+    unlink(spool.text);
+
+    char chunk[CHUNK_BYTES];
+    for (ssize_t got; (got = read(fd, chunk, sizeof chunk)) != 0;) {
+        if (got < 0 && errno != EINTR)
+            return err_system(err, "cannot read %s", name);
+        struct slice bytes = {chunk, (size_t)MAX(got, 0)};
+        if (!stop_check(err) || !file_write_all(source->spool_fd, bytes, spool.text, err))
+            return false;
+    }
+    return add_file(source, path_format("/proc/self/fd/%d", source->spool_fd).text, name, err);
+}
+
+static bool add_pipe(struct source *source, const char *path, struct err *err)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return err_system(err, "cannot open %s", path);
+    bool ok = add_spooled(source, fd, path, err);
+    close(fd);
+    return ok;
+}
+
+static bool fail_to_find(const char *path, struct err *err)
+{
+    err_format_errno(err, "cannot open %s", path);
+    const char *name = path_name(path);
+    DIR *folder = opendir(path_format("%.*s.", (int)(name - path), path).text);
+    if (!folder)
+        return false;
+    struct nearest nearest = {.word = slice_of(name)};
+    char best[NAME_MAX + 1];
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        nearest_offer(&nearest, slice_of(entry->d_name));
+        if (nearest.best.data == entry->d_name)
+            nearest.best.data = memcpy(best, entry->d_name, nearest.best.size);
+    }
+    closedir(folder);
+    nearest_suggest(&nearest, err);
+    return false;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strverscmp(((const struct source_file *)a)->name, ((const struct source_file *)b)->name);
+}
+
+bool source_open(struct source *source, const char *name, struct err *err)
+{
+    *source = (struct source){.name = name, .spool_fd = -1};
+    if (strcmp(name, "-") == 0)
+        return add_spooled(source, STDIN_FILENO, "standard input", err);
+    struct path path;
+    if (!source_local_path(name, &path, err))
+        return false;
+
+    struct stat status;
+    bool ok;
+    if (stat(path.text, &status) != 0)
+        ok = strpbrk(path.text, "*?[") ? add_matches(source, path.text, err)
+                                       : fail_to_find(path.text, err);
+    else if (S_ISDIR(status.st_mode))
+        ok = add_folder(source, path.text, err);
+    else if (S_ISREG(status.st_mode))
+        ok = add_file(source, path.text, path.text, err);
+    else
+        ok = add_pipe(source, path.text, err);
+    if (ok && source->count > 1)
+        qsort(source->files, source->count, sizeof *source->files, compare_names);
+    return ok;
+}
+
+void source_close(struct source *source)
+{
+    if (source->spool_fd >= 0)
+        close(source->spool_fd);
+    free(source->files);
+    arena_fini(&source->arena);
+}
+
+bool source_checksum(const char *path, uint64_t *checksum, uint64_t *size_bytes, struct err *err)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return err_system(err, "cannot open %s", path);
+    char chunk[CHUNK_BYTES];
+    /* fread fills every chunk but the last, so the cuts fall in the same places each time. */
+    for (size_t got; !stop_requested() && (got = fread(chunk, 1, sizeof chunk, file)) > 0;) {
+        *checksum = checksum_chain(*checksum, chunk, got);
+        *size_bytes += got;
+    }
+    bool ok = ferror(file) ? err_system(err, "cannot read %s", path) : stop_check(err);
+    fclose(file);
+    return ok;
+}

@@ -1,0 +1,34 @@
+/* source.h: turns what a user names as DATA into local files that can be read more than once. */
+#pragma once
+#include <stdint.h>
+
+#include "base/arena.h"
+#include "base/file.h"
+
+#define SOURCE_MAX_FILES 100000
+
+struct source_file {
+    const char *path; /* to open */
+    const char *name; /* to show */
+};
+
+struct source {
+    const char *name; /* as the user gave it */
+    struct source_file *files; /* sorted by name */
+    size_t count;
+    bool is_folder;
+    int spool_fd;
+    struct arena arena;
+};
+
+/* `name` is a file, a folder, a glob, a file:// URI, or "-" for standard input. A pipe is copied
+ * to a temporary file. Close the source whether or not this succeeds. */
+MUST_USE bool source_open(struct source *source, const char *name, struct err *err);
+void source_close(struct source *source);
+
+/* The local path that a path or a file:// URI stands for. Fails with UNIMPLEMENTED for others. */
+MUST_USE bool source_local_path(const char *name, struct path *path, struct err *err);
+
+/* Chains the file's contents onto `*checksum`, and adds its size to `*size_bytes`. */
+MUST_USE bool source_checksum(const char *path, uint64_t *checksum, uint64_t *size_bytes,
+                              struct err *err);
