@@ -25,7 +25,8 @@ struct loader {
     bool running;
 };
 
-static void prefetch(const struct shards *shards, uint32_t row)
+/* Left as a function, GCC finds that it has no effect and drops the call. */
+static ALWAYS_INLINE void prefetch(const struct shards *shards, uint32_t row)
 {
     const char *record = shards_record(shards, row);
     size_t size = MIN(shards->record_bytes, PREFETCH_MAX_BYTES);

@@ -26,6 +26,11 @@ void survey_report(const struct survey *survey)
     report_skipped(table->sheet.comment_lines, "comment or footer line(s)");
     report_skipped(table->sheet.repeat_headers, "repeat(s) of the header");
     report_skipped(table->sheet.total_rows, "row(s) of totals");
+    struct tally short_rows = table->sheet.short_rows;
+    if (short_rows.count)
+        log_warning("%s row(s) have too few fields, first at " PLACE_FORMAT "; other rows end in "
+                    "empty cells, so the missing ones are read as empty",
+                    number_with_commas(short_rows.count).text, PLACE_ARGS(short_rows.first));
 }
 
 bool survey_check_numbers(const struct survey *survey, uint32_t column, bool strict,

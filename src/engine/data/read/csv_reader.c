@@ -151,7 +151,8 @@ static bool check_width(const struct csv_reader *r, struct err *err)
 {
     const struct dialect *dialect = &r->reader.dialect;
     const struct csv_record *record = &r->record;
-    bool fits = record->count >= dialect->column_count && record->count <= dialect->most_fields;
+    bool cut_off = !record->has_line_end && record->count < dialect->column_count;
+    bool fits = !cut_off && record->count >= dialect->least_fields && record->count <= dialect->most_fields;
     for (size_t i = dialect->column_count; fits && i < record->count; i++)
         fits = record->fields[i].text.size == 0;
     if (fits)
@@ -185,8 +186,13 @@ static bool next(struct reader *reader, bool *ended, struct err *err)
     }
     if (!check_width(r, err))
         return false;
-    for (size_t i = 0; i < reader->dialect.column_count; i++)
-        sheet->cells[r->columns[i]] = r->record.fields[i];
+    size_t columns = reader->dialect.column_count, given = MIN(r->record.count, columns);
+    for (size_t i = 0; i < columns; i++)
+        sheet->cells[r->columns[i]] = i < given ? r->record.fields[i] : cell_of_text(SLICE(""));
+    if (given < columns)
+        tally_add(&sheet->short_rows, sheet->place);
+    else
+        dialect_note_row_end(&reader->dialect, r->record.fields);
     return true;
 }
 
@@ -228,7 +234,7 @@ static bool read_header(struct csv_reader *r, struct err *err)
     if (ended)
         return err_set(err, ERR_INVALID_ARGUMENT, "%s is empty", r->reader.sheet->place.file);
     if (dialect->column_count == 0)
-        dialect->column_count = dialect->most_fields = r->record.count;
+        dialect->column_count = dialect->most_fields = dialect->least_fields = r->record.count;
     r->header = arena_alloc(&r->arena, dialect->column_count * sizeof *r->header);
     size_t shift = dialect->has_row_names;
     for (size_t i = 0; i < dialect->column_count; i++) {

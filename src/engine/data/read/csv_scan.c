@@ -131,6 +131,7 @@ enum csv_status csv_scan(struct csv_syntax syntax, struct slice text, bool text_
 
     if (!text_ends_file && c.end - c.at < 2) /* the line end may be half of CR LF */
         return CSV_NEEDS_MORE;
+    record->has_line_end = c.at < c.end;
     if (c.at < c.end && *c.at++ == '\r' && c.at < c.end && *c.at == '\n')
         c.at++;
     record->size = (size_t)(c.at - text.data);

@@ -22,7 +22,7 @@ struct csv_record {
     size_t filled;  /* fields that are not empty */
     size_t size;    /* in bytes, with its line end */
     uint64_t lines; /* that it covers */
-    bool has_quotes, has_escapes;
+    bool has_line_end, has_quotes, has_escapes;
     bool has_stray_quote; /* text follows a closing quote */
 };
 

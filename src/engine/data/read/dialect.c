@@ -153,6 +153,14 @@ bool dialect_detect(struct dialect *dialect, struct slice sample, bool sample_en
     return true;
 }
 
+void dialect_note_row_end(struct dialect *dialect, const struct cell *fields)
+{
+    size_t used = dialect->column_count;
+    while (used > 2 && fields[used - 1].text.size == 0)
+        used--;
+    dialect->least_fields = MIN(dialect->least_fields, used);
+}
+
 const char *file_format_name(enum file_format format)
 {
     static const char *const names[] = {"CSV", "JSON", "IDX"};

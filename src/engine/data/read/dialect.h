@@ -36,6 +36,9 @@ struct dialect {
     bool has_units_row;
     size_t column_count;
     size_t most_fields; /* above column_count where rows end in a separator */
+    /* Below column_count once a row has been seen to end in empty cells. Excel sometimes leaves out
+     * the separators before those, so such a table may have short rows; no other may. */
+    size_t least_fields;
 };
 
 /* Detects the fields for delimited text from `sample`, the start of the file. Sets `*table_offset`
@@ -43,6 +46,9 @@ struct dialect {
 MUST_USE bool dialect_detect(struct dialect *dialect, struct slice sample, bool sample_ends_file,
                              const struct read_options *options, size_t *table_offset,
                              struct err *err);
+
+/* Lowers least_fields by a complete row. */
+void dialect_note_row_end(struct dialect *dialect, const struct cell *fields);
 
 const char *file_format_name(enum file_format format);
 

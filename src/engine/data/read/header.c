@@ -123,11 +123,12 @@ static size_t detect_header(const struct sample *sample, enum header_choice choi
     if (choice != HEADER_NO && looks_like_header(sample, row))
         return row;
 
-    /* A header whose width is not that of the rows. */
-    const struct sample_record *above = row > 0 ? &sample->records[row - 1] : NULL;
-    if (choice != HEADER_NO && above && !above->is_comment && above->numbers == 0 &&
-        above->filled > 1 && is_broad(sample, row - 1))
-        return row - 1;
+    /* A header whose width is not that of most rows. */
+    for (size_t i = row; choice != HEADER_NO && i-- > 0;) {
+        const struct sample_record *above = &sample->records[i];
+        if (!above->is_comment && above->numbers == 0 && above->filled > 1 && is_broad(sample, i))
+            return i;
+    }
     *has_header = choice == HEADER_YES;
     return *has_header ? row : find_first_data_row(sample, row);
 }
@@ -182,6 +183,9 @@ size_t sample_find_table(const struct sample *sample, const struct read_options 
            field_at(sample, row, columns - 1).size == 0 &&
            view_column(sample, row, columns - 1).filled == 0)
         columns--;
-    dialect->column_count = columns;
+    dialect->column_count = dialect->least_fields = columns;
+    for (size_t i = row + dialect->has_header + dialect->has_units_row; i < sample->count; i++)
+        if (sample->records[i].count >= columns)
+            dialect_note_row_end(dialect, sample->records[i].fields);
     return row;
 }

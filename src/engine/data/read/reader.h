@@ -16,6 +16,7 @@ struct sheet {
     struct tally repeat_headers;
     struct tally comment_lines; /* also footers */
     struct tally total_rows;
+    struct tally short_rows; /* read, with empty cells at the end */
 };
 
 /* Finds or adds the column. Fails past the limits on columns and names. */

@@ -184,7 +184,7 @@ bool table_read(struct table *table, row_visitor *visit, void *context, struct e
 {
     struct sheet *sheet = &table->sheet;
     sheet->blank_rows = sheet->repeat_headers = (struct tally){0};
-    sheet->comment_lines = sheet->total_rows = (struct tally){0};
+    sheet->comment_lines = sheet->total_rows = sheet->short_rows = (struct tally){0};
     bool ok = true;
     while (ok && (table->reader || table->next_file < table->file_count)) {
         ok = (table->reader || open_next_file(table, err)) && read_file(table, visit, context, err);

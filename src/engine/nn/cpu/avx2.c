@@ -69,6 +69,7 @@ bool kernels_avx2(struct kernels *kernels, struct err *err)
             .update = update,
             .sum_squares = sum_squares,
             .add = add,
+            .cuts_anywhere = true,
         };
         return true;
     }

@@ -44,6 +44,7 @@ bool kernels_blas(struct kernels *kernels, struct err *err)
                        library.package);
     kernels->name = "blas";
     kernels->matmul = matmul;
+    kernels->cuts_anywhere = false;
     kernels->sgemm = openblas.sgemm;
     return true;
 }

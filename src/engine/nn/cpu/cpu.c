@@ -47,6 +47,8 @@ struct backend *cpu_backend_new(struct pool *pool, const char *kernels, struct e
     team->kernels = chosen;
     team->pool = pool;
     team->threads = threads;
+    for (size_t i = 0; i < threads; i++)
+        team->pace[i] = 1;
     return &team->backend;
 }
 

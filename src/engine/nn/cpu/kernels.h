@@ -20,6 +20,7 @@ struct kernels {
     void (*update)(const struct update *op, struct range range);
     double (*sum_squares)(const float *values, size_t count);
     void (*add)(float *to, const float *from, size_t count);
+    bool cuts_anywhere;    /* a product has the same bits however its rows and columns are cut up */
     sgemm_function *sgemm; /* for the OpenBLAS kernels alone */
 };
 

@@ -86,6 +86,7 @@ bool kernels_plain(struct kernels *kernels, struct err *err)
         .update = update,
         .sum_squares = sum_squares,
         .add = add,
+        .cuts_anywhere = true,
     };
     return true;
 }

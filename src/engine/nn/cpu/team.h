@@ -11,6 +11,7 @@ struct share_state {
     alignas(CACHE_LINE) float scratch[KERNEL_SCRATCH_FLOATS];
     float partial[PARTIAL_FLOATS]; /* its part of a product that is split along k */
     double sum;
+    double speed; /* of its last product, in elements of C a second */
 };
 
 struct team {
@@ -18,6 +19,7 @@ struct team {
     struct kernels kernels;
     struct pool *pool;
     size_t threads;
+    double pace[POOL_MAX_THREADS]; /* each share's recent speed, where 1 is the mean */
     struct share_state shares[];
 };
 

@@ -1,14 +1,20 @@
 /* Spreads one matrix product over the threads, cutting it where the least data changes cores. */
+#include <math.h>
+
+#include "base/clock.h"
 #include "engine/nn/cpu/team.h"
 
 #define LEAST_MULTIPLIES_A_SHARE ((size_t)8 * 1024)
-#define ROW_GRAIN 2
-#define COLUMN_GRAIN 16
+#define LEAST_MULTIPLIES_TO_PACE MIB /* for each share: about 25 microseconds */
+#define PACE_SMOOTHING 0.25
+#define ROW_GRAIN ((size_t)2)
+#define COLUMN_GRAIN ((size_t)16)
 
 struct split {
     struct team *team;
     struct matmul op;
     size_t column_parts;
+    const size_t *cuts; /* between the bands, where they are paced */
 };
 
 /* The part of `op` that covers the given rows and columns of C, and the given run of k. */
@@ -44,6 +50,56 @@ static void multiply_rectangle(void *context, size_t share, size_t share_count)
         part_of(*op, range_share(op->m, ROW_GRAIN, share / across, share_count / across),
                 range_share(op->n, COLUMN_GRAIN, share % across, across), (struct range){0, op->k});
     multiply(split->team, &part, share);
+}
+
+static void multiply_band(void *context, size_t share, size_t share_count)
+{
+    const struct split *split = context;
+    const struct matmul *op = &split->op;
+    struct range band = {split->cuts[share], split->cuts[share + 1]}, depth = {0, op->k};
+    struct matmul part = split->column_parts > 1
+                             ? part_of(*op, (struct range){0, op->m}, band, depth)
+                             : part_of(*op, band, (struct range){0, op->n}, depth);
+    double started = clock_seconds();
+    multiply(split->team, &part, share);
+    split->team->shares[share].speed = (double)(part.m * part.n) / (clock_seconds() - started);
+}
+
+/* Cores differ in speed: by design, or because a hyperthread is busy with someone else's work. Where
+ * the cut cannot change the result, each gets a band in proportion to how fast it has just been. */
+static void multiply_paced(struct split split, size_t share_count)
+{
+    struct team *team = split.team;
+    size_t length = split.column_parts > 1 ? split.op.n : split.op.m;
+    size_t grain = split.column_parts > 1 ? COLUMN_GRAIN : ROW_GRAIN;
+    size_t cuts[POOL_MAX_THREADS + 1];
+    double total = 0, so_far = 0, mean_speed = 0;
+    for (size_t i = 0; i < share_count; i++)
+        total += team->pace[i];
+    for (size_t i = 0; i < share_count; so_far += team->pace[i++]) {
+        size_t cut = (size_t)lround(so_far / total * (double)length / (double)grain) * grain;
+        cuts[i] = MIN(cut, length);
+    }
+    cuts[share_count] = length;
+    split.cuts = cuts;
+    team_run(team, share_count, multiply_band, &split);
+
+    for (size_t i = 0; i < share_count; i++)
+        mean_speed += team->shares[i].speed / (double)share_count;
+    for (size_t i = 0; i < share_count; i++) {
+        double pace = fmin(fmax(team->shares[i].speed / mean_speed, 0.5), 1.5);
+        team->pace[i] += PACE_SMOOTHING * (pace - team->pace[i]);
+    }
+}
+
+static bool should_pace(const struct split *split, size_t share_count)
+{
+    const struct matmul *op = &split->op;
+    bool bands = split->column_parts == 1 ? op->m >= 8 * ROW_GRAIN * share_count
+                                          : split->column_parts == share_count &&
+                                                op->n >= 4 * COLUMN_GRAIN * share_count;
+    return bands && share_count > 1 && split->team->kernels.cuts_anywhere &&
+           op->m * op->n * op->k >= share_count * LEAST_MULTIPLIES_TO_PACE;
 }
 
 /* A share reads its rows of A and its columns of B, so squarish rectangles read the least. */
@@ -104,8 +160,11 @@ void team_matmul(struct backend *backend, const struct matmul *op)
     if (should_split_depth(op, share_count)) {
         team_run(split.team, share_count, multiply_layer, &split);
         add_layers(&split, share_count);
-    } else {
-        split.column_parts = best_column_parts(op, share_count);
-        team_run(split.team, share_count, multiply_rectangle, &split);
+        return;
     }
+    split.column_parts = best_column_parts(op, share_count);
+    if (should_pace(&split, share_count))
+        multiply_paced(split, share_count);
+    else
+        team_run(split.team, share_count, multiply_rectangle, &split);
 }

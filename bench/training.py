@@ -1,0 +1,75 @@
+"""Training speed and memory on two threads, interleaved with PyTorch."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from common import (
+    FASHION_MNIST,
+    HERE,
+    Report,
+    arguments,
+    interleave,
+    mlp_flags,
+    run_json,
+    trainyard,
+    workload_b,
+    write_workload_b,
+)
+
+
+def compare(
+    report: Report, name: str, rounds: int, ours: list[object], peer: list[object], speed_up: float
+) -> list[dict[str, float]]:
+    """Returns our test figures for each round, where the data has a test part."""
+    runs = interleave(
+        rounds,
+        {
+            "ours": lambda: trainyard("train", *ours),
+            "peer": lambda: run_json([sys.executable, HERE / "peer_torch.py", *peer]),
+        },
+    )
+    ledgers = [run["ledger"] for run in runs["ours"]]
+    report.ratio(
+        f"{name}, samples/s",
+        [ledger["samples_per_second"] for ledger in ledgers],
+        [run["samples_per_second"] for run in runs["peer"]],
+        at_least=speed_up,
+    )
+    report.ratio(
+        f"{name}, peak MB",
+        [ledger["bytes"]["peak_memory"] / 1e6 for ledger in ledgers],
+        [run["peak_memory"] / 1e6 for run in runs["peer"]],
+        at_most=0.2,
+    )
+    seconds = ledgers[-1]["seconds"].items()
+    print("        our seconds:", ", ".join(f"{k} {v:.2f}" for k, v in seconds if v >= 0.005))
+    return [run["test"] for run in runs["ours"] if "test" in run]
+
+
+def main() -> int:
+    parser = arguments(__doc__, rounds=5)
+    parser.add_argument("--workloads", default="AB")
+    options = parser.parse_args()
+    report = Report()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        out: list[object] = ["--out", folder / "model"]
+        if "A" in options.workloads:
+            ours = [FASHION_MNIST, *out, *mlp_flags("512,256", 128, 5)]
+            peer = ["fashion-mnist", "512,256", 128, 5]
+            tests = compare(report, "A", options.rounds, ours, peer, 1.6)
+            accuracy = min(test["accuracy"] for test in tests)
+            report.check("A, test accuracy", f"{accuracy:.2%} (target 87.5%)", accuracy >= 0.875)
+        if "B" in options.workloads:
+            x, y = workload_b()
+            np.savez(folder / "b.npz", x=x, y=y)
+            write_workload_b(folder / "b.csv")
+            ours = [folder / "b.csv", "--target", "y", *out, *mlp_flags("128,64", 256, 15)]
+            compare(report, "B", options.rounds, ours, [folder / "b.npz", "128,64", 256, 15], 3.5)
+    return report.missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
