@@ -127,8 +127,8 @@ const char *number_scan(const char *p, const char *end, double *value)
         p = scan_exponent(p, end, &exponent);
 
     double magnitude;
-    bool fits = (count <= 19 || count_significant(digits) <= 19) &&
-                exponent >= -EXACT_POWER_MAX && exponent <= EXACT_POWER_MAX;
+    bool fits = (count <= 19 || count_significant(digits) <= 19) && exponent >= -EXACT_POWER_MAX &&
+                exponent <= EXACT_POWER_MAX;
     if (fits && mantissa <= (1ULL << 53)) /* both operands are exact (Clinger, 1990) */
         magnitude = exponent < 0 ? (double)(int64_t)mantissa / powers_of_ten[-exponent]
                                  : (double)(int64_t)mantissa * powers_of_ten[exponent];

@@ -23,8 +23,8 @@ static bool parse_separator(void *field, const char *value, struct err *err)
 #define READ(field) offsetof(struct read_options, field)
 
 const struct flag reading_flags[] = {
-    {"separator", "CHARACTER", "Between fields; or tab, space, or none for one column.", FLAG_CUSTOM,
-     READ(separator), .parse = parse_separator, .alias = "delimiter"},
+    {"separator", "CHARACTER", "Between fields; or tab, space, or none for one column.",
+     FLAG_CUSTOM, READ(separator), .parse = parse_separator, .alias = "delimiter"},
     {"encoding", "NAME", "Such as UTF-8, CP1251 or GBK; `iconv -l` lists them.", FLAG_TEXT,
      READ(encoding)},
     {"header", "WORD", "Whether the first row names the columns.", FLAG_CHOICE, READ(header),

@@ -10,7 +10,8 @@ struct options {
 static const struct flag flags[] = {
     {"strict", NULL, "Refuse a word in a number column, which otherwise counts as missing.",
      FLAG_SWITCH, offsetof(struct options, strict)},
-    {"json", NULL, "Print the figures as one JSON object.", FLAG_SWITCH, offsetof(struct options, json)},
+    {"json", NULL, "Print the figures as one JSON object.", FLAG_SWITCH,
+     offsetof(struct options, json)},
     {0},
 };
 
@@ -24,7 +25,8 @@ static enum exit_status run(int argc, char **argv)
     struct err err;
     struct model *model = model_open(operands.items[0], &err);
     json_t *metrics =
-        model ? scoring_evaluate(model, operands.items[1], &options.read, options.strict, &err) : NULL;
+        model ? scoring_evaluate(model, operands.items[1], &options.read, options.strict, &err)
+              : NULL;
     model_free(model);
     if (!metrics)
         return command_failed(&err);
@@ -41,15 +43,17 @@ const struct command evaluate_command = {
     .name = "evaluate",
     .synopsis = "MODEL DATA [FLAGS]",
     .summary = "Measure a model on labelled data",
-    .description = "Gives accuracy, AUC and log loss, or RMSE, MAE and R2, beside those of a naive guess.\n"
-                   "In a folder of IDX files it reads the t10k-* pair.\n",
+    .description =
+        "Gives accuracy, AUC and log loss, or RMSE, MAE and R2, beside those of a naive guess.\n"
+        "In a folder of IDX files it reads the t10k-* pair.\n",
     .examples = "  trainyard evaluate model held-out.csv\n"
                 "  trainyard evaluate model held-out.csv --json\n",
-    .groups = (const struct flag_group[]){
-        {"Flags", flags},
-        {"Reading (all detected by default)", reading_flags, offsetof(struct options, read)},
-        {0},
-    },
+    .groups =
+        (const struct flag_group[]){
+            {"Flags", flags},
+            {"Reading (all detected by default)", reading_flags, offsetof(struct options, read)},
+            {0},
+        },
     .least_operands = 2,
     .most_operands = 2,
     .run = run,

@@ -18,8 +18,8 @@ static bool names_match(const char *name, struct slice typed)
     return true;
 }
 
-static const struct flag *find(const struct flag_group *groups, const char *argument, size_t *offset,
-                               struct err *err)
+static const struct flag *find(const struct flag_group *groups, const char *argument,
+                               size_t *offset, struct err *err)
 {
     struct slice rest = slice_of(argument), typed = slice_take_until(&rest, '=');
     struct nearest nearest = {.word = typed};
@@ -80,7 +80,8 @@ static bool store(const struct flag *flag, void *field, const char *value, struc
     switch (flag->kind) {
     case FLAG_SWITCH:
         *(bool *)field = truth == 1;
-        return truth >= 0 || err_set(err, ERR_INVALID_ARGUMENT, "it takes no value but true or false");
+        return truth >= 0 ||
+               err_set(err, ERR_INVALID_ARGUMENT, "it takes no value but true or false");
     case FLAG_TEXT:
         *(const char **)field = value;
         return *value || err_set(err, ERR_INVALID_ARGUMENT, "its value is empty");

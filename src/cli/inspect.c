@@ -78,9 +78,10 @@ static bool inspect_model(const char *name, bool as_json, struct err *err)
     if (as_json) {
         command_print_json(report_model_json(model, ledger));
     } else {
-        printf("A %s model, trained on %s rows\n\n", task_name(model->schema.label.task),
-               number_with_commas(json_get_count(json_object_get(model->training, "rows"), "training"))
-                   .text);
+        printf(
+            "A %s model, trained on %s rows\n\n", task_name(model->schema.label.task),
+            number_with_commas(json_get_count(json_object_get(model->training, "rows"), "training"))
+                .text);
         print_model_columns(&model->schema);
         putchar('\n');
         report_training(model);
@@ -103,12 +104,12 @@ static json_t *column_to_json(const struct survey *survey, size_t index)
 {
     const struct column_survey *c = &survey->columns[index];
     enum column_kind kind = survey_guess_kind(c);
-    json_t *json = json_pack("{so ss so}", "name", json_of_slice(survey->table->sheet.names.items[index]),
-                             "type", column_kind_name(kind), "missing",
-                             json_of_count(count_missing(survey, c)));
+    json_t *json = json_pack(
+        "{so ss so}", "name", json_of_slice(survey->table->sheet.names.items[index]), "type",
+        column_kind_name(kind), "missing", json_of_count(count_missing(survey, c)));
     if (kind == COLUMN_NUMBER)
-        json_object_update_new(json, json_pack("{sf sf sf so}", "min", c->min, "max", c->max, "mean",
-                                               c->sum / (double)c->numbers, "not_numbers",
+        json_object_update_new(json, json_pack("{sf sf sf so}", "min", c->min, "max", c->max,
+                                               "mean", c->sum / (double)c->numbers, "not_numbers",
                                                json_of_count(c->words.count)));
     if (kind != COLUMN_TENSOR)
         json_object_set_new(json, c->more_values ? "distinct_more_than" : "distinct",
@@ -135,8 +136,8 @@ static json_t *survey_to_json(const struct survey *survey)
                                json_of_count(d->title_lines), "decimal",
                                survey_has_decimal_comma(survey) ? "comma" : "point"));
     return json_pack("{so so so so so}", "rows", json_of_count(survey->rows), "files",
-                     json_of_count(survey->table->file_count), "dialect", dialect, "columns", columns,
-                     "likely_targets", targets);
+                     json_of_count(survey->table->file_count), "dialect", dialect, "columns",
+                     columns, "likely_targets", targets);
 }
 
 static void print_survey(const struct survey *survey)
@@ -154,7 +155,8 @@ static void print_survey(const struct survey *survey)
                  kind == COLUMN_TENSOR ? "" : number_with_commas(c->values.count).text);
         if (kind == COLUMN_NUMBER)
             grid_add(&grid, "%s to %s, mean %s", number_format(c->min, 10).text,
-                     number_format(c->max, 10).text, format_figure(c->sum / (double)c->numbers).text);
+                     number_format(c->max, 10).text,
+                     format_figure(c->sum / (double)c->numbers).text);
         else if (kind == COLUMN_TENSOR)
             add_shape(&grid, c->tensor.rank, c->tensor.shape);
         else
@@ -196,7 +198,8 @@ static enum exit_status run(int argc, char **argv)
     bool is_model = model_is_at(name) || file_exists(path_join(name, WEIGHTS_FILE).text) ||
                     file_exists(path_join(name, "checkpoints/run.json").text);
     struct err err;
-    bool ok = is_model ? inspect_model(name, options.json, &err) : inspect_data(name, &options, &err);
+    bool ok =
+        is_model ? inspect_model(name, options.json, &err) : inspect_data(name, &options, &err);
     return ok ? EXIT_DONE : command_failed(&err);
 }
 
@@ -209,15 +212,17 @@ const struct command inspect_command = {
     .name = "inspect",
     .synopsis = "MODEL|DATA [FLAGS]",
     .summary = "Describe a model, or show how data is read",
-    .description = "For a model: its inputs, its metrics and where its training time went. For data: its\n"
-                   "dialect, each column's type and gaps, and the likely columns to predict.\n",
+    .description =
+        "For a model: its inputs, its metrics and where its training time went. For data: its\n"
+        "dialect, each column's type and gaps, and the likely columns to predict.\n",
     .examples = "  trainyard inspect customers.csv\n"
                 "  trainyard inspect model --json\n",
-    .groups = (const struct flag_group[]){
-        {"Flags", flags},
-        {"Reading (all detected by default)", reading_flags, offsetof(struct options, read)},
-        {0},
-    },
+    .groups =
+        (const struct flag_group[]){
+            {"Flags", flags},
+            {"Reading (all detected by default)", reading_flags, offsetof(struct options, read)},
+            {0},
+        },
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

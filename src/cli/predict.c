@@ -26,7 +26,7 @@ struct job {
     uint64_t rows;
 
     struct strset answer_names, kept_names;
-    uint32_t *kept; /* the table's column for each of kept_names */
+    uint32_t *kept;     /* the table's column for each of kept_names */
     struct buf carried; /* the kept fields of the batch, already written out */
     size_t *carried_ends;
 };
@@ -49,8 +49,9 @@ static void keep_column(struct job *job, uint32_t column)
 {
     const struct strset *names = &job->scoring.table->sheet.names;
     struct path name = path_format("%s", names->items[column].data);
-    for (bool renamed = false; strset_find(&job->answer_names, slice_of(name.text)) != STRSET_NONE ||
-                               (renamed && strset_find(names, slice_of(name.text)) != STRSET_NONE);
+    for (bool renamed = false;
+         strset_find(&job->answer_names, slice_of(name.text)) != STRSET_NONE ||
+         (renamed && strset_find(names, slice_of(name.text)) != STRSET_NONE);
          renamed = true)
         name = path_format("input_%s", name.text);
     job->kept[strset_add(&job->kept_names, slice_of(name.text))] = column;
@@ -115,13 +116,14 @@ static bool open_file(struct job *job, const char *path, struct err *err)
     const char *encoding = "UTF-8";
     bool bom = false;
     if (input->format == FORMAT_CSV && !job->writer.as_json) {
-        job->writer.separator = (char)(input->syntax.separator == '\n' ? ',' : input->syntax.separator);
+        job->writer.separator =
+            (char)(input->syntax.separator == '\n' ? ',' : input->syntax.separator);
         job->writer.decimal_comma = survey_has_decimal_comma(job->scoring.survey);
         job->line_end = input->line_end;
         bool fits = names_fit(job, input->encoding);
         if (!fits)
-            log_warning("%s cannot hold the names of the classes, so %s is in UTF-8", input->encoding,
-                        path);
+            log_warning("%s cannot hold the names of the classes, so %s is in UTF-8",
+                        input->encoding, path);
         encoding = fits ? input->encoding : encoding;
         bom = input->has_bom || !fits;
     } else if (has_extension(path, ".tsv")) {
@@ -187,7 +189,8 @@ static void write_answer(struct job *job, const double *answer, struct buf *out)
     struct cell class = cell_of_text(classes->items[likeliest_class(answer, classes->count)]);
     row_writer_add_cell(&job->writer, out, first, names[0], &class);
     for (uint32_t i = 0; i < classes->count; i++)
-        row_writer_add_number(&job->writer, out, false, names[i + 1], answer[i], PROBABILITY_DIGITS);
+        row_writer_add_number(&job->writer, out, false, names[i + 1], answer[i],
+                              PROBABILITY_DIGITS);
 }
 
 static bool write_answers(void *context, const struct predictor *predictor, size_t count,
@@ -200,12 +203,14 @@ static bool write_answers(void *context, const struct predictor *predictor, size
         if (job->one_object)
             buf_add(out, job->rows ? SLICE(",\n") : SLICE("\n"));
         buf_add(out, job->writer.as_json ? SLICE("{") : SLICE(""));
-        buf_add(out, slice_between(carried + job->carried_ends[i], carried + job->carried_ends[i + 1]));
+        buf_add(out,
+                slice_between(carried + job->carried_ends[i], carried + job->carried_ends[i + 1]));
         write_answer(job, predictor_answer(predictor, i), out);
         buf_add(out, job->writer.as_json ? SLICE("}") : SLICE(""));
         buf_add(out, job->one_object ? SLICE("") : slice_of(job->line_end));
     }
-    return buf_check(&job->carried, "a batch of kept columns", err) && output_flush(&job->output, err);
+    return buf_check(&job->carried, "a batch of kept columns", err) &&
+           output_flush(&job->output, err);
 }
 
 static void report(const struct job *job)
@@ -278,8 +283,8 @@ static const struct flag flags[] = {
      FLAG_SWITCH, OPTION(strict)},
     {"verbatim", NULL, "Do not put a ' before text that a spreadsheet would run as a formula.",
      FLAG_SWITCH, OPTION(verbatim)},
-    {"json", NULL, "Print one JSON object: the predictions, or with --out their number.", FLAG_SWITCH,
-     OPTION(json)},
+    {"json", NULL, "Print one JSON object: the predictions, or with --out their number.",
+     FLAG_SWITCH, OPTION(json)},
     {0},
 };
 
@@ -287,15 +292,17 @@ const struct command predict_command = {
     .name = "predict",
     .synopsis = "MODEL DATA [FLAGS]",
     .summary = "Predict each row of a file",
-    .description = "Writes CSV in the order of the input: `prediction`, then `prob_CLASS` for each class.\n"
-                   "Columns are matched by name, and those that the model does not use are ignored.\n",
+    .description =
+        "Writes CSV in the order of the input: `prediction`, then `prob_CLASS` for each class.\n"
+        "Columns are matched by name, and those that the model does not use are ignored.\n",
     .examples = "  trainyard predict model new-customers.csv\n"
                 "  trainyard predict model new-customers.csv --keep id --out scored.csv\n",
-    .groups = (const struct flag_group[]){
-        {"Flags", flags},
-        {"Reading (all detected by default)", reading_flags, OPTION(read)},
-        {0},
-    },
+    .groups =
+        (const struct flag_group[]){
+            {"Flags", flags},
+            {"Reading (all detected by default)", reading_flags, OPTION(read)},
+            {0},
+        },
     .least_operands = 2,
     .most_operands = 2,
     .run = run,

@@ -40,7 +40,8 @@ struct number_text format_figure(double value)
 {
     double size = fabs(value);
     if (size >= 1e4 && size < 1e15)
-        return format_short("%s%s", value < 0 ? "-" : "", number_with_commas((uint64_t)llround(size)).text);
+        return format_short("%s%s", value < 0 ? "-" : "",
+                            number_with_commas((uint64_t)llround(size)).text);
     if (size >= 1e15 || (size < 1e-3 && size > 0))
         return format_short("%.3e", value);
     return format_short("%.*f", size < 10 ? 4 : 2, value);
@@ -62,7 +63,8 @@ static size_t first_figure(const json_t *metrics)
 static void add_figure(struct grid *grid, const json_t *metrics, const char *key)
 {
     const json_t *value = json_object_get(metrics, key);
-    grid_add(grid, "%s", json_is_number(value) ? format_figure(json_number_value(value)).text : "-");
+    grid_add(grid, "%s",
+             json_is_number(value) ? format_figure(json_number_value(value)).text : "-");
 }
 
 void report_metrics(const char *rows_kind, const json_t *metrics)
@@ -84,8 +86,9 @@ static void report_candidates(const struct model *model, const json_t *candidate
 {
     size_t first = first_figure(json_object_get(model->training, "metrics"));
     struct grid grid = GRID("lrrrrl");
-    grid_add_all(&grid, (const char *[]){"Candidate", figures[first].title, figures[first + 1].title,
-                                         figures[first + 2].title, "time", ""});
+    grid_add_all(&grid,
+                 (const char *[]){"Candidate", figures[first].title, figures[first + 1].title,
+                                  figures[first + 2].title, "time", ""});
     for (size_t i = 0; i < json_array_size(candidates); i++) {
         const json_t *entry = json_array_get(candidates, i);
         const char *name = json_get_string(entry, "algorithm");
@@ -94,8 +97,12 @@ static void report_candidates(const struct model *model, const json_t *candidate
         grid_add(&grid, "%s", name);
         for (size_t j = first; j < first + FIGURES_A_TASK; j++)
             add_figure(&grid, json_object_get(entry, "metrics"), figures[j].key);
-        grid_add(&grid, "%s", *skipped ? "-" : format_duration(json_get_number(entry, "seconds")).text);
-        grid_add(&grid, "%s%s", kept ? "kept" : *skipped ? "skipped: " : "",
+        grid_add(&grid, "%s",
+                 *skipped ? "-" : format_duration(json_get_number(entry, "seconds")).text);
+        grid_add(&grid, "%s%s",
+                 kept       ? "kept"
+                 : *skipped ? "skipped: "
+                            : "",
                  text_shown(slice_of(skipped)).text);
     }
     grid_print(&grid, stdout);
@@ -171,12 +178,11 @@ json_t *report_model_json(const struct model *model, const json_t *ledger)
         json_array_append_new(columns,
                               json_pack("{so ss}", "name", json_of_slice(schema->columns[i].name),
                                         "type", column_kind_name(schema->columns[i].kind)));
-    json_t *json = json_pack("{ss ss so so so so}", "algorithm",
-                             algorithm_names[model->architecture.algorithm], "task",
-                             task_name(schema->label.task), "target",
-                             json_of_slice(schema->label.name), "classes",
-                             vocabulary_to_json(&schema->label.classes), "columns", columns,
-                             "parameters", json_of_count(model_parameter_count(model)));
+    json_t *json = json_pack(
+        "{ss ss so so so so}", "algorithm", algorithm_names[model->architecture.algorithm], "task",
+        task_name(schema->label.task), "target", json_of_slice(schema->label.name), "classes",
+        vocabulary_to_json(&schema->label.classes), "columns", columns, "parameters",
+        json_of_count(model_parameter_count(model)));
     json_object_update(json, model->training);
     if (ledger)
         json_object_set(json, "ledger", (json_t *)ledger);

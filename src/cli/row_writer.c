@@ -49,7 +49,8 @@ void row_writer_add_cell(struct row_writer *w, struct buf *out, bool first, stru
         bool defuse = !w->verbatim && is_formula(cell->text);
         w->defused += defuse;
         add_csv_field(w, out, cell->text, defuse);
-    } else if (cell->kind == CELL_LITERAL || (cell->kind == CELL_NUMBER && isfinite(cell->number))) {
+    } else if (cell->kind == CELL_LITERAL ||
+               (cell->kind == CELL_NUMBER && isfinite(cell->number))) {
         buf_add(out, cell->text.size ? cell->text : SLICE("null"));
     } else if (cell->kind == CELL_ABSENT) {
         buf_add(out, SLICE("null"));

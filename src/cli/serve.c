@@ -33,7 +33,8 @@ static bool take_container_port(struct options *o, struct err *err)
     if (!text || o->socket || o->port != NO_PORT)
         return true;
     if (!number_parse(slice_of(text), &port) || port < 0 || port > 65535 || port != (int)port)
-        return err_set(err, ERR_INVALID_ARGUMENT, "AIP_HTTP_PORT is \"%s\", which is not a port", text);
+        return err_set(err, ERR_INVALID_ARGUMENT, "AIP_HTTP_PORT is \"%s\", which is not a port",
+                       text);
     o->port = (size_t)port;
     o->host = o->host ? o->host : "0.0.0.0";
     return true;
@@ -165,11 +166,13 @@ const struct command serve_command = {
     .synopsis = "MODEL [--port N] [FLAGS]",
     .summary = "Answer predictions over HTTP",
     .description =
-        "Serves POST /predict, GET /health and GET /metrics until SIGTERM or Ctrl-C, then finishes\n"
+        "Serves POST /predict, GET /health and GET /metrics until SIGTERM or Ctrl-C, then "
+        "finishes\n"
         "the requests under way. It honours Vertex AI's AIP_HTTP_PORT, AIP_PREDICT_ROUTE,\n"
         "AIP_HEALTH_ROUTE and AIP_STORAGE_URI, which stands in for MODEL.\n",
-    .examples = "  trainyard serve model --port 8080\n"
-                "  curl localhost:8080/predict -d '{\"instances\": [{\"age\": 42, \"city\": \"Rome\"}]}'\n",
+    .examples =
+        "  trainyard serve model --port 8080\n"
+        "  curl localhost:8080/predict -d '{\"instances\": [{\"age\": 42, \"city\": \"Rome\"}]}'\n",
     .groups = (const struct flag_group[]){{"Flags", flags}, {0}},
     .most_operands = 1,
     .run = run,

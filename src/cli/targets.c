@@ -1,15 +1,15 @@
 #include "cli/targets.h"
 
+#include "base/number.h"
 #include "cli/command.h"
 #include "cli/grid.h"
-#include "base/number.h"
 #include "engine/data/draft.h"
 
 static double name_score(struct slice name)
 {
     static const char *const whole[] = {"y", "label", "target", "class", "outcome", "result"};
-    static const char *const parts[] = {"label",   "target", "churn", "surviv", "fraud",
-                                        "default", "price",  "value", "quality", "species",
+    static const char *const parts[] = {"label",   "target", "churn",   "surviv",  "fraud",
+                                        "default", "price",  "value",   "quality", "species",
                                         "rating",  "spam",   "diagnos", "is_"};
     for (size_t i = 0; i < COUNT_OF(whole); i++)
         if (slice_is_word(name, whole[i]))

@@ -63,7 +63,8 @@ static bool report(const struct train_options *options, const struct table *tabl
 {
     const struct train_settings *s = &options->settings;
     if (result->was_finished)
-        log_info("%s already holds the model of this very run; --overwrite trains it again", s->out);
+        log_info("%s already holds the model of this very run; --overwrite trains it again",
+                 s->out);
     json_t *test = NULL;
     if (table->has_test_part &&
         !(test = scoring_evaluate(result->model, s->data_name, &s->data.read, false, err)))
@@ -132,8 +133,9 @@ static enum exit_status run(int argc, char **argv)
     enum exit_status status = EXIT_USAGE;
     if (command_parse(&train_command, argc, argv, &options, &operands)) {
         options.settings.data_name = operands.items[0];
-        status = train_options_finish(&options, &err) ? open_and_train(&options)
-                                                      : command_misused(&train_command, err.message);
+        status = train_options_finish(&options, &err)
+                     ? open_and_train(&options)
+                     : command_misused(&train_command, err.message);
     }
     free(options.overrides.items);
     return status;
@@ -143,10 +145,11 @@ const struct command train_command = {
     .name = "train",
     .synopsis = "DATA --out DIR [--target COLUMN] [FLAGS]",
     .summary = "Train a model on a table or on IDX images",
-    .description =
-        "Trains a model on DATA: a file, a folder, a quoted glob, or - for standard input, holding\n"
-        "CSV, TSV, JSON Lines or IDX, gzipped or not. Ctrl-C saves a checkpoint and stops, and the\n"
-        "same command resumes.\n",
+    .description = "Trains a model on DATA: a file, a folder, a quoted glob, or - for standard "
+                   "input, holding\n"
+                   "CSV, TSV, JSON Lines or IDX, gzipped or not. Ctrl-C saves a checkpoint and "
+                   "stops, and the\n"
+                   "same command resumes.\n",
     .examples = "  trainyard train customers.csv --target churned --out model\n"
                 "  trainyard train 'sales-*.csv.gz' --target total --time-limit 60 --out model\n"
                 "  trainyard train fashion-mnist/ --algorithm mlp --epochs 5 --out model\n",

@@ -74,24 +74,27 @@ static bool parse_seed(void *field, const char *value, struct err *err)
 
 static const struct flag main_flags[] = {
     {"out", "DIR", "The folder for the model. Required.", FLAG_TEXT, SETTING(out)},
-    {"target", "COLUMN", "The column to predict. Without it, the likely ones are listed.", FLAG_TEXT,
-     SETTING(data.target)},
-    {"task", "WORD", "By default, guessed from the target's values.", FLAG_CHOICE, SETTING(data.task),
+    {"target", "COLUMN", "The column to predict. Without it, the likely ones are listed.",
+     FLAG_TEXT, SETTING(data.target)},
+    {"task", "WORD", "By default, guessed from the target's values.", FLAG_CHOICE,
+     SETTING(data.task),
      .choices = (const char *const[]){"auto", "classification", "regression", NULL}},
     {"algorithm", "NAME", "The default, auto, tries the others and keeps the best.", FLAG_CHOICE,
      SETTING(algorithm), .choices = algorithm_names},
     {"time-limit", "SECONDS", "For the whole run, reading included. None by default.", FLAG_NUMBER,
      SETTING(time_limit), 0.001, 1e9},
-    {"validation", "FRACTION", "Of the rows, held out to stop early and to choose; 0 for none. By "
-     "default 0.2 under 2,000 rows, then 0.1, up to 100,000 rows.", FLAG_NUMBER,
-     SETTING(data.validation), 0, 0.99},
-    {"class-weights", "LIST", "`balanced`, or such as yes=5,no=1.", FLAG_TEXT, SETTING(class_weights),
-     .alias = "class-weight"},
+    {"validation", "FRACTION",
+     "Of the rows, held out to stop early and to choose; 0 for none. By "
+     "default 0.2 under 2,000 rows, then 0.1, up to 100,000 rows.",
+     FLAG_NUMBER, SETTING(data.validation), 0, 0.99},
+    {"class-weights", "LIST", "`balanced`, or such as yes=5,no=1.", FLAG_TEXT,
+     SETTING(class_weights), .alias = "class-weight"},
     {"seed", "N", "For the split, the order of rows and the weights. 0 by default.", FLAG_CUSTOM,
      SETTING(data.seed), .parse = parse_seed},
     {"threads", "N", "By default, one for each CPU that this process may use.", FLAG_SIZE,
      SETTING(threads), 1, POOL_MAX_THREADS},
-    {"checkpoint-every", "SECONDS", "30 by default.", FLAG_NUMBER, SETTING(checkpoint_every), 0, 1e9},
+    {"checkpoint-every", "SECONDS", "30 by default.", FLAG_NUMBER, SETTING(checkpoint_every), 0,
+     1e9},
     {"overwrite", NULL, "Replace a model or a different run in --out.", FLAG_SWITCH,
      SETTING(overwrite)},
     {"json", NULL, "Print the summary as one JSON object.", FLAG_SWITCH, OPTION(json)},
@@ -99,9 +102,10 @@ static const struct flag main_flags[] = {
 };
 
 static const struct flag column_flags[] = {
-    {"ignore", "A,B", "Columns to leave out.", FLAG_CUSTOM, OPTION(overrides), .parse = parse_ignore},
-    {"column", "NAME=KIND", "Read a column as `number` or `category`. May be repeated.", FLAG_CUSTOM,
-     OPTION(overrides), .parse = parse_column},
+    {"ignore", "A,B", "Columns to leave out.", FLAG_CUSTOM, OPTION(overrides),
+     .parse = parse_ignore},
+    {"column", "NAME=KIND", "Read a column as `number` or `category`. May be repeated.",
+     FLAG_CUSTOM, OPTION(overrides), .parse = parse_column},
     {"strict", NULL, "Refuse a word in a number column, which otherwise counts as missing.",
      FLAG_SWITCH, SETTING(data.strict)},
     {0},
@@ -119,7 +123,8 @@ static const struct flag network_flags[] = {
      .choices = optimiser_names, .alias = "optimizer"},
     {"momentum", "X", "SGD's momentum, or Adam's beta 1. 0.9 by default.", FLAG_NUMBER,
      SETTING(momentum), 0, 0.9999},
-    {"weight-decay", "X", "Decoupled from the gradient.", FLAG_NUMBER, SETTING(weight_decay), 0, 1e3},
+    {"weight-decay", "X", "Decoupled from the gradient.", FLAG_NUMBER, SETTING(weight_decay), 0,
+     1e3},
     {"schedule", "NAME", "auto is cosine when the length is given, and otherwise plateau.",
      FLAG_CHOICE, SETTING(schedule), .choices = schedule_names},
     {"warmup-steps", "N", "Steps over which the rate rises at the start.", FLAG_WHOLE,
@@ -127,13 +132,17 @@ static const struct flag network_flags[] = {
     {"dropout", "RATE", "After each hidden layer.", FLAG_NUMBER, SETTING(dropout), 0, 0.99},
     {"clip-norm", "X", "The largest L2 norm of a gradient. No clipping by default.", FLAG_NUMBER,
      SETTING(clip_norm), 0, 1e30},
-    {"patience", "N", "Validations without progress before stopping, for trees too; 0 never stops "
-     "early.", FLAG_WHOLE, SETTING(patience), 0, 1e9},
+    {"patience", "N",
+     "Validations without progress before stopping, for trees too; 0 never stops "
+     "early.",
+     FLAG_WHOLE, SETTING(patience), 0, 1e9},
     {0},
 };
 
 static const struct flag tree_flags[] = {
-    {"trees", "N", "The most rounds of boosting. With this algorithm named, --epochs and --steps mean the same.", FLAG_WHOLE, SETTING(trees), 1, 1e6},
+    {"trees", "N",
+     "The most rounds of boosting. With this algorithm named, --epochs and --steps mean the same.",
+     FLAG_WHOLE, SETTING(trees), 1, 1e6},
     {"max-depth", "N", "Of each tree.", FLAG_WHOLE, SETTING(max_depth), 1, 20},
     {0},
 };

@@ -4,17 +4,17 @@
 #include <math.h>
 
 static const char *const phase_names[] = {
-    "reading", "input_wait", "forward", "backward", "optimiser", "boosting", "validation",
-    "checkpoints",
+    "reading",   "input_wait", "forward",    "backward",
+    "optimiser", "boosting",   "validation", "checkpoints",
 };
 static_assert(COUNT_OF(phase_names) == PHASE_COUNT, "each phase has a name");
 
 static const struct {
     const char *group, *name;
 } counters[] = {
-    {NULL, "attempts"},    {NULL, "steps"},   {NULL, "samples"},
+    {NULL, "attempts"},    {NULL, "steps"},       {NULL, "samples"},
     {NULL, "flops"},       {NULL, "checkpoints"}, {"bytes", "source"},
-    {"bytes", "prepared"}, {"bytes", "loaded"}, {"bytes", "checkpoints"},
+    {"bytes", "prepared"}, {"bytes", "loaded"},   {"bytes", "checkpoints"},
 };
 static_assert(COUNT_OF(counters) == COUNTER_COUNT, "each counter has a name");
 
@@ -59,9 +59,9 @@ json_t *ledger_to_json(const struct ledger *ledger)
     }
     json_object_set_new(seconds, "other", json_real(fmax(0, other)));
 
-    json_t *json = json_pack("{sf so s{so}}", "wall_seconds", ledger->wall_seconds, "seconds",
-                             seconds, "bytes", "peak_memory",
-                             json_of_count(ledger->peak_memory_bytes));
+    json_t *json =
+        json_pack("{sf so s{so}}", "wall_seconds", ledger->wall_seconds, "seconds", seconds,
+                  "bytes", "peak_memory", json_of_count(ledger->peak_memory_bytes));
     for (size_t i = 0; i < COUNTER_COUNT; i++)
         json_object_set_new(counters[i].group ? json_object_get(json, counters[i].group) : json,
                             counters[i].name, json_of_total(ledger->counts[i]));

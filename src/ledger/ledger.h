@@ -1,7 +1,8 @@
 /* ledger.h: the account of a run: where its seconds and bytes went. Arithmetic only.
  *
  * The phases are wall time on the training thread, so they never overlap. A ledger rides in each
- * checkpoint, and so covers every attempt of a resumed run, up to the checkpoint it resumed from. */
+ * checkpoint, and so covers every attempt of a resumed run, up to the checkpoint it resumed from.
+ */
 #pragma once
 #include "base/json.h"
 

@@ -31,7 +31,8 @@ void http_respond_error(struct http_response *response, unsigned status, const s
 /* All three are called on the workers' threads. */
 struct http_service {
     /* Sees the headers alone. To refuse the request, it fills the response and returns false. */
-    bool (*admit)(void *context, const struct http_request *request, struct http_response *response);
+    bool (*admit)(void *context, const struct http_request *request,
+                  struct http_response *response);
     void (*respond)(void *context, const struct http_request *request,
                     struct http_response *response);
     /* Sees every answer, also those that the server gives by itself. */

@@ -80,9 +80,10 @@ static enum MHD_Result send_response(struct http_worker *w, const struct http_re
 static void refuse_size(const struct http_worker *w, struct http_response *response)
 {
     struct err err;
-    err_format(&err, ERR_INVALID_ARGUMENT,
-               "the request body is too large: the limit is %zu bytes; send fewer instances at once",
-               w->service->max_body_bytes);
+    err_format(
+        &err, ERR_INVALID_ARGUMENT,
+        "the request body is too large: the limit is %zu bytes; send fewer instances at once",
+        w->service->max_body_bytes);
     http_respond_error(response, MHD_HTTP_CONTENT_TOO_LARGE, &err);
 }
 
@@ -144,8 +145,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         return keep_going ? MHD_YES : MHD_NO;
     }
 
-    struct http_request request = {method,     url, buf_slice(&c->body), w->index,
-                                   c->arrived, w->drain_deadline > 0,    connection};
+    struct http_request request = {
+        method, url, buf_slice(&c->body), w->index, c->arrived, w->drain_deadline > 0, connection};
     struct http_response response = {MHD_HTTP_OK, "application/json", .body = &w->answer};
     buf_clear(&w->answer);
     if (!c->admitted) {
@@ -266,7 +267,8 @@ static void *work(void *argument)
 {
     struct http_worker *w = argument;
     for (bool done = false; !done;) {
-        MHD_UNSIGNED_LONG_LONG timeout_ms, most_ms = w->drain_deadline > 0 || w->lingering ? 20 : 60000;
+        MHD_UNSIGNED_LONG_LONG timeout_ms,
+            most_ms = w->drain_deadline > 0 || w->lingering ? 20 : 60000;
         if (MHD_get_timeout(w->daemon, &timeout_ms) != MHD_YES || timeout_ms > most_ms)
             timeout_ms = most_ms;
         poll(w->events, POLL_LINGERING + w->lingering, (int)timeout_ms);

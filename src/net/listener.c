@@ -16,7 +16,8 @@ bool address_of_host(struct address *address, const char *host, unsigned port, s
     snprintf(numeric, sizeof numeric, "%.*s", (int)name.size, name.data);
     snprintf(service, sizeof service, "%u", port);
 
-    struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
+                             .ai_socktype = SOCK_STREAM};
     struct addrinfo *found;
     if (getaddrinfo(numeric, service, &hints, &found) != 0)
         return err_set(err, ERR_INVALID_ARGUMENT,

@@ -15,7 +15,8 @@ struct address {
     socklen_t size;
 };
 
-/* `host` is "localhost" or a numeric address; no name is ever looked up. Port 0 picks a free one. */
+/* `host` is "localhost" or a numeric address; no name is ever looked up. Port 0 picks a free one.
+ */
 MUST_USE bool address_of_host(struct address *address, const char *host, unsigned port,
                               struct err *err);
 MUST_USE bool address_of_path(struct address *address, const char *path, struct err *err);

@@ -12,12 +12,11 @@ bool dataset_commit(const struct dataset *dataset, const char *folder, const cha
                     json_t *training, json_t *validation, struct err *err)
 {
     json_t *manifest = document_new(&manifest_format);
-    json_object_update_new(
-        manifest, json_pack("{ss so so so sO sO}", "key", key, "dropped_rows",
-                            json_of_count(dataset->dropped_rows), "schema",
-                            schema_to_json(&dataset->schema), "layout",
-                            record_layout_to_json(&dataset->layout), "training", training,
-                            "validation", validation));
+    json_object_update_new(manifest, json_pack("{ss so so so sO sO}", "key", key, "dropped_rows",
+                                               json_of_count(dataset->dropped_rows), "schema",
+                                               schema_to_json(&dataset->schema), "layout",
+                                               record_layout_to_json(&dataset->layout), "training",
+                                               training, "validation", validation));
     bool ok = document_save(manifest, path_join(folder, MANIFEST).text, err);
     json_decref(manifest);
     return ok;

@@ -40,7 +40,8 @@ enum task draft_guess_task(const struct column_survey *c)
     return distinct == 2 || few_whole_numbers ? TASK_CLASSIFICATION : TASK_REGRESSION;
 }
 
-struct class {
+struct class
+{
     struct slice name;
     double value; /* what it sorts and merges by; NaN for plain text */
     uint32_t order;
@@ -175,16 +176,17 @@ static bool draft_label(const struct survey *survey, const struct data_settings 
     label->decimal_comma = c->mark == MARK_COMMA;
     label->scale = 1;
     /* Classes that are long ids would be rounded as numbers. */
-    label->is_numeric = label->task == TASK_REGRESSION ||
-                        (kind == COLUMN_NUMBER && fmax(c->max, -c->min) < 1e15);
+    label->is_numeric =
+        label->task == TASK_REGRESSION || (kind == COLUMN_NUMBER && fmax(c->max, -c->min) < 1e15);
 
     struct shown name = text_shown(label->name);
     if (survey_filled(c) == 0)
         return err_set(err, ERR_INVALID_ARGUMENT, "the target \"%s\" has no values", name.text);
     if (label->is_numeric && c->numbers <= c->words.count && c->words.count)
-        return err_set(err, ERR_INVALID_ARGUMENT,
-                       "regression needs numbers, but the target \"%s\" has \"%s\" at " PLACE_FORMAT,
-                       name.text, c->first_word.text, PLACE_ARGS(c->words.first));
+        return err_set(
+            err, ERR_INVALID_ARGUMENT,
+            "regression needs numbers, but the target \"%s\" has \"%s\" at " PLACE_FORMAT,
+            name.text, c->first_word.text, PLACE_ARGS(c->words.first));
     if (label->is_numeric && !survey_check_numbers(survey, index, settings->strict, err))
         return false;
     if (label->task == TASK_CLASSIFICATION)
@@ -218,7 +220,8 @@ static void draft_column(const struct survey *survey, uint32_t index,
     const struct column_survey *c = &survey->columns[index];
     bool overridden = override && (override->kind == COLUMN_IGNORED || c->tensor.count == 0);
     enum column_kind kind = overridden ? override->kind : guess_input_kind(survey, index);
-    struct column *column = schema_add_column(schema, survey->table->sheet.names.items[index], kind);
+    struct column *column =
+        schema_add_column(schema, survey->table->sheet.names.items[index], kind);
     column->optional = c->present < survey->rows;
     column->decimal_comma = c->mark == MARK_COMMA;
     if (kind == COLUMN_TENSOR) {

@@ -129,9 +129,9 @@ static void count_category(struct fit *fit, struct column_fit *c, struct slice t
     text = text_normalise(text, &fit->scratch);
     uint32_t index = strset_find(&c->values, text);
     if (index == STRSET_NONE) {
-        c->overflowed |= c->values.count == CATEGORY_MAX_VALUES ||
-                         (fit->category_bytes > CATEGORIES_MAX_BYTES &&
-                          c->values.count >= KEEP_EVERY_VALUE_UP_TO);
+        c->overflowed |=
+            c->values.count == CATEGORY_MAX_VALUES || (fit->category_bytes > CATEGORIES_MAX_BYTES &&
+                                                       c->values.count >= KEEP_EVERY_VALUE_UP_TO);
         if (c->overflowed)
             return;
         fit->category_bytes += text.size + BYTES_TO_COUNT_A_VALUE;
@@ -299,9 +299,10 @@ bool fit_finish(struct fit *fit, struct err *err)
             log_warning("column \"%s\" is left out: %s", text_shown(c->column->name).text, flaw);
     }
     if (dropped > 10)
-        log_warning("%zu more columns are left out likewise; `trainyard inspect` on the model lists "
-                    "them",
-                    dropped - 10);
+        log_warning(
+            "%zu more columns are left out likewise; `trainyard inspect` on the model lists "
+            "them",
+            dropped - 10);
     schema_assign_slots(schema);
     return dropped < fit->column_count ||
            err_set(err, ERR_INVALID_ARGUMENT, "no column is left to predict \"%s\" from",

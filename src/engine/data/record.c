@@ -42,9 +42,9 @@ json_t *record_layout_to_json(const struct record_layout *layout)
 {
     json_t *runs = json_array();
     for (size_t i = 0; i < layout->run_count; i++)
-        json_array_append_new(runs, json_pack("{so sb}", "count",
-                                              json_of_count(layout->runs[i].count), "as_bytes",
-                                              layout->runs[i].as_bytes));
+        json_array_append_new(runs,
+                              json_pack("{so sb}", "count", json_of_count(layout->runs[i].count),
+                                        "as_bytes", layout->runs[i].as_bytes));
     return runs;
 }
 

@@ -44,7 +44,8 @@ void schema_assign_slots(struct schema *schema)
     schema->number_count = schema->code_count = 0;
     for (size_t i = 0; i < schema->column_count; i++) {
         struct column *column = &schema->columns[i];
-        size_t *used = column->kind == COLUMN_CATEGORY ? &schema->code_count : &schema->number_count;
+        size_t *used =
+            column->kind == COLUMN_CATEGORY ? &schema->code_count : &schema->number_count;
         column->slot = *used;
         *used += column_is_input(column) ? column->width : 0;
     }
@@ -52,7 +53,8 @@ void schema_assign_slots(struct schema *schema)
 
 static json_t *column_to_json(const struct column *c)
 {
-    json_t *json = json_pack("{so ss}", "name", json_of_slice(c->name), "kind", kind_names[c->kind]);
+    json_t *json =
+        json_pack("{so ss}", "name", json_of_slice(c->name), "kind", kind_names[c->kind]);
     if (!column_is_input(c))
         return json;
     json_object_update_new(json, json_pack("{sb sb sf}", "optional", c->optional, "has_gaps",

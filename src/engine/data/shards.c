@@ -13,7 +13,8 @@
 static struct shards shape_for(size_t record_bytes)
 {
     struct shards s = {.record_bytes = record_bytes};
-    while (s.block_shift < BLOCK_MAX_SHIFT && record_bytes << (s.block_shift + 1) <= BLOCK_MAX_BYTES)
+    while (s.block_shift < BLOCK_MAX_SHIFT &&
+           record_bytes << (s.block_shift + 1) <= BLOCK_MAX_BYTES)
         s.block_shift++;
     s.shard_shift = s.block_shift + BLOCKS_A_SHARD_SHIFT;
     return s;

@@ -87,7 +87,8 @@ static void measure_columns(struct sample *sample, struct schema *schema)
 {
     double random_error = neighbour_error(sample);
     double leak = sample->is_regression ? LEAK_STRENGTH_VALUES : LEAK_STRENGTH_CLASSES;
-    bool enough = sample->count >= LEAST_ROWS_TO_WARN && (sample->is_regression || random_error >= 8);
+    bool enough =
+        sample->count >= LEAST_ROWS_TO_WARN && (sample->is_regression || random_error >= 8);
     for (size_t i = 0; random_error > 0 && i < schema->column_count; i++) {
         struct column *column = &schema->columns[i];
         if (column->kind != COLUMN_NUMBER && column->kind != COLUMN_CATEGORY)

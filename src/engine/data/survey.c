@@ -154,8 +154,8 @@ static enum decimal_mark mark_in_training(const struct schema *trained, struct s
 
 /* When no cell of the file gives the mark away. Commas between fields mean a decimal point.
  * Semicolons are saved where the decimal mark is a comma, but not only there. */
-static enum decimal_mark mark_by_custom(const struct column_survey *c, const struct dialect *dialect,
-                                        enum decimal_mark trained)
+static enum decimal_mark mark_by_custom(const struct column_survey *c,
+                                        const struct dialect *dialect, enum decimal_mark trained)
 {
     char separator = (char)(dialect->format == FORMAT_CSV ? dialect->syntax.separator : ',');
     if (separator == ',')

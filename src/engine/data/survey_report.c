@@ -50,10 +50,11 @@ bool survey_check_numbers(const struct survey *survey, uint32_t column, bool str
                        PLACE_ARGS(c->words.first), name.text, c->first_word.text,
                        number_with_commas(c->words.count).text);
     if (c->words.count)
-        log_warning("column \"%s\" has %s value(s) that are not numbers and count as missing, first "
-                    "\"%s\" at " PLACE_FORMAT "; --strict refuses them",
-                    name.text, number_with_commas(c->words.count).text, c->first_word.text,
-                    PLACE_ARGS(c->words.first));
+        log_warning(
+            "column \"%s\" has %s value(s) that are not numbers and count as missing, first "
+            "\"%s\" at " PLACE_FORMAT "; --strict refuses them",
+            name.text, number_with_commas(c->words.count).text, c->first_word.text,
+            PLACE_ARGS(c->words.first));
     if (c->proofs[MARK_POINT] && c->proofs[MARK_COMMA])
         log_warning("column \"%s\" mixes decimal points and decimal commas; both are read",
                     name.text);
@@ -67,10 +68,11 @@ void survey_explain_category(const struct survey *survey, uint32_t column)
     const struct column_survey *c = &survey->columns[column];
     struct shown shown = text_shown(survey->table->sheet.names.items[column]);
     if (c->numbers > c->words.count && c->words.count)
-        log_warning("column \"%s\" is read as categories, because %s of its values are not numbers, "
-                    "first \"%s\" at " PLACE_FORMAT "; --column '%s=number' takes those as missing",
-                    shown.text, number_with_commas(c->words.count).text, c->first_word.text,
-                    PLACE_ARGS(c->words.first), shown.text);
+        log_warning(
+            "column \"%s\" is read as categories, because %s of its values are not numbers, "
+            "first \"%s\" at " PLACE_FORMAT "; --column '%s=number' takes those as missing",
+            shown.text, number_with_commas(c->words.count).text, c->first_word.text,
+            PLACE_ARGS(c->words.first), shown.text);
     else if (c->numbers > c->words.count)
         log_info("Column \"%s\" has codes with leading zeros or very many digits, so it is read as "
                  "categories; --column '%s=number' reads numbers",

@@ -7,7 +7,8 @@
  *     wide ids  for `linear`, every category
  *               for `wide-deep`, every category, every number's quantile bucket, and the crosses
  *
- * This layout is part of the model format. Features never change once made; threads may share them. */
+ * This layout is part of the model format. Features never change once made; threads may share them.
+ */
 #pragma once
 #include "engine/data/schema.h"
 #include "engine/model/architecture.h"

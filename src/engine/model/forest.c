@@ -59,7 +59,8 @@ static ALWAYS_INLINE uint32_t child_of(const struct forest *forest, const struct
 {
     if (node->flags & NODE_IS_CATEGORY) {
         uint32_t code = forest_code(forest, row, node->feature);
-        return node->left + (words_of(&forest->sets)[node->set_offset + code / 32] >> code % 32 & 1);
+        return node->left +
+               (words_of(&forest->sets)[node->set_offset + code / 32] >> code % 32 & 1);
     }
     float value = row->numbers[node->feature];
     return node->left + (isnan(value) ? node->flags / NODE_GAP_GOES_RIGHT : value >= node->value);
@@ -117,7 +118,8 @@ static bool node_is_safe(const struct forest *forest, size_t index)
 bool forest_check(const struct forest *forest, struct err *err)
 {
     if (!buf_check(&forest->roots, "the forest", err) ||
-        !buf_check(&forest->nodes, "the forest", err) || !buf_check(&forest->sets, "the forest", err))
+        !buf_check(&forest->nodes, "the forest", err) ||
+        !buf_check(&forest->sets, "the forest", err))
         return false;
     for (size_t i = 0; i < forest_tree_count(forest); i++)
         if (words_of(&forest->roots)[i] >= forest_node_count(forest))
@@ -133,7 +135,11 @@ void forest_tensors(const struct forest *forest, struct stored_tensor tensors[FO
     const struct stored_tensor all[FOREST_TENSORS] = {
         {"trees.base", DTYPE_F32, 1, {forest->margin_count}, forest->base},
         {"trees.roots", DTYPE_U32, 1, {forest_tree_count(forest)}, buf_slice(&forest->roots).data},
-        {"trees.nodes", DTYPE_U32, 2, {forest_node_count(forest), 4}, buf_slice(&forest->nodes).data},
+        {"trees.nodes",
+         DTYPE_U32,
+         2,
+         {forest_node_count(forest), 4},
+         buf_slice(&forest->nodes).data},
         {"trees.sets", DTYPE_U32, 1, {forest->sets.size / 4}, buf_slice(&forest->sets).data},
     };
     memcpy(tensors, all, sizeof all);

@@ -144,7 +144,8 @@ static bool scan_array_instance(struct instance_scanner *s)
     const struct json_scan start = s->scan;
     const struct instance_counts counts = s->counts;
     const size_t *lengths = s->array_lengths;
-    if (scan_array_into(s, s->schema->columns, lengths[0], array_forms[0]) && s->values == lengths[0])
+    if (scan_array_into(s, s->schema->columns, lengths[0], array_forms[0]) &&
+        s->values == lengths[0])
         return true;
     s->scan = start;
     s->counts = counts;
@@ -287,7 +288,8 @@ static bool scan_request(struct instance_scanner *s, struct buf *out)
             return false;
         found |= wanted;
     }
-    return json_scan_finish(&s->scan) && (found || err_set(s->err, ERR_INVALID_ARGUMENT, "%s", form));
+    return json_scan_finish(&s->scan) &&
+           (found || err_set(s->err, ERR_INVALID_ARGUMENT, "%s", form));
 }
 
 bool instances_predict(struct instance_scanner *s, struct slice request, struct buf *out,

@@ -134,8 +134,8 @@ static json_t *figures(const struct metrics *m, const struct totals *totals, dou
     if (m->label->task == TASK_CLASSIFICATION)
         return json_pack("{so so so}", "accuracy", json_of_double(totals->correct / rows), "auc",
                          json_of_double(auc), "log_loss", json_of_double(totals->log_loss / rows));
-    return json_pack("{so so so}", "rmse", json_of_double(sqrt(totals->squared_error / rows)), "mae",
-                     json_of_double(totals->absolute_error / rows), "r2",
+    return json_pack("{so so so}", "rmse", json_of_double(sqrt(totals->squared_error / rows)),
+                     "mae", json_of_double(totals->absolute_error / rows), "r2",
                      json_of_double(1 - totals->squared_error / m->truth_spread));
 }
 

@@ -20,7 +20,8 @@ static bool allocate(struct predictor *p, struct err *err)
     }
     const struct network *network = model->network;
     return (p->backend = cpu_backend_new(NULL, NULL, err)) &&
-           (p->net = net_new(&network->graph, p->backend, network->weights, p->max_rows, false, err)) &&
+           (p->net =
+                net_new(&network->graph, p->backend, network->weights, p->max_rows, false, err)) &&
            features_batch_init(&network->features, &p->batch, p->max_rows, err);
 }
 

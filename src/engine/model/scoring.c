@@ -148,8 +148,8 @@ json_t *scoring_evaluate(const struct model *model, const char *data,
                          const struct read_options *options, bool strict, struct err *err)
 {
     struct scoring s;
-    json_t *json = scoring_open(&s, model, data, options, strict, err) ? evaluate(&s, strict, err)
-                                                                       : NULL;
+    json_t *json =
+        scoring_open(&s, model, data, options, strict, err) ? evaluate(&s, strict, err) : NULL;
     scoring_close(&s);
     return json;
 }

@@ -21,7 +21,8 @@ void scoring_close(struct scoring *s);
  * then gets the batch, through predictor_answer. `index` is the place in the batch. */
 struct scoring_sink {
     void (*row)(void *context, const struct sheet *sheet, size_t index);
-    bool (*answers)(void *context, const struct predictor *predictor, size_t count, struct err *err);
+    bool (*answers)(void *context, const struct predictor *predictor, size_t count,
+                    struct err *err);
     void *context;
 };
 

@@ -13,9 +13,9 @@
 /* C = A B, and then whichever of the fused steps are asked for, in the order listed. */
 struct matmul {
     size_t m, n, k;
-    float *c;       /* [m, n] */
-    const float *a; /* [m, k], stored as [k, m] if a_transposed */
-    const float *b; /* [k, n], stored as [n, k] if b_transposed */
+    float *c;             /* [m, n] */
+    const float *a;       /* [m, k], stored as [k, m] if a_transposed */
+    const float *b;       /* [k, n], stored as [n, k] if b_transposed */
     size_t ldc, lda, ldb; /* floats from one stored row to the next */
     bool a_transposed, b_transposed;
 

@@ -1,7 +1,8 @@
 /* optimiser.h: AdamW, and SGD with momentum, over a net's flat buffer.
  *
  * Dense parameters take one fused pass. Embedding tables are updated lazily: a row's moments and
- * decay advance only in the steps that use it, so a step's cost follows the batch, not the table. */
+ * decay advance only in the steps that use it, so a step's cost follows the batch, not the table.
+ */
 #pragma once
 #include "engine/nn/net.h"
 

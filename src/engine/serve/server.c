@@ -39,7 +39,9 @@ static enum route route_of(const struct server *server, const struct http_reques
         return ROUTE_PREDICT;
     if (is_at(request, "/health", server->settings->health_route))
         return ROUTE_HEALTH;
-    return predicts ? ROUTE_PREDICT : is_at(request, "/metrics", NULL) ? ROUTE_METRICS : ROUTE_OTHER;
+    return predicts                           ? ROUTE_PREDICT
+           : is_at(request, "/metrics", NULL) ? ROUTE_METRICS
+                                              : ROUTE_OTHER;
 }
 
 /* Takes the same time wherever the first difference is. */
@@ -174,8 +176,8 @@ bool server_run(const struct model *model, struct listener *listener,
         ok = (worker->predictor = predictor_new(model, err)) &&
              (worker->scanner = instance_scanner_new(worker->predictor));
     }
-    struct http_service service = {admit,   respond, observe, &server, settings->max_request_bytes,
-                                   MAX_RESPONSE_BYTES};
+    struct http_service service = {
+        admit, respond, observe, &server, settings->max_request_bytes, MAX_RESPONSE_BYTES};
     ok = ok && http_serve(listener, settings->threads, &service, stop_fd, err);
 
     for (size_t i = 0; i < settings->threads; i++) {

@@ -1,7 +1,8 @@
 /* `--algorithm auto`: trains the candidates in turn and keeps the best.
  *
  * Each finished candidate is saved beside the checkpoints, so a resumed run does not repeat it.
- * Under a time limit each gets its share of what is left, so time that one does not use passes on. */
+ * Under a time limit each gets its share of what is left, so time that one does not use passes on.
+ */
 #include <math.h>
 
 #include "base/clock.h"
@@ -28,7 +29,8 @@ static bool is_images(const struct schema *schema)
 
 static const char *reason_to_skip(const struct schema *schema, enum algorithm algorithm)
 {
-    if (is_images(schema) && (algorithm == ALGORITHM_BOOSTED_TREES || algorithm == ALGORITHM_WIDE_DEEP))
+    if (is_images(schema) &&
+        (algorithm == ALGORITHM_BOOSTED_TREES || algorithm == ALGORITHM_WIDE_DEEP))
         return "it is for tables, not images";
     if (algorithm == ALGORITHM_BOOSTED_TREES && schema_output_width(schema) > TREES_MAX_CLASSES)
         return "it needs a tree for each class in each round, and there are too many classes";

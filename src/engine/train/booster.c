@@ -1,6 +1,5 @@
 #include "engine/train/booster.h"
 
-
 #include "base/dynlib.h"
 #include "base/mem.h"
 #include "base/number.h"
@@ -32,7 +31,10 @@ struct xgboost {
     int (*XGBoosterFree)(void *booster);
 };
 
-#define SYMBOL(name) {#name, offsetof(struct xgboost, name)}
+#define SYMBOL(name)                                                                               \
+    {                                                                                              \
+#name, offsetof(struct xgboost, name)                                                      \
+    }
 
 static const struct dynlib_symbol symbols[] = {
     SYMBOL(XGBGetLastError),
@@ -119,8 +121,8 @@ static int feed_chunk(void *context)
     size_t count = read_chunk(b, NULL);
     for (size_t i = 0; i < count; i++) {
         struct row row = row_at(&b->rows, schema, i);
-        float *codes = mempcpy(b->cells + i * b->width, row.numbers,
-                               schema->number_count * sizeof(float));
+        float *codes =
+            mempcpy(b->cells + i * b->width, row.numbers, schema->number_count * sizeof(float));
         for (size_t j = 0; j < schema->code_count; j++)
             codes[j] = (float)forest_code(forest, &row, j);
     }

@@ -13,7 +13,8 @@ MUST_USE struct booster *booster_new(const struct learner_plan *plan, struct err
 void booster_free(struct booster *b); /* accepts NULL */
 
 /* Adds one tree for each margin to the plan's forest. */
-MUST_USE bool booster_grow(struct booster *b, uint64_t round, double learning_rate, struct err *err);
+MUST_USE bool booster_grow(struct booster *b, uint64_t round, double learning_rate,
+                           struct err *err);
 
 /* Appends the trees of a model in XGBoost's JSON format. */
 MUST_USE bool forest_import_xgboost(struct forest *forest, struct slice json, struct err *err);

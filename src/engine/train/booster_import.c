@@ -82,7 +82,8 @@ static json_t *parse(struct slice json, json_error_t *error)
 {
     struct buf text = BUF_WITH_LIMIT(json.size);
     buf_add(&text, json);
-    for (char *at = text.data; at && (at = memmem(at, text.size - (size_t)(at - text.data), "NaN", 3));)
+    for (char *at = text.data;
+         at && (at = memmem(at, text.size - (size_t)(at - text.data), "NaN", 3));)
         at = mempcpy(at, "0.0", 3);
     json_t *parsed = json_loadb(buf_slice(&text).data, text.size, 0, error);
     buf_fini(&text);

@@ -1,8 +1,8 @@
 /* checkpoint.h: a series of checkpoints, written in the background.
  *
  * Training pauses only to copy its state into a snapshot. A thread then checksums it and writes
- * SERIES-STEP.checkpoint, a safetensors file, under a temporary name; syncs it; renames it; and only
- * then removes all but the newest two.
+ * SERIES-STEP.checkpoint, a safetensors file, under a temporary name; syncs it; renames it; and
+ * only then removes all but the newest two.
  *
  * Threads: call from one thread. */
 #pragma once

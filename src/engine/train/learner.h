@@ -30,7 +30,8 @@ struct learner {
     /* `step` counts from 0. Books its own time in the ledger. */
     bool (*step)(struct learner *self, uint64_t step, double learning_rate,
                  struct step_result *result, struct err *err);
-    /* The mean loss on the validation rows, weighted by class. It is comparable between learners. */
+    /* The mean loss on the validation rows, weighted by class. It is comparable between learners.
+     */
     double (*validate)(struct learner *self);
     void (*keep_as_best)(struct learner *self);
     void (*return_to_best)(struct learner *self);

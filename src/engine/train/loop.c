@@ -42,7 +42,7 @@ struct loop {
 
     double mark; /* when course.seconds was last brought up to date */
     double next_checkpoint, next_update;
-    double validation_seconds; /* of the last one */
+    double validation_seconds;  /* of the last one */
     double first_seconds, rows; /* course.seconds at this attempt's first step, and rows since */
     uint64_t first_step;
 };
@@ -106,9 +106,9 @@ static bool fail_diverged(const struct loop *loop, const char *sign, struct err 
 {
     double rate = loop->recipe.learning_rate;
     return err_set(err, ERR_OUT_OF_RANGE,
-                   "%s diverged at step %llu: %s. Try a --learning-rate below %s%s",
-                   name_of(loop), (unsigned long long)loop->course.step, sign,
-                   number_format(rate, 3).text, loop->model->network ? ", or --clip-norm 1" : "");
+                   "%s diverged at step %llu: %s. Try a --learning-rate below %s%s", name_of(loop),
+                   (unsigned long long)loop->course.step, sign, number_format(rate, 3).text,
+                   loop->model->network ? ", or --clip-norm 1" : "");
 }
 
 static void notify(struct loop *loop, bool at_check)
@@ -119,7 +119,8 @@ static void notify(struct loop *loop, bool at_check)
     double step_seconds = seconds / (double)(c->step - loop->first_step);
     double rows_a_step = loop->model->network ? loop->recipe.batch_rows : INFINITY;
     p->step = c->step;
-    p->epoch = (double)c->step / fmax(1, ceil((double)loop->run->dataset->training.rows / rows_a_step));
+    p->epoch =
+        (double)c->step / fmax(1, ceil((double)loop->run->dataset->training.rows / rows_a_step));
     p->fraction = fraction_done(loop);
     p->loss = c->loss_sum > 0 ? c->loss_sum / c->loss_rows : p->loss;
     p->rows_per_second = loop->rows / seconds;
@@ -161,7 +162,8 @@ static void judge(struct loop *loop, double loss)
     if (loss * (1 + LEAST_RELATIVE_GAIN) + LEAST_ABSOLUTE_GAIN < c->last_gain_loss) {
         c->last_gain_loss = loss;
         c->stale_checks = 0;
-    } else if (++c->stale_checks % PLATEAU_CHECKS == 0 && loop->recipe.schedule == SCHEDULE_PLATEAU) {
+    } else if (++c->stale_checks % PLATEAU_CHECKS == 0 &&
+               loop->recipe.schedule == SCHEDULE_PLATEAU) {
         c->rate_factor *= PLATEAU_FACTOR;
     }
 }
@@ -216,7 +218,8 @@ static bool save_checkpoint(struct loop *loop, struct err *err)
     json_object_set_new(document, "ledger", ledger_to_json(&ledger));
     struct stored_tensor tensors[LEARNER_MAX_TENSORS];
     size_t count = loop->learner->state(loop->learner, tensors);
-    bool ok = checkpointer_save(loop->checkpointer, loop->course.step, document, tensors, count, err);
+    bool ok =
+        checkpointer_save(loop->checkpointer, loop->course.step, document, tensors, count, err);
 
     run->ledger.seconds[PHASE_CHECKPOINTS] += clock_lap(&mark);
     loop->next_checkpoint = mark + run->settings->checkpoint_every;
@@ -229,8 +232,10 @@ static bool tend_checkpoints(struct loop *loop, struct err *err)
     if (stop_requested()) {
         if (!save_checkpoint(loop, err) || !checkpointer_wait(loop->checkpointer, err))
             return false;
-        return err_set(err, ERR_CANCELLED, "stopped by a signal at step %s of %s, and saved a "
-                       "checkpoint", number_with_commas(loop->course.step).text, name_of(loop));
+        return err_set(err, ERR_CANCELLED,
+                       "stopped by a signal at step %s of %s, and saved a "
+                       "checkpoint",
+                       number_with_commas(loop->course.step).text, name_of(loop));
     }
     if (checkpointer_is_writing(loop->checkpointer))
         return true;
@@ -276,8 +281,10 @@ static bool plan_course(struct loop *loop, enum algorithm algorithm, double shar
         return recipe_from_json(&loop->recipe, json_object_get(checkpoint, "recipe"), err);
     }
     double seconds = fmax(run_seconds_left(run) * share, LEAST_SECONDS);
-    loop->course = (struct course){.best_loss = INFINITY, .last_gain_loss = INFINITY,
-                                   .rate_factor = 1, .seconds_allowed = seconds};
+    loop->course = (struct course){.best_loss = INFINITY,
+                                   .last_gain_loss = INFINITY,
+                                   .rate_factor = 1,
+                                   .seconds_allowed = seconds};
     loop->recipe = recipe_choose(run->settings, run->dataset, algorithm, seconds);
     return true;
 }
@@ -302,9 +309,9 @@ static bool start_learner(struct loop *loop, const struct safetensors *checkpoin
     };
     loop->learner = (loop->model->forest ? tree_learner_new : network_learner_new)(&plan, err);
     /* Two checkpoints are kept while a third is written. A resumed run has some of them already. */
-    return loop->learner && folder_check_space(run->checkpoint_folder,
-                                               state_bytes(loop) * (plan.checkpoint ? 1 : 3),
-                                               "checkpoints", err);
+    return loop->learner &&
+           folder_check_space(run->checkpoint_folder, state_bytes(loop) * (plan.checkpoint ? 1 : 3),
+                              "checkpoints", err);
 }
 
 static bool start(struct loop *loop, enum algorithm algorithm, double share, struct err *err)
@@ -321,8 +328,8 @@ static bool start(struct loop *loop, enum algorithm algorithm, double share, str
     loop->first_step = loop->course.step;
     loop->next_checkpoint = loop->mark + loop->run->settings->checkpoint_every;
     loop->next_update = loop->mark + UPDATE_EVERY_SECONDS;
-    loop->progress = (struct progress){algorithm, .steps = (uint64_t)loop->recipe.steps, .loss = NAN,
-                                       .validation_loss = NAN};
+    loop->progress = (struct progress){algorithm, .steps = (uint64_t)loop->recipe.steps,
+                                       .loss = NAN, .validation_loss = NAN};
     return ok;
 }
 
@@ -331,12 +338,12 @@ static bool finish(struct loop *loop, const char *reason, struct err *err)
     const struct course *c = &loop->course;
     if (validates(loop))
         loop->learner->return_to_best(loop->learner);
-    json_object_update_new(
-        loop->model->training,
-        json_pack("{so so so so ss sf}", "recipe", recipe_to_json(&loop->recipe), "steps",
-                  json_of_count(c->step), "kept_step",
-                  json_of_count(validates(loop) ? c->best_step : c->step), "validation_loss",
-                  json_of_double(c->best_loss), "stopped", reason, "epochs", loop->progress.epoch));
+    json_object_update_new(loop->model->training,
+                           json_pack("{so so so so ss sf}", "recipe", recipe_to_json(&loop->recipe),
+                                     "steps", json_of_count(c->step), "kept_step",
+                                     json_of_count(validates(loop) ? c->best_step : c->step),
+                                     "validation_loss", json_of_double(c->best_loss), "stopped",
+                                     reason, "epochs", loop->progress.epoch));
     return check_weights(loop, err) && checkpointer_wait(loop->checkpointer, err) &&
            (!loop->model->forest || forest_check(loop->model->forest, err));
 }

@@ -1,4 +1,5 @@
-/* Trains `linear`, `mlp` and `wide-deep` by mini-batch gradient descent. A step allocates nothing. */
+/* Trains `linear`, `mlp` and `wide-deep` by mini-batch gradient descent. A step allocates nothing.
+ */
 #include <math.h>
 
 #include "base/clock.h"
@@ -128,8 +129,10 @@ static size_t state(struct learner *learner, struct stored_tensor tensors[LEARNE
 {
     struct network_learner *l = network_learner_of(learner);
     const struct optimiser *opt = &l->optimiser;
-    tensors[0] = (struct stored_tensor){"weights", DTYPE_F32, 1, {weight_count(l)}, l->network->weights};
-    tensors[1] = (struct stored_tensor){"moments", DTYPE_F32, 1, {opt->moment_floats}, opt->moments};
+    tensors[0] =
+        (struct stored_tensor){"weights", DTYPE_F32, 1, {weight_count(l)}, l->network->weights};
+    tensors[1] =
+        (struct stored_tensor){"moments", DTYPE_F32, 1, {opt->moment_floats}, opt->moments};
     tensors[2] = (struct stored_tensor){"best", DTYPE_F32, 1, {weight_count(l)}, l->best};
     return l->best ? 3 : 2;
 }
@@ -169,8 +172,8 @@ static bool start_loaders(struct network_learner *l, struct err *err)
     if (dataset->validation.rows == 0)
         return true;
 
-    plan = (struct loader_plan){dataset, &dataset->validation, l->batch_rows, .pool = l->pool,
-                                .store = store_validation_row, .context = l};
+    plan = (struct loader_plan){dataset,         &dataset->validation,          l->batch_rows,
+                                .pool = l->pool, .store = store_validation_row, .context = l};
     return (l->best = mem_large(weight_count(l), sizeof(float), "the best weights", err)) &&
            features_batch_init(features, &l->validation_batch, l->batch_rows, err) &&
            (l->validation = loader_new(&plan, err));

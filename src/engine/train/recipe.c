@@ -100,7 +100,8 @@ static void choose_for_network(struct recipe *r, const struct train_settings *s,
     double batch = rows < 2000 ? 32 : rows < 10000 ? 64 : rows < 1e5 ? 128 : rows < 1e6 ? 256 : 512;
     r->batch_rows = fmin(setting_or(s->batch_size, batch), rows);
     double epoch_steps = ceil(rows / r->batch_rows);
-    r->steps = setting_or(s->steps, setting_or(s->epochs, default_epochs(r, dataset)) * epoch_steps);
+    r->steps =
+        setting_or(s->steps, setting_or(s->epochs, default_epochs(r, dataset)) * epoch_steps);
 
     /* Once an epoch, but not after a mere handful of steps, nor only after a million rows. */
     double parts = ceil(rows / fmax(5e5, 5 * (double)dataset->validation.rows));
@@ -158,24 +159,26 @@ struct recipe recipe_choose(const struct train_settings *settings, const struct 
     return recipe;
 }
 
-#define FIELD(name) {#name, offsetof(struct recipe, name)}
+#define FIELD(name)                                                                                \
+    {                                                                                              \
+#name, offsetof(struct recipe, name)                                                       \
+    }
 
 static const struct {
     const char *name;
     size_t offset;
 } fields[] = {
-    FIELD(steps),        FIELD(learning_rate), FIELD(check_every),      FIELD(patience),
-    FIELD(batch_rows),   FIELD(warmup_steps),  FIELD(momentum),         FIELD(weight_decay),
-    FIELD(clip_norm),    FIELD(max_depth),     FIELD(row_sampling),     FIELD(min_child_weight),
-    FIELD(l2),           FIELD(fitted_rows),
+    FIELD(steps),      FIELD(learning_rate), FIELD(check_every),  FIELD(patience),
+    FIELD(batch_rows), FIELD(warmup_steps),  FIELD(momentum),     FIELD(weight_decay),
+    FIELD(clip_norm),  FIELD(max_depth),     FIELD(row_sampling), FIELD(min_child_weight),
+    FIELD(l2),         FIELD(fitted_rows),
 };
 
 json_t *recipe_to_json(const struct recipe *recipe)
 {
-    json_t *json = json_pack("{so ss ss}", "architecture",
-                             architecture_to_json(&recipe->architecture), "optimiser",
-                             optimiser_names[recipe->optimiser], "schedule",
-                             schedule_names[recipe->schedule]);
+    json_t *json = json_pack(
+        "{so ss ss}", "architecture", architecture_to_json(&recipe->architecture), "optimiser",
+        optimiser_names[recipe->optimiser], "schedule", schedule_names[recipe->schedule]);
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
         double value;
         memcpy(&value, (const char *)recipe + fields[i].offset, sizeof value);
@@ -200,7 +203,8 @@ bool recipe_from_json(struct recipe *recipe, const json_t *json, struct err *err
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         memcpy((char *)recipe + fields[i].offset, &(double){json_get_number(json, fields[i].name)},
                sizeof(double));
-    return architecture_from_json(&recipe->architecture, json_object_get(json, "architecture"), err);
+    return architecture_from_json(&recipe->architecture, json_object_get(json, "architecture"),
+                                  err);
 }
 
 double recipe_learning_rate(const struct recipe *recipe, uint64_t step, double progress)

@@ -41,7 +41,8 @@ static bool load_data(struct run *run, struct table *table, const struct workspa
     }
     run->ledger.seconds[PHASE_READING] += clock_lap(&mark);
     if (run->dataset && run_seconds_left(run) <= 0)
-        log_warning("reading the data took all of --time-limit, so the model will be barely trained");
+        log_warning(
+            "reading the data took all of --time-limit, so the model will be barely trained");
     return run->dataset != NULL;
 }
 

@@ -116,7 +116,8 @@ static bool start(struct tree_learner *l, struct err *err)
     if (fitted < dataset->training.rows)
         log_warning("boosted-trees fits an even sample of %s of the %s training rows, to stay "
                     "within this machine's memory and any time limit",
-                    number_with_commas(fitted).text, number_with_commas(dataset->training.rows).text);
+                    number_with_commas(fitted).text,
+                    number_with_commas(dataset->training.rows).text);
     double mark = clock_seconds();
     l->booster = booster_new(&l->plan, err);
     l->plan.ledger->seconds[PHASE_BOOSTING] += clock_lap(&mark);

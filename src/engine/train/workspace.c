@@ -81,8 +81,8 @@ static bool examine_model(struct workspace *w, const json_t *identity, struct er
     struct model *model = model_open(w->folder.text, err);
     if (!model)
         return fail_unreadable(err);
-    bool ok = same_run(model->training, identity) ||
-              refuse(w, "a model", model->training, identity, err);
+    bool ok =
+        same_run(model->training, identity) || refuse(w, "a model", model->training, identity, err);
     w->state = WORKSPACE_FINISHED;
     model_free(model);
     return ok;

@@ -15,7 +15,7 @@ enum cell_kind {
     CELL_ABSENT, /* a JSON record without this key; reads as empty */
     CELL_TEXT,
     CELL_LITERAL, /* JSON's true, false or null; reads as text, and null as empty */
-    CELL_NUMBER, /* typed as a number by its format, so no spelling needs guessing */
+    CELL_NUMBER,  /* typed as a number by its format, so no spelling needs guessing */
     CELL_TENSOR,
 };
 

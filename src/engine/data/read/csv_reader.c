@@ -15,8 +15,8 @@ struct csv_reader {
     struct text_stream *stream;
     struct csv_record record;
     uint64_t next_line;
-    uint32_t *columns;     /* the sheet's column for each field */
-    struct slice *header;  /* as written, to know it if it comes again */
+    uint32_t *columns;    /* the sheet's column for each field */
+    struct slice *header; /* as written, to know it if it comes again */
     struct arena arena;
     bool after_blank_line;
     bool total_is_a_value; /* an earlier row began with such a word */
@@ -110,8 +110,8 @@ static bool is_comment(const struct csv_reader *r)
 
 static bool is_total_row(struct csv_reader *r)
 {
-    static const char *const words[] = {"total", "totals", "grand total", "sum",   "summe",
-                                        "gesamt", "totale", "totaal",     "合計", "合计"};
+    static const char *const words[] = {"total",  "totals", "grand total", "sum",  "summe",
+                                        "gesamt", "totale", "totaal",      "合計", "合计"};
     const struct cell *field = r->record.fields, *end = field + r->record.count;
     while (field + 1 < end && field->text.size == 0)
         field++;
@@ -152,7 +152,8 @@ static bool check_width(const struct csv_reader *r, struct err *err)
     const struct dialect *dialect = &r->reader.dialect;
     const struct csv_record *record = &r->record;
     bool cut_off = !record->has_line_end && record->count < dialect->column_count;
-    bool fits = !cut_off && record->count >= dialect->least_fields && record->count <= dialect->most_fields;
+    bool fits =
+        !cut_off && record->count >= dialect->least_fields && record->count <= dialect->most_fields;
     for (size_t i = dialect->column_count; fits && i < record->count; i++)
         fits = record->fields[i].text.size == 0;
     if (fits)
@@ -257,9 +258,10 @@ static bool add_columns(struct csv_reader *r, struct err *err)
     for (uint32_t i = 0; ok && known > 0 && i < sheet->names.count; i++) {
         struct slice name = sheet->names.items[i];
         if (i >= known || strset_find(&taken, name) == STRSET_NONE)
-            ok = err_set(err, ERR_INVALID_ARGUMENT, "%s %s the column \"%s\", unlike the files "
-                         "before it", sheet->place.file, i >= known ? "has" : "lacks",
-                         text_shown(name).text);
+            ok = err_set(err, ERR_INVALID_ARGUMENT,
+                         "%s %s the column \"%s\", unlike the files "
+                         "before it",
+                         sheet->place.file, i >= known ? "has" : "lacks", text_shown(name).text);
     }
     strset_fini(&taken);
     return ok;

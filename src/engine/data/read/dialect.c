@@ -10,8 +10,8 @@ static const struct {
     char separator;
     const char *name;
 } separators[] = {
-    {'\t', "tabs"}, {';', "semicolons"}, {'|', "bars"}, {',', "commas"}, {' ', "spaces"},
-    {'\n', "one column"},
+    {'\t', "tabs"},  {';', "semicolons"}, {'|', "bars"},
+    {',', "commas"}, {' ', "spaces"},     {'\n', "one column"},
 };
 
 static const char *separator_name(char separator)
@@ -37,11 +37,12 @@ static struct sample *try_separator(const struct guess *guess, char separator)
     if (!memmem(text.data, text.size, "\\\"", 2))
         return plain;
 
-    /* \" may be an escape, or the end of a field like "C:\". See which way the file reads better. */
+    /* \" may be an escape, or the end of a field like "C:\". See which way the file reads better.
+     */
     syntax.backslash_quotes = true;
     struct sample *escaped = sample_new(syntax, text, guess->text_ends_file, guess->expected_names);
     bool better = escaped->count > plain->count ||
- (escaped->count == plain->count && escaped->stray_quotes < plain->stray_quotes);
+                  (escaped->count == plain->count && escaped->stray_quotes < plain->stray_quotes);
     sample_free(better ? plain : escaped);
     return better ? escaped : plain;
 }
@@ -178,7 +179,9 @@ void dialect_describe(const struct dialect *dialect, struct buf *out)
 
     const char *end = dialect->line_end;
     buf_printf(out, ", %s, %s line ends", separator_name(dialect->syntax.separator),
-               end[0] == '\n' ? "LF" : end[1] ? "CRLF" : "CR");
+               end[0] == '\n' ? "LF"
+               : end[1]       ? "CRLF"
+                              : "CR");
     if (dialect->title_lines)
         buf_printf(out, ", %llu title line%s skipped", (unsigned long long)dialect->title_lines,
                    dialect->title_lines == 1 ? "" : "s");

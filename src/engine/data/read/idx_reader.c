@@ -7,7 +7,14 @@
 #include "base/number.h"
 #include "engine/data/read/reader.h"
 
-enum { IDX_U8 = 0x08, IDX_I8 = 0x09, IDX_I16 = 0x0b, IDX_I32 = 0x0c, IDX_F32 = 0x0d, IDX_F64 = 0x0e };
+enum {
+    IDX_U8 = 0x08,
+    IDX_I8 = 0x09,
+    IDX_I16 = 0x0b,
+    IDX_I32 = 0x0c,
+    IDX_F32 = 0x0d,
+    IDX_F64 = 0x0e
+};
 
 struct idx_file {
     struct byte_stream bytes;
@@ -28,8 +35,8 @@ struct idx_reader {
 
 static size_t value_size(unsigned type)
 {
-    static const uint8_t sizes[] = {[IDX_U8] = 1,  [IDX_I8] = 1,  [IDX_I16] = 2,
-                                    [IDX_I32] = 4, [IDX_F32] = 4, [IDX_F64] = 8};
+    static const uint8_t sizes[] = {
+        [IDX_U8] = 1, [IDX_I8] = 1, [IDX_I16] = 2, [IDX_I32] = 4, [IDX_F32] = 4, [IDX_F64] = 8};
     return type < COUNT_OF(sizes) ? sizes[type] : 0;
 }
 
@@ -73,8 +80,8 @@ static size_t read_rank(struct idx_file *file)
     unsigned char magic[4];
     size_t got;
     struct err ignored; /* reading it as text will meet the same error, and report it */
-    if (!byte_stream_read(&file->bytes, magic, sizeof magic, &got, &ignored) || got < sizeof magic ||
-        magic[0] || magic[1] || !value_size(magic[2]))
+    if (!byte_stream_read(&file->bytes, magic, sizeof magic, &got, &ignored) ||
+        got < sizeof magic || magic[0] || magic[1] || !value_size(magic[2]))
         return 0;
     file->type = magic[2];
     return magic[3];

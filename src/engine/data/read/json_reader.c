@@ -55,8 +55,9 @@ bool json_reader_recognises(struct slice start)
     if (start.data[0] == '{')
         return next == '"' || next == '}' || next == '\'';
     return start.data[0] == '[' &&
-           ((next && strchr("{[]\"-0123456789", next)) || slice_starts_with(inside, SLICE("null")) ||
-            slice_starts_with(inside, SLICE("true,")) || slice_starts_with(inside, SLICE("false,")));
+           ((next && strchr("{[]\"-0123456789", next)) ||
+            slice_starts_with(inside, SLICE("null")) || slice_starts_with(inside, SLICE("true,")) ||
+            slice_starts_with(inside, SLICE("false,")));
 }
 
 static void advance(struct json_reader *r, size_t size)
@@ -161,7 +162,8 @@ static bool scan_record(struct json_reader *r, struct json_scan *scan)
     char c = json_scan_peek(scan);
     if (c == '{')
         return flatten_object(scan, &r->name, visit, r);
-    return c == '[' ? scan_array_record(r, scan) : json_scan_fail(scan, "expected { to open a record");
+    return c == '[' ? scan_array_record(r, scan)
+                    : json_scan_fail(scan, "expected { to open a record");
 }
 
 static bool fail_to_scan(const struct json_reader *r, const struct json_scan *scan, struct err *err)

@@ -12,7 +12,7 @@ struct sheet {
     bool quiet;            /* an earlier pass has given the warnings */
 
     struct place place;
-    struct tally blank_rows;    /* of separators alone; empty lines are not counted */
+    struct tally blank_rows; /* of separators alone; empty lines are not counted */
     struct tally repeat_headers;
     struct tally comment_lines; /* also footers */
     struct tally total_rows;

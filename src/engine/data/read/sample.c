@@ -63,7 +63,8 @@ struct sample *sample_new(struct csv_syntax syntax, struct slice text, bool text
     struct csv_record record = {0};
     size_t offset = 0, fields = 0;
     while (offset < text.size && sample->count < SAMPLE_MAX_RECORDS && fields < SAMPLE_MAX_FIELDS) {
-        enum csv_status status = csv_scan(syntax, slice_from(text, offset), text_ends_file, &record);
+        enum csv_status status =
+            csv_scan(syntax, slice_from(text, offset), text_ends_file, &record);
         sample->too_wide = status == CSV_TOO_MANY_FIELDS;
         if (status != CSV_RECORD)
             break;

@@ -27,7 +27,8 @@ bool sheet_column(struct sheet *sheet, struct slice name, uint32_t *index, struc
 
 static bool has_table_extension(const struct source_file *file)
 {
-    static const char *const extensions[] = {"csv", "tsv", "jsonl", "ndjson", "json", "data", "tab"};
+    static const char *const extensions[] = {"csv",  "tsv",  "jsonl", "ndjson",
+                                             "json", "data", "tab"};
     struct slice name = slice_of(path_name(file->name));
     slice_take_until(&name, '.');
     bool known = false;

@@ -7,7 +7,10 @@
 
 #define CHUNK_BYTES (128 * KIB)
 
-#define SIGNATURE(bytes) {bytes, sizeof(bytes) - 1}
+#define SIGNATURE(bytes)                                                                           \
+    {                                                                                              \
+        bytes, sizeof(bytes) - 1                                                                   \
+    }
 
 static const struct {
     struct slice mark;

@@ -29,8 +29,8 @@ static_assert(STRIP_FLOATS + BLOCK_COLUMNS / PANEL_COLUMNS * PANEL_FLOATS(BLOCK_
 /* The part of the product that one packed block of B covers. */
 struct block {
     const struct matmul *op;
-    size_t k, depth;       /* its rows of B */
-    size_t column, width;  /* its columns */
+    size_t k, depth;      /* its rows of B */
+    size_t column, width; /* its columns */
     const float *panels;
     size_t panel_stride, b_stride; /* floats to the next panel, and to the next row in a panel */
 };

@@ -193,8 +193,9 @@ static double squared_error_rows(const struct task *task, struct range rows)
 static double loss(struct backend *self, const struct loss *op)
 {
     bool softmax = op->kind == LOSS_CROSS_ENTROPY;
-    return spread(self, op->rows, softmax ? 16 * op->width : 1,
-                  (struct task){.run = softmax ? cross_entropy_rows : squared_error_rows, .op = op});
+    return spread(
+        self, op->rows, softmax ? 16 * op->width : 1,
+        (struct task){.run = softmax ? cross_entropy_rows : squared_error_rows, .op = op});
 }
 
 static double sum_squares_range(const struct task *task, struct range range)

@@ -65,8 +65,9 @@ static void multiply_band(void *context, size_t share, size_t share_count)
     split->team->shares[share].speed = (double)(part.m * part.n) / (clock_seconds() - started);
 }
 
-/* Cores differ in speed: by design, or because a hyperthread is busy with someone else's work. Where
- * the cut cannot change the result, each gets a band in proportion to how fast it has just been. */
+/* Cores differ in speed: by design, or because a hyperthread is busy with someone else's work.
+ * Where the cut cannot change the result, each gets a band in proportion to how fast it has just
+ * been. */
 static void multiply_paced(struct split split, size_t share_count)
 {
     struct team *team = split.team;
