@@ -1,0 +1,95 @@
+"""Runs the program as a user would, and makes tables whose answers are known."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("TRAINYARD_PROGRAM", ROOT / "build/trainyard"))
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+
+
+def command(*args):
+    return [str(PROGRAM), *map(str, args)]
+
+
+def run(*args, status=0, env=None, **options):
+    """Runs trainyard to its end, and checks its exit status."""
+    options.setdefault("encoding", "utf-8")
+    done = subprocess.run(
+        command(*args), capture_output=True, env=os.environ | (env or {}), **options
+    )
+    assert done.returncode == status, f"exit status {done.returncode}\n{done.stderr}"
+    return done
+
+
+def run_json(*args, **options):
+    return json.loads(run(*args, "--json", **options).stdout)
+
+
+def refusal(*args, status=1, **options):
+    """The message of a command that must fail, and print no result."""
+    done = run(*args, status=status, **options)
+    assert done.stdout == ""
+    return done.stderr
+
+
+def predict(model, data, *flags):
+    """The rows that `predict` prints, as dictionaries."""
+    return list(csv.DictReader(io.StringIO(run("predict", model, data, *flags).stdout)))
+
+
+def wait_for(condition, what, seconds=60):
+    """Polls until the condition gives something true, and returns that."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.002)
+    return value
+
+
+def write_csv(path, rows, **dialect):
+    """Writes a list of dictionaries, with a header."""
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]), **{"lineterminator": "\n", **dialect})
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def customers(count, seed=0):
+    """Rows with three inputs, and three labels that follow from them with some noise.
+
+    `churned` has two classes and `tier` three; `spend` is a number. Train on one of them and
+    ignore the others: see `labelled`.
+    """
+    rng = np.random.default_rng(seed)
+    plans = {"basic": -1.0, "plus": 0.0, "pro": 1.5}
+    rows = []
+    for _ in range(count):
+        age, usage = int(rng.integers(18, 80)), round(float(rng.normal(50, 15)), 2)
+        plan = str(rng.choice(list(plans)))
+        score = (age - 49) / 18 - (usage - 50) / 15 + plans[plan] + rng.normal(0, 0.4)
+        rows.append(
+            {
+                "age": age,
+                "usage": usage,
+                "plan": plan,
+                "churned": "yes" if score > 0.5 else "no",
+                "tier": "low" if score < -0.7 else "mid" if score < 0.9 else "top",
+                "spend": round(200 + 40 * score, 2),
+            }
+        )
+    return rows
+
+
+def labelled(count, target="churned", seed=0):
+    """Rows of `customers` with the inputs and one label."""
+    names = ("age", "usage", "plan", target)
+    return [{name: row[name] for name in names} for row in customers(count, seed)]
