@@ -101,7 +101,9 @@ def main() -> int:
             native = xgboost_score(table, train, test, one_hot=False)
             for algorithm in options.algorithms:
                 started = time.perf_counter()
-                scores = [our_score(table, algorithm, n, train, test) for n in range(options.rounds)]
+                scores = [
+                    our_score(table, algorithm, n, train, test) for n in range(options.rounds)
+                ]
                 seconds = (time.perf_counter() - started) / options.rounds
                 title = f"{table.path.split('/')[0]}, {algorithm}"
                 figures = (

@@ -38,7 +38,9 @@ def more_rows(report: Report, rounds: int, folder: Path) -> None:
             "large": lambda: timed_training(out, large, *flags)[0],
         },
     )
-    report.ratio("B, seconds for ten times the rows", seconds["large"], seconds["small"], at_most=11)
+    report.ratio(
+        "B, seconds for ten times the rows", seconds["large"], seconds["small"], at_most=11
+    )
 
 
 def checkpoints(report: Report, rounds: int, folder: Path) -> None:
@@ -55,7 +57,9 @@ def checkpoints(report: Report, rounds: int, folder: Path) -> None:
     ledgers = [ledger for _, ledger in runs["often"]]
     count = sum(ledger["checkpoints"] for ledger in ledgers)
     paused = sum(ledger["seconds"]["checkpoints"] for ledger in ledgers)
-    print(f"        by the ledger: {count} checkpoints paused training for {paused / sum(often):.2%}")
+    print(
+        f"        by the ledger: {count} checkpoints paused training for {paused / sum(often):.2%}"
+    )
 
 
 def main() -> int:

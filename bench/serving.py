@@ -63,11 +63,10 @@ def write_onnx(model: Path, path: Path) -> None:
     """The model's own scaling and weights, so that the two servers can be checked to agree."""
     columns = json.loads((model / "model.json").read_text())["schema"]["columns"]
     tensors = load_file(model / "weights.safetensors")
-    for name in ("centre", "scale"):
-        values = [column[name] for column in columns if name in column]
-        tensors[name] = np.array(values, np.float32).reshape(-1)
+    for name in ("mean", "scale"):
+        tensors[name] = np.array([c[name] for c in columns if c["kind"] == "number"], np.float32)
     node = onnx.helper.make_node
-    nodes = [node("Sub", ["x", "centre"], ["centred"]), node("Div", ["centred", "scale"], ["h0"])]
+    nodes = [node("Sub", ["x", "mean"], ["centred"]), node("Div", ["centred", "scale"], ["h0"])]
     for n, layer in enumerate(["hidden1", "hidden2", "output"]):
         nodes.append(node("Gemm", [f"h{n}", f"{layer}.weight", f"{layer}.bias"], [layer]))
         nodes.append(node("Softmax" if layer == "output" else "Relu", [layer], [f"h{n + 1}"]))
@@ -134,7 +133,9 @@ def try_server(command: Sequence[object], seconds: int) -> Trial:
         cold_start_ms = (time.perf_counter() - started) * 1e3
         loads = {rows: apply_load(port, rows, seconds, client_core) for rows in (1, 64)}
         status = Path(f"/proc/{server.pid}/status").read_text()
-    return Trial(cold_start_ms, scores, loads, int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 976.5625)
+    return Trial(
+        cold_start_ms, scores, loads, int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 976.5625
+    )
 
 
 def report_trials(ours: list[Trial], peer: list[Trial]) -> Report:

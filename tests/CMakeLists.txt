@@ -27,6 +27,10 @@ if(TRAINYARD_TESTS)
             set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
         endif()
     endforeach()
+    target_sources(lib.trainyard PRIVATE ${PROJECT_SOURCE_DIR}/src/lib/trainyard.c)
+
+    add_executable(example_predict ${PROJECT_SOURCE_DIR}/examples/predict.c)
+    target_link_libraries(example_predict PRIVATE libtrainyard)
 endif()
 
 if(TRAINYARD_FUZZERS)

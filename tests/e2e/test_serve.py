@@ -76,7 +76,7 @@ def test_no_instances_get_no_predictions(server):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ("", ["byte"]),
+        ("", ["JSON object"]),
         ('{"instances": [{"age": 1,', ["byte"]),
         ('{"instances": [[1, 2, "pro"]]} x', ["byte 3"]),
         ('{"rows": []}', ["instances"]),
@@ -84,7 +84,7 @@ def test_no_instances_get_no_predictions(server):
         ('{"instances": [[1, 2, "pro"], {"age": 1, "plan": "pro"}]}', ["instances[1]", "usage"]),
         ('{"instances": [{"age": "old", "usage": 1, "plan": "pro"}]}', ["[0]", "age", "old"]),
         ('{"instances": [[1, 2]]}', ["instances[0]", "3"]),
-        ('{"instances": [[1e999, 2, "pro"]]}', ["instances[0]", "age"]),
+        ('{"instances": [[1e999, 2, "pro"]]}', ["byte 16", "too large"]),
         ('{"parameters": ' + "[" * 100_000, ["deep"]),
         (b'{"instances": [[1, 2, "\xff"]]}', ["UTF-8"]),
     ],
