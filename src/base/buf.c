@@ -64,6 +64,7 @@ bool buf_check(const struct buf *b, const char *what, struct err *err)
 {
     if (!b->failed)
         return true;
-    return err_set(err, ERR_RESOURCE_EXHAUSTED, "%s is over the limit of %zu MiB", what,
-                   DIV_CEIL(b->limit, MIB));
+    bool small = b->limit < MIB;
+    return err_set(err, ERR_RESOURCE_EXHAUSTED, "%s is over the limit of %zu %s", what,
+                   small ? b->limit : b->limit / MIB, small ? "bytes" : "MiB");
 }

@@ -5,21 +5,26 @@
 
 #include "base/mem.h"
 
-static void *open_any(const struct dynlib *library)
+static void *open_any(const struct dynlib *library, int flags)
 {
-    const char *name = library->variable[0];
-    const char *current = name ? getenv(name) : NULL;
-    char *before = current ? mem_copy_string(current) : NULL;
-    if (name)
-        setenv(name, library->variable[1], 1);
-
     void *handle = NULL;
     for (size_t i = 0; !handle && i < COUNT_OF(library->sonames) && library->sonames[i]; i++)
-        handle = dlopen(library->sonames[i], RTLD_NOW | RTLD_LOCAL);
+        handle = dlopen(library->sonames[i], RTLD_NOW | RTLD_LOCAL | flags);
+    return handle;
+}
 
+static void *open_with_variable(const struct dynlib *library)
+{
+    const char *name = library->variable[0];
+    if (!name)
+        return open_any(library, 0);
+    const char *current = getenv(name);
+    char *before = current ? mem_copy_string(current) : NULL;
+    setenv(name, library->variable[1], 1);
+    void *handle = open_any(library, 0);
     if (before)
         setenv(name, before, 1);
-    else if (name)
+    else
         unsetenv(name);
     free(before);
     return handle;
@@ -27,7 +32,9 @@ static void *open_any(const struct dynlib *library)
 
 bool dynlib_load(const struct dynlib *library, void *table, struct err *err)
 {
-    void *handle = open_any(library);
+    void *handle = open_any(library, RTLD_NOLOAD);
+    if (!handle)
+        handle = open_with_variable(library);
     if (!handle)
         return err_set(err, ERR_FAILED_PRECONDITION,
                        "%s is not installed; install it with: sudo apt-get install %s",

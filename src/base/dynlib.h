@@ -19,6 +19,6 @@ struct dynlib {
 };
 
 /* Fills the function pointers in `table`. Fails with FAILED_PRECONDITION, giving the command that
- * installs the library. It edits the environment briefly, so call it before starting threads that
- * read the environment. */
+ * installs the library. The first call for a library edits the environment briefly, so make it
+ * before starting threads that read the environment. */
 MUST_USE bool dynlib_load(const struct dynlib *library, void *table, struct err *err);

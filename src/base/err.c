@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define LEAST_CONTEXT_BYTES 100
+
 static const struct {
     const char *name;
     unsigned http_status;
@@ -45,6 +47,16 @@ static enum err_code code_of_errno(int number)
     }
 }
 
+/* Appends ": " and the cause. If both will not fit, it is the context that is cut short. */
+static void add_cause(struct err *err, const char *cause)
+{
+    size_t room = sizeof err->message - sizeof "...: ";
+    size_t kept = room - MIN(strlen(cause), room - LEAST_CONTEXT_BYTES);
+    if (strlen(err->message) > kept + strlen("..."))
+        memcpy(err->message + kept, "...", sizeof "...");
+    err_append(err, ": %s", cause);
+}
+
 void err_format(struct err *err, enum err_code code, const char *format, ...)
 {
     va_list args;
@@ -64,7 +76,7 @@ void err_format_errno(struct err *err, const char *format, ...)
     va_end(args);
 
     char reason[128];
-    err_append(err, ": %s", strerror_r(number, reason, sizeof reason));
+    add_cause(err, strerror_r(number, reason, sizeof reason));
 }
 
 void err_prefix(struct err *err, const char *format, ...)
@@ -74,7 +86,7 @@ void err_prefix(struct err *err, const char *format, ...)
     va_start(args, format);
     vsnprintf(err->message, sizeof err->message, format, args);
     va_end(args);
-    err_append(err, ": %s", cause.message);
+    add_cause(err, cause.message);
 }
 
 void err_append(struct err *err, const char *format, ...)

@@ -108,7 +108,7 @@ bool file_writer_open(struct file_writer *w, const char *path, struct err *err)
     struct stat old;
     bool exists = stat(path, &old) == 0;
     w->direct = exists && !S_ISREG(old.st_mode);
-    if (w->direct || !realpath(path, w->path.text)) /* a link keeps pointing at the file */
+    if (!exists || w->direct || !realpath(path, w->path.text)) /* a link keeps its target */
         w->path = path_format("%s", path);
     if (w->direct) {
         w->fd = open(path, O_WRONLY | O_CLOEXEC);
@@ -117,6 +117,8 @@ bool file_writer_open(struct file_writer *w, const char *path, struct err *err)
         unlink(w->partial.text);
         w->fd = open(w->partial.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                      exists ? old.st_mode & 0777 : 0666);
+        if (exists && w->fd >= 0)
+            fchmod(w->fd, old.st_mode & 0777); /* gives back what the umask took, where it can */
     }
     return w->fd >= 0 || err_system(err, "cannot write %s", path);
 }
@@ -178,6 +180,10 @@ bool file_rename(const char *from, const char *to, struct err *err)
 
 bool folder_create(const char *path, struct err *err)
 {
+    if (!*path || strlen(path) >= PATH_MAX) {
+        errno = *path ? ENAMETOOLONG : ENOENT;
+        return err_system(err, "cannot make the folder \"%s\"", path);
+    }
     struct path part = path_format("%s/", path);
     for (char *slash = strchr(part.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';

@@ -113,6 +113,17 @@ static bool scan_escape(struct json_scan *s)
     return true;
 }
 
+/* Whether the text ends before the sequence that the byte at `at` announces. */
+static bool ends_inside_sequence(const struct json_scan *s)
+{
+    unsigned char lead = (unsigned char)*s->at;
+    ptrdiff_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
+    const char *p = s->at + 1;
+    while (p < s->end && (*p & 0xc0) == 0x80)
+        p++;
+    return lead >= 0xc2 && lead <= 0xf4 && p == s->end && p - s->at < length;
+}
+
 /* Moves to the next quote or backslash. */
 static bool scan_plain_run(struct json_scan *s)
 {
@@ -122,7 +133,8 @@ static bool scan_plain_run(struct json_scan *s)
         if (c < ' ')
             return json_scan_fail(s, "a string is not closed, or holds a control character");
         if (length == 0)
-            return json_scan_fail(s, "a string is not valid UTF-8");
+            return ends_inside_sequence(s) ? fail_cut_short(s)
+                                           : json_scan_fail(s, "a string is not valid UTF-8");
         s->at += length;
     }
     return s->at < s->end || fail_cut_short(s);
@@ -169,6 +181,11 @@ static bool is_digit_at(const struct json_scan *s, const char *p)
     return p < s->end && (unsigned char)(*p - '0') < 10;
 }
 
+static bool has_exponent(struct slice number)
+{
+    return memchr(number.data, 'e', number.size) || memchr(number.data, 'E', number.size);
+}
+
 /* At a digit, or at a minus sign before one. */
 static bool scan_number(struct json_scan *s, const char *digits, struct json_scalar *value)
 {
@@ -182,6 +199,10 @@ static bool scan_number(struct json_scan *s, const char *digits, struct json_sca
         return json_scan_fail(s, "expected a digit after the decimal point");
     }
     p = number_scan(s->at, s->end, &value->number);
+    if (p < s->end && (*p | 0x20) == 'e' && !has_exponent(slice_between(digits, p))) {
+        s->at = p + 1 + (p + 1 < s->end && (p[1] == '+' || p[1] == '-'));
+        return json_scan_fail(s, "expected a digit in the exponent");
+    }
     if (isinf(value->number) && !s->lenient)
         return json_scan_fail(s, "a number is too large");
     value->kind = SCALAR_NUMBER;

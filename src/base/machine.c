@@ -45,31 +45,39 @@ static double memory_limit(const char *folder)
                 read_limit(folder, "memory.limit_in_bytes", NULL));
 }
 
-/* The tightest limit on our cgroups and their ancestors. Lines are ID:CONTROLLERS:PATH. */
-static double cgroup_limit(double (*limit_in)(const char *folder))
+/* Lines are ID:CONTROLLERS:PATH, where version 2 names no controllers. */
+static void apply_membership(struct cgroup_limits *limits, char *line, const char *root)
 {
-    double limit = INFINITY;
-    FILE *groups = fopen("/proc/self/cgroup", "re");
-    if (!groups)
-        return limit;
-    static const char root[] = "/sys/fs/cgroup";
-    char line[PATH_MAX - sizeof root - 2], folder[PATH_MAX];
-    while (fgets(line, sizeof line, groups)) {
-        char *path = line;
-        strsep(&path, ":");
-        const char *controllers = strsep(&path, ":");
-        if (!path)
-            continue;
-        path[strcspn(path, "\n")] = '\0';
-        snprintf(folder, sizeof folder, "%s/%s%s", root, controllers, path);
-        for (char *end = strchr(folder, '\0'); end >= folder + sizeof root - 1;
-             end = strrchr(folder, '/')) {
-            *end = '\0';
-            limit = fmin(limit, limit_in(folder));
-        }
+    char *path = line, folder[PATH_MAX];
+    strsep(&path, ":");
+    const char *controllers = strsep(&path, ":");
+    if (!path)
+        return;
+    path[strcspn(path, "\n")] = '\0';
+    snprintf(folder, sizeof folder, "%s/%s%s", root, controllers, path);
+    const char *top = folder + strlen(root);
+    for (char *end = strchr(folder, '\0'); end && end >= top; end = strrchr(folder, '/')) {
+        *end = '\0';
+        limits->cpus = fmin(limits->cpus, cpu_limit(folder));
+        limits->memory_bytes = fmin(limits->memory_bytes, memory_limit(folder));
     }
-    fclose(groups);
-    return limit;
+}
+
+struct cgroup_limits machine_cgroup_limits(const char *membership, const char *root)
+{
+    struct cgroup_limits limits = {INFINITY, INFINITY};
+    FILE *file = fopen(membership, "re");
+    if (!file)
+        return limits;
+    for (char line[PATH_MAX / 2]; fgets(line, sizeof line, file);)
+        apply_membership(&limits, line, root);
+    fclose(file);
+    return limits;
+}
+
+static struct cgroup_limits own_limits(void)
+{
+    return machine_cgroup_limits("/proc/self/cgroup", "/sys/fs/cgroup");
 }
 
 size_t machine_cpu_count(void)
@@ -77,13 +85,13 @@ size_t machine_cpu_count(void)
     cpu_set_t allowed;
     long cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                     : sysconf(_SC_NPROCESSORS_ONLN);
-    return (size_t)fmax(1, fmin((double)cpus, ceil(cgroup_limit(cpu_limit))));
+    return (size_t)fmax(1, fmin((double)cpus, ceil(own_limits().cpus)));
 }
 
 size_t machine_memory_bytes(void)
 {
     double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    return (size_t)fmin(installed, cgroup_limit(memory_limit));
+    return (size_t)fmin(installed, own_limits().memory_bytes);
 }
 
 size_t machine_peak_resident_bytes(void)

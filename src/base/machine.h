@@ -5,3 +5,11 @@
 size_t machine_cpu_count(void); /* at least 1 */
 size_t machine_memory_bytes(void);
 size_t machine_peak_resident_bytes(void); /* of this process so far */
+
+struct cgroup_limits {
+    double cpus, memory_bytes; /* infinite where there is no limit */
+};
+
+/* The tightest limits on the groups that the file `membership` lists, and on their ancestors, in
+ * the hierarchy mounted at `root`. */
+struct cgroup_limits machine_cgroup_limits(const char *membership, const char *root);

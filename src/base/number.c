@@ -1,5 +1,6 @@
 #include "base/number.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -148,26 +149,34 @@ bool number_parse(struct slice text, double *value)
     return text.size && number_scan(text.data, end, value) == end && isfinite(*value);
 }
 
+/* value * 10^shift, with bits to spare for rounding to 15 digits. */
+static long double shift_decimal(long double value, int shift)
+{
+    int places = abs(shift);
+    long double power = places <= EXACT_POWER_MAX ? powers_of_ten[places] : powl(10, places);
+    return shift < 0 ? value / power : value * power;
+}
+
 /* Writes the leading `count` digits of a positive value, and returns the power of ten of the
  * first. */
 static int leading_digits(double value, int count, char *digits)
 {
     int exponent = (int)floor(log10(value));
-    for (;;) {
-        int shift = count - 1 - exponent;
-        long double power =
-            abs(shift) <= EXACT_POWER_MAX ? powers_of_ten[abs(shift)] : powl(10, abs(shift));
-        long long scaled = llrintl(shift < 0 ? value / power : value * power);
-        if ((double)scaled >= powers_of_ten[count]) {
-            exponent++;
-        } else if ((double)scaled < powers_of_ten[count - 1]) {
-            exponent--;
-        } else {
-            for (int i = count - 1; i >= 0; i--, scaled /= 10)
-                digits[i] = (char)('0' + scaled % 10);
-            return exponent;
-        }
+    long double scaled = shift_decimal(value, count - 1 - exponent);
+    if (scaled < powers_of_ten[count - 1]) { /* just under a power of ten, log10 rounds up */
+        exponent--;
+        scaled = shift_decimal(value, count - 1 - exponent);
     }
+    long long whole = llrintl(scaled);
+    if (exponent == DBL_MAX_10_EXP && shift_decimal(whole, exponent + 1 - count) > DBL_MAX)
+        whole--; /* or it would be read back as infinity */
+    if ((double)whole >= powers_of_ten[count]) {
+        whole /= 10;
+        exponent++;
+    }
+    for (int i = count - 1; i >= 0; i--, whole /= 10)
+        digits[i] = (char)('0' + whole % 10);
+    return exponent;
 }
 
 struct number_text number_format(double value, int digits)

@@ -24,7 +24,7 @@ static inline struct slice slice_between(const char *begin, const char *end)
 
 static inline struct slice slice_from(struct slice s, size_t offset)
 {
-    return (struct slice){s.data + offset, s.size - offset};
+    return offset ? (struct slice){s.data + offset, s.size - offset} : s; /* `data` may be NULL */
 }
 
 static inline bool slice_equal(struct slice a, struct slice b)
@@ -74,7 +74,8 @@ static inline struct slice slice_take_until(struct slice *rest, char separator)
     return head;
 }
 
-/* Drops spaces and control characters, NUL among them, from both ends. */
+/* Drops spaces and control characters, NUL among them, from both ends. A leading ESC stays, because
+ * it belongs with what follows. */
 static inline struct slice slice_trim(struct slice s)
 {
     while (s.size && (unsigned char)s.data[s.size - 1] <= ' ')

@@ -46,7 +46,7 @@ double ledger_step_seconds(const struct ledger *ledger)
 
 static json_t *json_of_total(double total)
 {
-    return total < 0x1p53 ? json_of_count((uint64_t)total) : json_real(total);
+    return total >= 0 && total < 0x1p53 ? json_of_count((uint64_t)total) : json_of_double(total);
 }
 
 json_t *ledger_to_json(const struct ledger *ledger)
