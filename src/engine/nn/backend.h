@@ -55,6 +55,7 @@ struct lookup {
 enum loss_kind {
     LOSS_CROSS_ENTROPY, /* of the softmax; a target is a class number */
     LOSS_SQUARED_ERROR, /* width is 1 */
+    LOSS_KIND_COUNT,
 };
 
 struct loss {

@@ -43,8 +43,8 @@ struct strip {
 
 /* Visits each vector of a tile: row i, and the vector v that starts v * LANES columns in. */
 #define FOR_TILE(i, v)                                                                             \
-    _Pragma("GCC unroll 6") for (size_t i = 0; i < rows; i++)                                      \
-        _Pragma("GCC unroll 2") for (size_t v = 0; v < vectors; v++)
+    _Pragma("GCC unroll 6") for (size_t i = 0; (i) < rows; (i)++)                                  \
+        _Pragma("GCC unroll 2") for (size_t v = 0; (v) < vectors; (v)++)
 
 /* `rows`, `vectors` and, for whole tiles, `columns` are constants wherever this is inlined, so the
  * loops over them unroll and `sums` stays in registers. */

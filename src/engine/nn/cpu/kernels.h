@@ -1,7 +1,7 @@
 /* kernels.h: the single-threaded kernels that have more than one implementation.
  *
  * The plain ones define the result, and the tests hold every other to them. backend.h describes
- * the operations; cpu.c cuts them into shares for these. */
+ * the operations; team.h cuts them into shares for these. */
 #pragma once
 #include "base/err.h"
 #include "base/pool.h"

@@ -1,5 +1,6 @@
 /* The operations other than the product. Each is a function over a range of rows or elements, and
  * `spread` runs it across the threads. */
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -85,7 +86,7 @@ static void copy(struct backend *self, const struct block_copy *op)
 static double dropout_range(const struct task *task, struct range range)
 {
     const struct dropout op = *(const struct dropout *)task->op;
-    const uint16_t threshold = (uint16_t)(op.rate * 65536);
+    const uint16_t threshold = (uint16_t)fminf(op.rate * 65536, UINT16_MAX);
     const float factors[] = {0, 65536 / (float)(65536 - threshold)};
     uint64_t draw = 0;
     for (size_t i = range.begin; i < range.end; i++, draw >>= 16) {
@@ -190,12 +191,19 @@ static double squared_error_rows(const struct task *task, struct range rows)
     return sum;
 }
 
+static const struct {
+    double (*run)(const struct task *task, struct range rows);
+    size_t cost; /* of each output */
+} losses[] = {
+    [LOSS_CROSS_ENTROPY] = {cross_entropy_rows, 16},
+    [LOSS_SQUARED_ERROR] = {squared_error_rows, 1},
+};
+static_assert(COUNT_OF(losses) == LOSS_KIND_COUNT, "each kind of loss has a row");
+
 static double loss(struct backend *self, const struct loss *op)
 {
-    bool softmax = op->kind == LOSS_CROSS_ENTROPY;
-    return spread(
-        self, op->rows, softmax ? 16 * op->width : 1,
-        (struct task){.run = softmax ? cross_entropy_rows : squared_error_rows, .op = op});
+    return spread(self, op->rows, losses[op->kind].cost * op->width,
+                  (struct task){.run = losses[op->kind].run, .op = op});
 }
 
 static double sum_squares_range(const struct task *task, struct range range)

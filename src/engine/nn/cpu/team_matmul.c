@@ -77,9 +77,10 @@ static void multiply_paced(struct split split, size_t share_count)
     double total = 0, so_far = 0, mean_speed = 0;
     for (size_t i = 0; i < share_count; i++)
         total += team->pace[i];
-    for (size_t i = 0; i < share_count; so_far += team->pace[i++]) {
+    for (size_t i = 0; i < share_count; i++) {
         size_t cut = (size_t)lround(so_far / total * (double)length / (double)grain) * grain;
         cuts[i] = MIN(cut, length);
+        so_far += team->pace[i];
     }
     cuts[share_count] = length;
     split.cuts = cuts;
@@ -106,8 +107,8 @@ static bool should_pace(const struct split *split, size_t share_count)
 /* A share reads its rows of A and its columns of B, so squarish rectangles read the least. */
 static size_t best_column_parts(const struct matmul *op, size_t share_count)
 {
-    size_t best = 1, best_cost = SIZE_MAX;
-    for (size_t across = 1; across <= MIN(share_count, DIV_CEIL(op->n, COLUMN_GRAIN)); across++) {
+    size_t best = 1, best_cost = SIZE_MAX, most = DIV_CEIL(op->n, COLUMN_GRAIN);
+    for (size_t across = 1; across <= share_count && across <= most; across++) {
         size_t cost = op->m * across / share_count + op->n / across;
         if (share_count % across == 0 && cost < best_cost) {
             best = across;

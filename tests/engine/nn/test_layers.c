@@ -1,0 +1,267 @@
+/* Every kind of layer and of loss against numerical gradients. The tables here are indexed by kind,
+ * so a new kind fails until it has a row. */
+#include "engine/nn/net.h"
+#include "support/floats.h"
+
+#define ROWS 7
+#define INPUT_WIDTH 5
+#define WIDTH 6
+#define ID_SLOTS 3
+#define IDS_A_SLOT 4
+#define DROPOUT_KEY 42
+
+static size_t dense(struct graph *g, size_t x, size_t width, bool relu)
+{
+    return graph_dense(g, x, (struct dense_spec){"dense", width, relu, 1});
+}
+
+static size_t embedding(struct graph *g, size_t width, size_t first_slot, bool summed)
+{
+    return graph_embedding(g,
+                           (struct embedding_spec){"table", ID_SLOTS * IDS_A_SLOT, width,
+                                                   first_slot, ID_SLOTS - first_slot, summed, 1});
+}
+
+/* Each adds its kind of layer after `x`, which is WIDTH wide, in each way that it can be used. */
+typedef size_t layer_builder(struct graph *g, size_t x);
+
+static size_t build_input(struct graph *g, size_t x)
+{
+    return graph_concat(g, graph_input(g, INPUT_WIDTH), x);
+}
+
+static size_t build_dense(struct graph *g, size_t x)
+{
+    return dense(g, dense(g, dense(g, x, 19, true), 3, false), 9, true);
+}
+
+static size_t build_embedding(struct graph *g, size_t x)
+{
+    size_t side_by_side = embedding(g, WIDTH / 2, 1, false);
+    return graph_add(g, graph_add(g, x, side_by_side), embedding(g, WIDTH, 0, true));
+}
+
+static size_t build_dropout(struct graph *g, size_t x)
+{
+    return graph_dropout(g, x, 0.4F);
+}
+
+static size_t build_concat(struct graph *g, size_t x)
+{
+    return graph_concat(g, dense(g, x, 3, true), graph_concat(g, x, x));
+}
+
+static size_t build_add(struct graph *g, size_t x)
+{
+    return graph_add(g, dense(g, x, WIDTH, true), graph_add(g, x, x));
+}
+
+static layer_builder *const builders[LAYER_KIND_COUNT] = {
+    [LAYER_INPUT] = build_input,         [LAYER_DENSE] = build_dense,
+    [LAYER_EMBEDDING] = build_embedding, [LAYER_DROPOUT] = build_dropout,
+    [LAYER_CONCAT] = build_concat,       [LAYER_ADD] = build_add,
+};
+
+/* The backward pass differs with what lies around a layer. */
+enum setting { AS_OUTPUT, BEFORE_DENSE, SHARING_ITS_INPUT, AFTER_NO_PARAMETERS, SETTING_COUNT };
+
+static struct graph graph_around(enum layer_kind kind, enum setting setting)
+{
+    struct graph g = {0};
+    size_t x = graph_input(&g, INPUT_WIDTH);
+    if (setting == AFTER_NO_PARAMETERS)
+        x = graph_dropout(&g, x, 0.2F);
+    x = dense(&g, x, WIDTH, true);
+    size_t first = g.node_count, y = builders[kind](&g, x);
+    if (setting == BEFORE_DENSE)
+        dense(&g, y, 2, false);
+    if (setting == SHARING_ITS_INPUT)
+        graph_concat(&g, y, dense(&g, x, 2, false));
+    graph_finish(&g);
+
+    while (first < g.node_count && g.nodes[first].kind != kind)
+        first++;
+    require(first <= y);
+    return g;
+}
+
+/* The outputs, each times a fixed number, summed. */
+static double objective(struct net *net, const struct batch *batch, const float *factors)
+{
+    const float *outputs = net_forward(net, batch, DROPOUT_KEY);
+    double sum = 0;
+    for (size_t i = 0; i < ROWS * graph_output_width(net->graph); i++)
+        sum += (double)outputs[i] * factors[i];
+    return sum;
+}
+
+static double slope(struct net *net, const struct batch *batch, const float *factors, size_t weight,
+                    float step)
+{
+    float before = net->weights[weight], after = before + step;
+    double base = objective(net, batch, factors);
+    net->weights[weight] = after;
+    double moved = objective(net, batch, factors);
+    net->weights[weight] = before;
+    return (moved - base) / ((double)after - before);
+}
+
+static void check_gradients(struct net *net, const struct batch *batch, const float *factors)
+{
+    const struct graph *g = net->graph;
+    objective(net, batch, factors);
+    memcpy(net_output_gradient(net), factors, ROWS * graph_output_width(g) * sizeof(float));
+    net_backward(net);
+
+    for (const struct param *p = g->params; p < g->params + g->param_count; p++) {
+        double largest = 0;
+        for (size_t i = p->offset; i < p->offset + p->count; i++) {
+            /* The objective is piecewise linear, and a ReLU's kink may lie on one side. */
+            double exact = net->gradients[i], above = slope(net, batch, factors, i, 0x1p-9F);
+            double below = slope(net, batch, factors, i, -0x1p-9F);
+            double numerical = fabs(above - exact) < fabs(below - exact) ? above : below;
+            assert_near(exact, numerical, 3e-3 * (1 + fabs(numerical)));
+            largest = fmax(largest, fabs(exact));
+        }
+        assert_true(largest > 0.05); /* or the check would prove nothing */
+    }
+}
+
+static void check_layer(struct backend *backend, enum layer_kind kind, enum setting setting)
+{
+    struct err err;
+    struct rng rng = {kind * SETTING_COUNT + setting};
+    struct graph g = graph_around(kind, setting);
+    float *weights = floats_new(&rng, g.total_floats);
+    float *factors = floats_new(&rng, ROWS * graph_output_width(&g));
+    uint32_t ids[ROWS * ID_SLOTS];
+    for (size_t i = 0; i < COUNT_OF(ids); i++)
+        ids[i] = (uint32_t)(i % ID_SLOTS * IDS_A_SLOT + rng_below(&rng, IDS_A_SLOT));
+    struct batch batch = {ROWS, floats_new(&rng, ROWS * INPUT_WIDTH), ids};
+
+    struct net *net = net_new(&g, backend, weights, ROWS + 2, true, &err);
+    assert_ok(net);
+    /* What an earlier step left behind must not count. */
+    for (size_t i = 0; i < g.dense_floats; i++)
+        net->gradients[i] = NAN;
+    for (size_t node = 0; node < g.node_count; node++)
+        for (size_t i = 0; net->value_gradients[node] && i < ROWS * g.nodes[node].width; i++)
+            net->value_gradients[node][i] = NAN;
+    check_gradients(net, &batch, factors);
+
+    net_free(net);
+    free(batch.dense);
+    free(factors);
+    free(weights);
+    graph_fini(&g);
+}
+
+static void test_gradients_of_every_layer(void **state)
+{
+    struct rig rig = rig_new(*state, 1);
+    for (enum layer_kind kind = 0; kind < LAYER_KIND_COUNT; kind++) {
+        if (!builders[kind])
+            fail_with("layer kind %d has no gradient check", kind);
+        for (enum setting setting = 0; setting < SETTING_COUNT; setting++)
+            check_layer(rig.backend, kind, setting);
+    }
+    rig_free(rig);
+}
+
+static void test_a_forward_pass_by_hand(void **state)
+{
+    struct err err;
+    struct graph g = {0};
+    size_t hidden = dense(&g, graph_input(&g, 2), 2, true);
+    size_t summed = graph_embedding(&g, (struct embedding_spec){"wide", 3, 2, 0, 2, true});
+    size_t sum = graph_dropout(&g, graph_add(&g, hidden, summed), 0.5F);
+    graph_concat(&g, sum, graph_embedding(&g, (struct embedding_spec){"deep", 3, 1, 0, 2, false}));
+    graph_finish(&g);
+
+    static const float params[][6] = {
+        {1, 2, 3, -4}, {0.5F, 1}, {10, 20, 30, 40, 50, 60}, {7, 8, 9}};
+    float *weights = NEW_ARRAY(float, g.total_floats);
+    for (size_t i = 0; i < COUNT_OF(params); i++)
+        memcpy(weights + g.params[i].offset, params[i], g.params[i].count * sizeof(float));
+    struct rig rig = rig_new(NULL, 1);
+    struct net *net = net_new(&g, rig.backend, weights, 1, false, &err);
+    assert_ok(net);
+
+    struct batch batch = {1, (float[]){1, 2}, (uint32_t[]){0, 2}};
+    const float expected[] = {(1 + 6 + 0.5F) + (10 + 50), 0 + (20 + 60), 7, 9};
+    assert_memory_equal(net_forward(net, &batch, 0), expected, sizeof expected);
+    assert_int_equal(g.forward_flops, 2 * 2 * 2);
+    assert_int_equal(g.backward_flops, g.forward_flops); /* the input needs no gradient */
+    net_free(net);
+    rig_free(rig);
+    free(weights);
+    graph_fini(&g);
+}
+
+static const struct loss loss_cases[LOSS_KIND_COUNT] = {
+    [LOSS_CROSS_ENTROPY] = {.width = 3,
+                            .targets = (const float[ROWS]){0, 2, 1, 1, 0, 2, 2},
+                            .class_weights = (const float[]){0.5F, 1, 3}},
+    [LOSS_SQUARED_ERROR] = {.width = 1, .targets = (const float[ROWS]){0.3F, -2, 1, 4, 0, 2, -1}},
+};
+
+static void check_loss(struct backend *backend, enum loss_kind kind)
+{
+    struct rng rng = {kind};
+    struct loss op = loss_cases[kind];
+    size_t count = ROWS * op.width;
+    float *outputs = floats_new(&rng, count), *gradient = floats_new(&rng, count);
+    op =
+        (struct loss){kind, ROWS, op.width, outputs, op.targets, op.class_weights, gradient, 0.25F};
+    backend->loss(backend, &op);
+
+    op.gradient = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const float before = outputs[i], step = 0x1p-6F;
+        outputs[i] = before + step;
+        double above = backend->loss(backend, &op);
+        outputs[i] = before - step;
+        double below = backend->loss(backend, &op);
+        outputs[i] = before;
+        assert_near(gradient[i], op.scale * (above - below) / (2 * step), 1e-4);
+    }
+    free(outputs);
+    free(gradient);
+}
+
+static void test_gradients_of_every_loss(void **state)
+{
+    struct rig rig = rig_new(NULL, 1);
+    for (enum loss_kind kind = 0; kind < LOSS_KIND_COUNT; kind++) {
+        if (!loss_cases[kind].targets)
+            fail_with("loss kind %d has no gradient check", kind);
+        check_loss(rig.backend, kind);
+    }
+    rig_free(rig);
+}
+
+static void test_losses_by_hand(void **state)
+{
+    struct rig rig = rig_new(NULL, 1);
+    const float outputs[] = {0, logf(3), -1000, 1000}, targets[] = {1, 0};
+    struct loss op = {LOSS_CROSS_ENTROPY, 2, 2, outputs, targets};
+    assert_near(rig.backend->loss(rig.backend, &op), -log(0.75) + 2000, 1e-6);
+    op.class_weights = (const float[]){0, 2};
+    assert_near(rig.backend->loss(rig.backend, &op), -2 * log(0.75), 1e-6);
+    op = (struct loss){LOSS_SQUARED_ERROR, 2, 1, (const float[]){4, -2}, targets};
+    assert_near(rig.backend->loss(rig.backend, &op), 9 + 4, 0);
+    rig_free(rig);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_prestate(test_gradients_of_every_layer, "plain"),
+        cmocka_unit_test_prestate(test_gradients_of_every_layer, "blas"),
+        cmocka_unit_test_prestate(test_gradients_of_every_layer, "avx2"),
+        cmocka_unit_test(test_a_forward_pass_by_hand),
+        cmocka_unit_test(test_gradients_of_every_loss),
+        cmocka_unit_test(test_losses_by_hand),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
