@@ -100,12 +100,13 @@ void forest_truncate(struct forest *forest, size_t tree_count)
     forest->roots.size = tree_count * sizeof(uint32_t);
 }
 
-static bool node_is_safe(const struct forest *forest, size_t index)
+/* `end` is where the next tree begins. */
+static bool node_is_safe(const struct forest *forest, size_t index, size_t end)
 {
     const struct tree_node *node = &nodes_of(forest)[index];
     if (node->left == 0)
         return node->flags == 0;
-    if (node->left <= index || node->left >= forest_node_count(forest) - 1 ||
+    if (node->left <= index || node->left >= end - 1 ||
         node->flags > (NODE_IS_CATEGORY | NODE_GAP_GOES_RIGHT))
         return false;
     if (!(node->flags & NODE_IS_CATEGORY))
@@ -121,12 +122,17 @@ bool forest_check(const struct forest *forest, struct err *err)
         !buf_check(&forest->nodes, "the forest", err) ||
         !buf_check(&forest->sets, "the forest", err))
         return false;
-    for (size_t i = 0; i < forest_tree_count(forest); i++)
-        if (words_of(&forest->roots)[i] >= forest_node_count(forest))
-            return err_set(err, ERR_DATA_LOSS, "tree %zu has no root", i);
-    for (size_t i = 0; i < forest_node_count(forest); i++)
-        if (!node_is_safe(forest, i))
-            return err_set(err, ERR_DATA_LOSS, "node %zu of the trees is not valid", i);
+    const uint32_t *roots = words_of(&forest->roots);
+    size_t end = forest_node_count(forest);
+    for (size_t tree = forest_tree_count(forest); tree-- > 0; end = roots[tree]) {
+        if (roots[tree] >= end)
+            return err_set(err, ERR_DATA_LOSS, "tree %zu has no root", tree);
+        for (size_t i = roots[tree]; i < end; i++)
+            if (!node_is_safe(forest, i, end))
+                return err_set(err, ERR_DATA_LOSS, "node %zu of the trees is not valid", i);
+    }
+    if (end > 0 || forest->nodes.size % sizeof(struct tree_node) != 0)
+        return err_set(err, ERR_DATA_LOSS, "some nodes belong to no tree");
     return true;
 }
 

@@ -28,7 +28,7 @@ struct forest {
     float *base;
     uint32_t *common_counts; /* for each code of a row; rarer codes count as unknown */
     struct buf roots;        /* uint32_t for each tree */
-    struct buf nodes;        /* struct tree_node; a child comes after its parent */
+    struct buf nodes;        /* struct tree_node, tree by tree; a child comes after its parent */
     struct buf sets;         /* uint32_t words of bits */
 };
 
@@ -67,7 +67,7 @@ void forest_add_margins(const struct forest *forest, size_t first_tree, const st
 
 void forest_truncate(struct forest *forest, size_t tree_count);
 
-/* Checks that no walk can leave the arrays or go round in a circle. */
+/* Checks that no walk can leave its own tree or go round in a circle. */
 MUST_USE bool forest_check(const struct forest *forest, struct err *err);
 
 void forest_tensors(const struct forest *forest, struct stored_tensor tensors[FOREST_TENSORS]);

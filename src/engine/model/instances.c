@@ -49,8 +49,9 @@ struct instance_scanner *instance_scanner_new(struct predictor *predictor)
                 s->array_lengths[form] += schema->columns[i].width;
 
     const struct strset *classes = &schema->label.classes.values;
-    buf_add(&s->opening, classes->count ? SLICE("{\"classes\":[") : SLICE("{\"value\":"));
-    for (uint32_t i = 0; i < classes->count; i++) {
+    bool regression = schema->label.task == TASK_REGRESSION;
+    buf_add(&s->opening, regression ? SLICE("{\"value\":") : SLICE("{\"classes\":["));
+    for (uint32_t i = 0; !regression && i < classes->count; i++) {
         json_add_quoted(&s->opening, classes->items[i]);
         buf_add(&s->opening, i + 1 < classes->count ? SLICE(",") : SLICE("],\"scores\":["));
     }

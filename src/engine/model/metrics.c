@@ -66,7 +66,7 @@ static void keep_scores(struct metrics *m, const double *answer, double truth)
         m->kept.size += row_bytes;
     } else {
         uint64_t replaced = rng_below(&m->rng, m->rows);
-        if (replaced >= m->kept.size / row_bytes)
+        if (!m->kept.data || replaced >= m->kept.size / row_bytes)
             return;
         row = m->kept.data + replaced * row_bytes;
     }

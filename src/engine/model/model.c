@@ -18,19 +18,26 @@
 static const struct document_format model_format = {"trainyard-model", 1};
 static const struct document_format weights_format = {"trainyard-weights", 1};
 
+/* `weights` is NULL for a model that has yet to be trained. */
+static bool add_parameters(struct model *model, const struct safetensors *weights, struct err *err)
+{
+    const struct architecture *architecture = &model->architecture;
+    if (architecture->algorithm == ALGORITHM_BOOSTED_TREES) {
+        model->forest = forest_new(&model->schema);
+        return !weights || forest_load(model->forest, weights, err);
+    }
+    model->network = weights ? network_open(&model->schema, architecture, weights, err)
+                             : network_new(&model->schema, architecture, err);
+    return model->network != NULL;
+}
+
 static struct model *model_from_json(const json_t *schema, const struct architecture *architecture,
-                                     struct err *err)
+                                     const struct safetensors *weights, struct err *err)
 {
     struct model *model = NEW(struct model);
     model->architecture = *architecture;
     model->training = json_object();
-    if (schema_from_json(&model->schema, schema, err)) {
-        if (architecture->algorithm == ALGORITHM_BOOSTED_TREES)
-            model->forest = forest_new(&model->schema);
-        else
-            model->network = network_new(&model->schema, architecture, err);
-    }
-    if (model->forest || model->network)
+    if (schema_from_json(&model->schema, schema, err) && add_parameters(model, weights, err))
         return model;
     model_free(model);
     return NULL;
@@ -40,7 +47,7 @@ struct model *model_new(const struct schema *schema, const struct architecture *
                         struct err *err)
 {
     json_t *json = schema_to_json(schema);
-    struct model *model = model_from_json(json, architecture, err);
+    struct model *model = model_from_json(json, architecture, NULL, err);
     json_decref(json);
     return model;
 }
@@ -62,6 +69,18 @@ static bool describes(const json_t *document, const struct safetensors *weights)
                                   json_object_get(weights->document, "tensors_checksum"));
 }
 
+/* model.json.new, if it goes with these weights. */
+static json_t *load_staged(const char *folder, const struct safetensors *weights)
+{
+    struct err ignored;
+    json_t *document =
+        document_load(&model_format, path_join(folder, MODEL_FILE STAGED).text, &ignored);
+    if (describes(document, weights))
+        return document;
+    json_decref(document);
+    return NULL;
+}
+
 static json_t *load_description(const char *folder, const struct safetensors *weights,
                                 struct err *err)
 {
@@ -72,13 +91,7 @@ static json_t *load_description(const char *folder, const struct safetensors *we
         err_format(err, ERR_DATA_LOSS, "%s does not belong with the %s beside it",
                    path_join(folder, WEIGHTS_FILE).text, MODEL_FILE);
     json_decref(document);
-
-    struct err ignored;
-    document = document_load(&model_format, path_join(folder, MODEL_FILE STAGED).text, &ignored);
-    if (describes(document, weights))
-        return document;
-    json_decref(document);
-    return NULL;
+    return load_staged(folder, weights);
 }
 
 static struct model *assemble(const json_t *document, const struct safetensors *weights,
@@ -87,15 +100,11 @@ static struct model *assemble(const json_t *document, const struct safetensors *
     struct architecture architecture;
     if (!architecture_from_json(&architecture, json_object_get(document, "architecture"), err))
         return NULL;
-    struct model *model = model_from_json(json_object_get(document, "schema"), &architecture, err);
-    if (!model)
-        return NULL;
-    json_object_update(model->training, json_object_get(document, "training"));
-    if (model->forest ? forest_load(model->forest, weights, err)
-                      : network_load(model->network, weights, err))
-        return model;
-    model_free(model);
-    return NULL;
+    struct model *model =
+        model_from_json(json_object_get(document, "schema"), &architecture, weights, err);
+    if (model)
+        json_object_update(model->training, json_object_get(document, "training"));
+    return model;
 }
 
 static bool find_folder(const char *name, struct path *folder, struct err *err)
@@ -172,15 +181,29 @@ static bool stage(const struct model *model, const char *weights_path, const cha
     return ok;
 }
 
+static bool died_before_step_3(const char *folder)
+{
+    if (!file_exists(path_join(folder, MODEL_FILE STAGED).text))
+        return false;
+    struct safetensors weights;
+    struct err ignored;
+    json_t *staged = NULL;
+    if (safetensors_open(&weights, path_join(folder, WEIGHTS_FILE).text, &weights_format, &ignored))
+        staged = load_staged(folder, &weights);
+    bool found = staged != NULL;
+    json_decref(staged);
+    safetensors_close(&weights);
+    return found;
+}
+
 bool model_save(const struct model *model, const char *folder, struct err *err)
 {
     struct path weights = path_join(folder, WEIGHTS_FILE), json = path_join(folder, MODEL_FILE);
     struct path new_weights = path_join(folder, WEIGHTS_FILE STAGED);
     struct path new_json = path_join(folder, MODEL_FILE STAGED);
 
-    /* Finish a save that died before step 3, or staging would overwrite the file that counts. */
-    if (file_exists(new_json.text) && !file_exists(new_weights.text) &&
-        !file_rename(new_json.text, json.text, err))
+    /* Finish such a save first, or staging would overwrite the file that counts. */
+    if (died_before_step_3(folder) && !file_rename(new_json.text, json.text, err))
         return false;
     if (!folder_create(folder, err) || !stage(model, new_weights.text, new_json.text, err)) {
         unlink(new_json.text);

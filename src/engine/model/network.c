@@ -69,16 +69,61 @@ static void build_graph(struct graph *g, const struct features *f, const struct 
     graph_finish(g);
 }
 
+/* Everything but the weights. */
+static bool lay_out(struct network *network, const struct schema *schema,
+                    const struct architecture *architecture, struct err *err)
+{
+    if (!features_init(&network->features, schema, architecture, err))
+        return false;
+    build_graph(&network->graph, &network->features, architecture, schema_output_width(schema));
+    return true;
+}
+
+static bool allocate_weights(struct network *network, struct err *err)
+{
+    network->weights =
+        mem_large(network->graph.total_floats, sizeof(float), "the network's weights", err);
+    return network->weights != NULL;
+}
+
 struct network *network_new(const struct schema *schema, const struct architecture *architecture,
                             struct err *err)
 {
     struct network *network = NEW(struct network);
-    if (features_init(&network->features, schema, architecture, err)) {
-        build_graph(&network->graph, &network->features, architecture, schema_output_width(schema));
-        network->weights =
-            mem_large(network->graph.total_floats, sizeof(float), "the network's weights", err);
+    if (lay_out(network, schema, architecture, err) && allocate_weights(network, err))
+        return network;
+    network_free(network);
+    return NULL;
+}
+
+static bool check_shapes(const struct graph *g, const struct safetensors *file, struct err *err)
+{
+    for (const struct param *p = g->params; p < g->params + g->param_count; p++) {
+        const struct stored_tensor *t = safetensors_find(file, p->name, DTYPE_F32, err);
+        if (!t)
+            return false;
+        if (t->rank != p->rank || memcmp(t->shape, p->shape, p->rank * sizeof *p->shape) != 0)
+            return err_set(err, ERR_DATA_LOSS, "the tensor \"%s\" has the wrong shape", p->name);
     }
-    if (network->weights)
+    return true;
+}
+
+static bool read_weights(struct network *network, const struct safetensors *file, struct err *err)
+{
+    const struct graph *g = &network->graph;
+    for (const struct param *p = g->params; p < g->params + g->param_count; p++)
+        if (!safetensors_read_floats(file, p->name, network->weights + p->offset, p->count, err))
+            return false;
+    return true;
+}
+
+/* The shapes come first, so that a small file cannot claim a large amount of memory. */
+struct network *network_open(const struct schema *schema, const struct architecture *architecture,
+                             const struct safetensors *file, struct err *err)
+{
+    struct network *network = NEW(struct network);
+    if (lay_out(network, schema, architecture, err) && check_shapes(&network->graph, file, err) &&
+        allocate_weights(network, err) && read_weights(network, file, err))
         return network;
     network_free(network);
     return NULL;
@@ -125,14 +170,4 @@ struct stored_tensor *network_tensors(const struct network *network)
             p->name, DTYPE_F32, p->rank, {p->shape[0], p->shape[1]}, network->weights + p->offset};
     }
     return tensors;
-}
-
-bool network_load(struct network *network, const struct safetensors *file, struct err *err)
-{
-    for (size_t i = 0; i < network->graph.param_count; i++) {
-        const struct param *p = &network->graph.params[i];
-        if (!safetensors_read_floats(file, p->name, network->weights + p->offset, p->count, err))
-            return false;
-    }
-    return true;
 }

@@ -13,6 +13,10 @@ struct network {
 /* Borrows the schema. The weights are zero. */
 MUST_USE struct network *network_new(const struct schema *schema,
                                      const struct architecture *architecture, struct err *err);
+/* The same, with a copy of the file's weights. Fails with DATA_LOSS if they do not fit. */
+MUST_USE struct network *network_open(const struct schema *schema,
+                                      const struct architecture *architecture,
+                                      const struct safetensors *file, struct err *err);
 void network_free(struct network *network); /* accepts NULL */
 
 /* Random weights, with the output set to start from the classes' shares. */
@@ -20,5 +24,3 @@ void network_init_weights(struct network *network, const struct schema *schema, 
 
 /* One for each of the graph's params. Free the array; it borrows the names and the weights. */
 struct stored_tensor *network_tensors(const struct network *network);
-MUST_USE bool network_load(struct network *network, const struct safetensors *file,
-                           struct err *err);
