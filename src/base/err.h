@@ -11,11 +11,15 @@
 /* The numbers are those of google.rpc.Code. */
 enum err_code {
     ERR_CANCELLED = 1,
+    ERR_UNKNOWN = 2,
     ERR_INVALID_ARGUMENT = 3,
+    ERR_DEADLINE_EXCEEDED = 4,
     ERR_NOT_FOUND = 5,
+    ERR_ALREADY_EXISTS = 6,
     ERR_PERMISSION_DENIED = 7,
     ERR_RESOURCE_EXHAUSTED = 8,
     ERR_FAILED_PRECONDITION = 9,
+    ERR_ABORTED = 10,
     ERR_OUT_OF_RANGE = 11,
     ERR_UNIMPLEMENTED = 12,
     ERR_INTERNAL = 13,

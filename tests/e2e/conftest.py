@@ -1,8 +1,9 @@
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "model_server", "site_rig")
 
 from harness import labelled, run, write_csv  # noqa: E402
+from site_rig import running_site  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -16,3 +17,21 @@ def churn_model(tmp_path_factory, churn_csv):
     model = tmp_path_factory.mktemp("model") / "churn"
     run("train", churn_csv, "--target", "churned", "--algorithm", "mlp", "--out", model)
     return model
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """A server that tests share. Those that stop or configure one use `running_site`."""
+    with running_site(tmp_path_factory.mktemp("site")) as running:
+        yield running
+
+
+@pytest.fixture
+def google(site, monkeypatch):
+    """Points Google's clients in this process at the shared server.
+
+    gRPC reads its trusted certificates once, so clients of any other server need `Site.python`.
+    """
+    for name, value in site.variables().items():
+        monkeypatch.setenv(name, value)
+    return site

@@ -1,0 +1,1 @@
+# The small programs that run inside and around a job.

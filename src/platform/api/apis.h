@@ -1,0 +1,18 @@
+/* apis.h: the families of routes. Each `serve` takes over the call, and answers it now or later. */
+#pragma once
+#include "platform/api/call.h"
+
+/* OAuth's token endpoints and their kin, whose callers have no bearer token yet. */
+bool token_api_claims(const struct request_head *head);
+void token_api_serve(struct call *call);
+
+/* Cloud Storage's JSON API. It authenticates for itself, as an upload's URL is its own credential.
+ */
+bool storage_api_claims(const struct request_head *head);
+void storage_api_serve(struct call *call);
+
+/* Our own additions, under /trainyard/v1/. The caller has been authenticated. */
+void own_api_serve(struct call *call);
+
+/* All that the descriptors describe, over REST and gRPC. The caller has been authenticated. */
+void rpc_api_serve(struct call *call);

@@ -1,0 +1,45 @@
+/* call.h: one request to any of our APIs: who makes it, whether they may, and its audit record.
+ *
+ *     if (!call_allow(call, project_name, "storage.buckets.create", name, err))
+ *         return false;
+ *     struct txn *t = db_begin_write(call->platform->db);
+ *     return call_commit(call, t, create_bucket(t, call->project.number, name, err), err);
+ *
+ * A call lives in its exchange's arena, and is held with it (net/exchange.h). The functions that
+ * take no transaction open their own, so call them with none open. */
+#pragma once
+#include "base/encoding.h"
+#include "net/exchange.h"
+#include "platform/access/access.h"
+#include "platform/api/platform.h"
+
+struct call {
+    const struct platform *platform;
+    struct exchange *exchange;
+    const struct request_head *head;
+    struct arena *arena;
+    struct parameters query;
+
+    struct caller caller; /* after call_authenticate */
+    /* After call_allow, also when it refuses. The project is zero if there is none. */
+    struct project project;
+    const char *permission, *resource;
+};
+
+/* Answers by itself and returns NULL if the query is malformed. */
+struct call *call_new(const struct platform *platform, struct exchange *x);
+
+/* Reads the bearer token. Fails with UNAUTHENTICATED, and audits that. */
+MUST_USE bool call_authenticate(struct call *call, struct err *err);
+
+/* Whether the caller holds `permission` in the project with that id or number. A site admin's first
+ * use of an id creates the project; for others, one that does not exist is refused like one that
+ * does. Fails with PERMISSION_DENIED, and audits that. Copies `resource`. */
+MUST_USE bool call_allow(struct call *call, struct slice project, const char *permission,
+                         const char *resource, struct err *err);
+
+/* Audits a refusal that call_allow could not make. `err` holds the reason. Returns false. */
+bool call_refuse(struct call *call, const struct err *err);
+
+/* db_end for a change: the audit record of the last call_allow is committed with it. */
+MUST_USE bool call_commit(struct call *call, struct txn *t, bool ok, struct err *err);

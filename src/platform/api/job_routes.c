@@ -1,0 +1,3 @@
+#include "platform/api/own_api.h"
+
+const struct own_route job_routes[] = {{0}};

@@ -1,0 +1,14 @@
+/* platform.h: the parts of a running server, as the routes see them. Threads may share it. */
+#pragma once
+#include <stdbool.h>
+
+struct platform {
+    struct db *db;
+    const struct access *access;
+    struct buckets *buckets;
+    struct control *control;
+
+    const char *default_project; /* its id */
+    const char *authority_pem;
+    bool is_ephemeral; /* it serves one `trainyard exec` */
+};

@@ -1,0 +1,32 @@
+/* buckets.h: our own object store, as the rest of the server needs it.
+ *
+ * Objects are plain files at ROOT/PROJECT/BUCKET/NAME, so a project's folder is its jobs' /gcs. The
+ * files are the truth, and the database only remembers things about them. Jobs can plant links, so
+ * every path is opened beneath its bucket, following none.
+ *
+ * Threads: any but the network loop. */
+#pragma once
+#include "base/file.h"
+#include "platform/db/projects.h"
+
+struct buckets;
+
+/* Creates `root` if need be, and clears away what a crash left. Borrows `db`. */
+MUST_USE struct buckets *buckets_open(struct db *db, const char *root, struct err *err);
+void buckets_close(struct buckets *buckets); /* accepts NULL */
+
+/* The folder that holds the project's buckets, made if need be. */
+MUST_USE bool buckets_project_folder(struct buckets *buckets, const struct project *project,
+                                     struct path *folder, struct err *err);
+
+/* Splits gs://BUCKET/NAME, where the name may be empty, and checks that both could exist here.
+ * Fails with INVALID_ARGUMENT. */
+MUST_USE bool bucket_uri_parse(const char *uri, struct slice *bucket, struct slice *name,
+                               struct err *err);
+
+/* Whether the bucket exists, and whose it is. */
+bool bucket_find_project(struct txn *t, struct slice bucket, struct project *project);
+
+/* Makes the folders of a gs:// URI in the project's bucket, so that a job can write files there. */
+MUST_USE bool buckets_make_folder(struct buckets *buckets, const struct project *project,
+                                  const char *uri, struct err *err);

@@ -1,0 +1,29 @@
+/* control.h: the control loop, which makes the world match what the database says is wanted.
+ *
+ * The API commits a wish and wakes the loop. Reconcilers work from stored state and are safe to
+ * repeat, so a restart is no special case.
+ *
+ * Threads: the loop is a thread of its own, and alone uses the executor. */
+#pragma once
+#include "platform/bucket/buckets.h"
+#include "platform/executor/executor.h"
+
+struct control;
+
+/* All of it must outlast the control loop. */
+struct control_settings {
+    struct db *db;
+    struct buckets *buckets;
+    struct executor *executor;
+    const char *url, *authority_pem; /* how jobs reach the server */
+    const json_t *jobs;              /* that section of the configuration; may be NULL */
+    bool is_ephemeral;               /* absent accelerators are ignored aloud, not refused */
+};
+
+MUST_USE struct control *control_start(const struct control_settings *settings, struct err *err);
+void control_stop(struct control *control); /* leaves jobs running; frees it; accepts NULL */
+
+void control_wake(struct control *control); /* from any thread, after a commit */
+
+/* Cancels every job, and returns when their processes are gone. For a home that is about to go. */
+void control_end_all(struct control *control);

@@ -1,0 +1,26 @@
+/* connection.h: one SQLite connection, which is what a transaction is made of. For db/ alone. */
+#pragma once
+#include <sqlite3.h>
+
+#include "platform/db/db.h"
+
+struct prepared {
+    const char *literal; /* NULL for a statement that goes when the transaction ends */
+    sqlite3_stmt *statement;
+};
+
+struct txn {
+    struct db *db;
+    sqlite3 *sqlite;
+    struct txn *next_idle;
+    struct prepared *prepared;
+    size_t prepared_count;
+    bool failed;
+    struct err failure;
+};
+
+void connection_open(struct txn *t, const char *path, bool writes); /* sets `failed` if it must */
+void connection_close(struct txn *t);
+
+void connection_run_script(struct txn *t, const char *sql);
+void connection_end_cursors(struct txn *t);

@@ -1,0 +1,207 @@
+#include "platform/db/db.h"
+
+#include <linux/magic.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/vfs.h>
+
+#include "base/file.h"
+#include "base/mem.h"
+#include "platform/db/connection.h"
+#include "platform/db/migrations.h"
+
+#define APPLICATION_ID 0x54727964 /* "Tryd", in the file's header */
+#define MAX_GROUP 64              /* writers to one commit */
+
+/* A writer that has finished its work, and waits on its own stack for the commit. */
+struct member {
+    struct member *next;
+    struct err *err;
+    bool settled, committed;
+};
+
+struct db {
+    struct path path;
+
+    pthread_mutex_t turn; /* held for the whole of a write transaction */
+    atomic_size_t waiting_for_turn;
+    pthread_cond_t settled;
+    struct txn writer;
+    struct member *group;
+    size_t group_size;
+
+    pthread_mutex_t idle_lock;
+    struct txn *idle_readers;
+};
+
+static int64_t first_int(struct cursor c)
+{
+    return cursor_next(&c) ? cursor_int(&c, 0) : 0;
+}
+
+static bool migrate(struct txn *t, struct err *err)
+{
+    int64_t version = first_int(sql_query(t, "PRAGMA user_version"));
+    int newest = migrations[migration_count - 1].version;
+    if (first_int(sql_query(t, "PRAGMA application_id")) != APPLICATION_ID &&
+        first_int(sql_query(t, "SELECT count(*) FROM sqlite_schema")) > 0)
+        return err_set(err, ERR_FAILED_PRECONDITION, "it is another program's database");
+    if (version > newest)
+        return err_set(err, ERR_FAILED_PRECONDITION,
+                       "a newer release of Trainyard made it: its version is %lld, and this "
+                       "release reads up to %d",
+                       (long long)version, newest);
+    if (version == newest)
+        return true;
+
+    connection_end_cursors(t);
+    for (size_t i = 0; i < migration_count; i++)
+        if (migrations[i].version > version)
+            connection_run_script(t, migrations[i].sql);
+    char stamp[96];
+    snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d",
+             APPLICATION_ID, newest);
+    connection_run_script(t, stamp);
+    return true;
+}
+
+/* A write-ahead log needs memory that is shared through the file, and locks that hold. */
+static bool check_file_system(const char *path, struct err *err)
+{
+    struct statfs system;
+    if (statfs(path_format("%.*s.", (int)(path_name(path) - path), path).text, &system) != 0)
+        return true;
+    return system.f_type != NFS_SUPER_MAGIC ||
+           err_set(err, ERR_FAILED_PRECONDITION,
+                   "it is on NFS, where SQLite can lose data; put the home on a local disk, and "
+                   "name the shared folder as `buckets` in config.yaml");
+}
+
+struct db *db_open(const char *path, struct err *err)
+{
+    struct db *db = NEW(struct db);
+    db->path = path_format("%s", path);
+    db->writer.db = db;
+    pthread_mutex_init(&db->turn, NULL);
+    pthread_mutex_init(&db->idle_lock, NULL);
+    pthread_cond_init(&db->settled, NULL);
+    if (check_file_system(path, err)) {
+        connection_open(&db->writer, path, true);
+        struct txn *t = db_begin_write(db);
+        if (db_end(t, migrate(t, err), err))
+            return db;
+    }
+    err_prefix(err, "cannot open %s", path);
+    db_close(db);
+    return NULL;
+}
+
+void db_close(struct db *db)
+{
+    if (!db)
+        return;
+    while (db->idle_readers) {
+        struct txn *t = db->idle_readers;
+        db->idle_readers = t->next_idle;
+        connection_close(t);
+        free(t);
+    }
+    connection_close(&db->writer);
+    pthread_cond_destroy(&db->settled);
+    pthread_mutex_destroy(&db->idle_lock);
+    pthread_mutex_destroy(&db->turn);
+    free(db);
+}
+
+struct txn *db_begin_read(struct db *db)
+{
+    pthread_mutex_lock(&db->idle_lock);
+    struct txn *t = db->idle_readers;
+    if (t)
+        db->idle_readers = t->next_idle;
+    pthread_mutex_unlock(&db->idle_lock);
+    if (!t) {
+        t = NEW(struct txn);
+        t->db = db;
+        connection_open(t, db->path.text, false);
+    }
+    sql_run(t, "BEGIN");
+    return t;
+}
+
+static bool end_read(struct txn *t, bool ok, struct err *err)
+{
+    sql_run(t, "COMMIT");
+    if (t->failed) {
+        *err = t->failure;
+        connection_close(t);
+        free(t);
+        return false;
+    }
+    struct db *db = t->db;
+    pthread_mutex_lock(&db->idle_lock);
+    t->next_idle = db->idle_readers;
+    db->idle_readers = t;
+    pthread_mutex_unlock(&db->idle_lock);
+    return ok;
+}
+
+struct txn *db_begin_write(struct db *db)
+{
+    db->waiting_for_turn++;
+    pthread_mutex_lock(&db->turn);
+    db->waiting_for_turn--;
+    if (!db->group)
+        sql_run(&db->writer, "BEGIN IMMEDIATE");
+    sql_run(&db->writer, "SAVEPOINT member");
+    return &db->writer;
+}
+
+/* Commits the group, or undoes it if the connection has failed, and wakes its members. */
+static void settle(struct db *db)
+{
+    struct txn *t = &db->writer;
+    sql_run(t, "COMMIT");
+    for (struct member *m = db->group; m; m = m->next) {
+        m->settled = true;
+        m->committed = !t->failed;
+        if (t->failed)
+            *m->err = t->failure;
+    }
+    if (t->failed)
+        sqlite3_exec(t->sqlite, "ROLLBACK", NULL, NULL, NULL);
+    t->failed = false;
+    db->group = NULL;
+    db->group_size = 0;
+    pthread_cond_broadcast(&db->settled);
+}
+
+/* A writer that failed waits for the commit too, since it may have read what others wrote. */
+static bool end_write(struct txn *t, bool ok, struct err *err)
+{
+    struct db *db = t->db;
+    if (t->failed) {
+        ok = false;
+        *err = t->failure;
+        t->failed = sqlite3_get_autocommit(t->sqlite); /* SQLite has undone the whole group */
+    }
+    if (!ok)
+        sql_run(t, "ROLLBACK TO member");
+    sql_run(t, "RELEASE member");
+
+    struct member self = {db->group, err};
+    db->group = &self;
+    if (t->failed || ++db->group_size == MAX_GROUP || db->waiting_for_turn == 0)
+        settle(db);
+    while (!self.settled)
+        pthread_cond_wait(&db->settled, &db->turn);
+    pthread_mutex_unlock(&db->turn);
+    return ok && self.committed; // NOLINT(*StackAddressEscape): settling forgets the members
+}
+
+bool db_end(struct txn *t, bool ok, struct err *err)
+{
+    connection_end_cursors(t);
+    return t == &t->db->writer ? end_write(t, ok, err) : end_read(t, ok, err);
+}

@@ -1,0 +1,33 @@
+/* logs.h: the lines that jobs have printed, and what the server has said about them. */
+#pragma once
+#include "platform/db/db.h"
+
+/* The numbers are those of google.logging.type.LogSeverity. */
+enum severity {
+    SEVERITY_DEFAULT = 0,
+    SEVERITY_DEBUG = 100,
+    SEVERITY_INFO = 200,
+    SEVERITY_NOTICE = 300,
+    SEVERITY_WARNING = 400,
+    SEVERITY_ERROR = 500,
+    SEVERITY_CRITICAL = 600,
+    SEVERITY_ALERT = 700,
+    SEVERITY_EMERGENCY = 800,
+};
+
+struct log_line {
+    int64_t project_number;
+    const char *job_id; /* the last part of the job's name */
+    const char *task;   /* a replica, such as workerpool0-0, or "service" for the server */
+    int64_t time_us;
+    enum severity severity;
+    struct slice text; /* any bytes */
+};
+
+/* Lines keep the order in which they were added. */
+void logs_add(struct txn *t, const struct log_line *line);
+
+/* Appends the task's last lines, oldest first, each ending in a newline. */
+void logs_tail(struct txn *t, const char *job_id, const char *task, size_t count, struct buf *out);
+
+void logs_delete(struct txn *t, const char *job_id);

@@ -1,0 +1,18 @@
+/* resources.h: the API's resources, stored as documents in canonical form (schema/schema.h).
+ *
+ * A stored name has the project's number: projects/123/locations/us-central1/customJobs/456. Other
+ * tables may refer to resources(name) ON DELETE CASCADE. */
+#pragma once
+#include "platform/db/db.h"
+
+/* Stores `resource` under its "name", and sets its "createTime" and "updateTime". Fails with
+ * ALREADY_EXISTS. */
+MUST_USE bool resource_insert(struct txn *t, json_t *resource, struct err *err);
+
+/* A new copy. Fails with NOT_FOUND. */
+MUST_USE json_t *resource_get(struct txn *t, const char *name, struct err *err);
+
+/* Replaces the one with the same "name", and sets "updateTime". Fails with NOT_FOUND. */
+MUST_USE bool resource_update(struct txn *t, json_t *resource, struct err *err);
+
+void resource_delete(struct txn *t, const char *name);

@@ -1,0 +1,105 @@
+/* executor.h: the seam between deciding that a gang of processes should run, and running it.
+ *
+ * Invariants:
+ *  1. A gang's id names one run. However often `start` is called with it, and wherever the server
+ *     dies, no replica of it runs twice.
+ *  2. Gangs outlive the server. After a restart, their ids are all that is needed to adopt them.
+ *  3. A replica is ENDED only once all its processes are gone and its log is complete.
+ *
+ * Threads: the control loop only. No call waits for a job, or for an environment to be built. */
+#pragma once
+#include "base/file.h"
+#include "base/json.h"
+
+/* What one replica runs. The JSON is arrays of strings, but for `env`, and any may be NULL. */
+struct replica_plan {
+    const char *name; /* such as workerpool0-0 */
+    const char *image;
+    const json_t *command, *args;
+
+    /* Instead of a command: install these gs:// archives, and run `python -m MODULE ARGS`. */
+    const char *python_module;
+    const json_t *package_uris;
+
+    const char *source_uri; /* a gs:// .tar.gz to unpack into the working folder; may be NULL */
+    const json_t *env;      /* an object of strings */
+    double cpus;
+    uint64_t memory_bytes;
+};
+
+struct gang_plan {
+    const char *id;            /* letters, digits and dashes */
+    const char *project_id;    /* caches that a job's own code fills are kept apart by this */
+    const char *bucket_folder; /* what the replicas see as /gcs */
+    const struct replica_plan *replicas;
+    size_t replica_count;
+};
+
+enum replica_phase {
+    REPLICA_ABSENT,    /* never started, so `start` may be called again */
+    REPLICA_PREPARING, /* its environment is being built or installed into */
+    REPLICA_RUNNING,
+    REPLICA_ENDED,
+};
+
+enum replica_end {
+    END_EXITED,        /* with `code` as its exit status */
+    END_SIGNALLED,     /* by the signal `code`, and not at our request */
+    END_OUT_OF_MEMORY, /* killed at its limit */
+    END_STOPPED,       /* at our request */
+    END_NOT_STARTED,   /* its environment or its command could not be made to run; see `detail` */
+    END_LOST,          /* its runner died, or the machine restarted */
+};
+
+struct replica_status {
+    enum replica_phase phase;
+    enum replica_end end;
+    int code;
+    int64_t start_time_us, end_time_us;
+    char detail[512];
+};
+
+enum log_stream { STREAM_OUT, STREAM_ERROR, STREAM_NOTICE /* our own words */, STREAM_WARNING };
+
+typedef void log_visitor(void *context, enum log_stream stream, int64_t time_us, struct slice line);
+
+struct capacity {
+    double cpus;
+    uint64_t memory_bytes;
+    bool is_sandboxed; /* if not, a job can reach all that the server's user can */
+};
+
+struct executor {
+    void (*free)(struct executor *e); /* leaves the gangs running */
+    struct capacity (*capacity)(struct executor *e);
+
+    /* Whether this could run here, so that a job can be refused when it is submitted. Unlike the
+     * others, it is safe from any thread. */
+    bool (*check)(struct executor *e, const struct replica_plan *replica, struct err *err);
+
+    /* Makes a folder for the gang's credentials, which its replicas can read at the same path. */
+    bool (*make_folder)(struct executor *e, const char *gang, struct path *folder, struct err *err);
+    /* Starts the replicas that are ABSENT. */
+    bool (*start)(struct executor *e, const struct gang_plan *plan, struct err *err);
+    void (*status)(struct executor *e, const char *gang, const char *replica,
+                   struct replica_status *status);
+    /* Visits whole lines from `*offset`, about `most_bytes` of them, and moves it past them. */
+    void (*read_log)(struct executor *e, const char *gang, const char *replica, uint64_t *offset,
+                     size_t most_bytes, log_visitor *visit, void *context);
+    /* A new object of the Python packages that the replica had, and their versions; or NULL. */
+    json_t *(*packages)(struct executor *e, const char *gang, const char *replica);
+
+    /* SIGTERM, and SIGKILL after the grace. It may be repeated; no ABSENT replica starts after it.
+     */
+    void (*stop)(struct executor *e, const char *gang, double grace_seconds);
+    /* Deletes all that is kept of a gang whose replicas have ENDED or are ABSENT. */
+    void (*remove)(struct executor *e, const char *gang);
+    /* A new array of the ids of the gangs that have not been removed. */
+    json_t *(*list)(struct executor *e);
+
+    /* Readable when a status or a log may have changed, also of an adopted gang once its status has
+     * been asked for. `next_change` then names such gangs, each at least once, until it gives NULL.
+     */
+    int change_fd;
+    const char *(*next_change)(struct executor *e);
+};

@@ -1,0 +1,22 @@
+/* local.h: the executor that runs replicas on this machine, each under a trainyard-runner. */
+#pragma once
+#include "platform/executor/executor.h"
+
+enum runtime_choice { RUNTIME_AUTO, RUNTIME_HOST, RUNTIME_CONTAINER };
+
+/* All of it must outlast the executor. */
+struct local_settings {
+    const char *gangs_folder, *cache_folder;  /* made if need be */
+    const char *home_folder, *buckets_folder; /* which no sandbox may show */
+    enum runtime_choice runtime;
+    const json_t *images, *python, *sandbox; /* those sections of the configuration; may be NULL */
+};
+
+/* Takes a few milliseconds. */
+MUST_USE struct executor *local_executor_new(const struct local_settings *settings,
+                                             struct err *err);
+
+/* For `trainyard doctor`: a new array of {"check", "verdict", "detail"}, where the verdict is "ok",
+ * "warning" or "failed", and the detail says what is lost and how to mend it. Safe beside a running
+ * server. */
+json_t *local_executor_diagnose(const struct local_settings *settings);

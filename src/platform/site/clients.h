@@ -1,0 +1,17 @@
+/* clients.h: the files and variables that point Google's clients at a server, unchanged. Used for
+ * `trainyard env`, `trainyard exec` and every job. */
+#pragma once
+#include "base/json.h"
+
+struct client_setup {
+    const char *url; /* http://127.0.0.1:PORT, or https://HOST:PORT for a server elsewhere */
+    const char *token;
+    const char *project; /* its id */
+    const char *authority_pem;
+};
+
+/* Writes the credentials and the CA bundle into `folder`, for their owner alone, and adds the
+ * variables to the object `variables`. The path must be absolute, and the same for the clients.
+ * It runs before each job, so it takes about a millisecond and syncs nothing. */
+MUST_USE bool clients_prepare(const struct client_setup *setup, const char *folder,
+                              json_t *variables, struct err *err);
