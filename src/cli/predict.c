@@ -22,7 +22,7 @@ struct job {
     struct output output;
     struct row_writer writer;
     const char *line_end;
-    bool one_object; /* {"predictions": [...]}, for --json on standard output */
+    const char *opening, *closing; /* where the records are the elements of a JSON array */
     uint64_t rows;
 
     struct strset answer_names, kept_names;
@@ -106,18 +106,31 @@ static bool names_fit(const struct job *job, const char *encoding)
     return true;
 }
 
-/* In the input's dialect, unless the file's name asks for the other format. */
-static bool open_file(struct job *job, const char *path, struct err *err)
+/* The input's, unless the file's name asks for another. */
+static void choose_format(struct job *job, const char *path)
 {
     const struct dialect *input = &job->scoring.table->dialect;
     bool named_table = has_extension(path, ".csv") || has_extension(path, ".tsv");
-    job->writer.as_json = has_extension(path, ".jsonl") || has_extension(path, ".ndjson") ||
-                          (input->format == FORMAT_JSON && !named_table);
+    bool named_lines = has_extension(path, ".jsonl") || has_extension(path, ".ndjson");
+    bool is_json = input->format == FORMAT_JSON;
+    job->writer.as_json = named_lines || has_extension(path, ".json") || (is_json && !named_table);
+    if (job->writer.as_json && !named_lines && (input->is_array || !is_json)) {
+        job->opening = "[";
+        job->closing = "]";
+    }
+    if (has_extension(path, ".tsv"))
+        job->writer.separator = '\t';
+    else if (input->format == FORMAT_CSV && input->syntax.separator != '\n')
+        job->writer.separator = input->syntax.separator;
+}
+
+static bool open_file(struct job *job, const char *path, struct err *err)
+{
+    const struct dialect *input = &job->scoring.table->dialect;
+    choose_format(job, path);
     const char *encoding = "UTF-8";
     bool bom = false;
     if (input->format == FORMAT_CSV && !job->writer.as_json) {
-        job->writer.separator =
-            (char)(input->syntax.separator == '\n' ? ',' : input->syntax.separator);
         job->writer.decimal_comma = survey_has_decimal_comma(job->scoring.survey);
         job->line_end = input->line_end;
         bool fits = names_fit(job, input->encoding);
@@ -126,8 +139,6 @@ static bool open_file(struct job *job, const char *path, struct err *err)
                         input->encoding, path);
         encoding = fits ? input->encoding : encoding;
         bom = input->has_bom || !fits;
-    } else if (has_extension(path, ".tsv")) {
-        job->writer.separator = '\t';
     }
     if (!check_not_the_input(job->scoring.table, path, err) ||
         !output_open(&job->output, path, encoding, err))
@@ -146,15 +157,19 @@ static bool open_output(struct job *job, struct err *err)
     job->line_end = "\n";
     if (job->options->out && strcmp(job->options->out, "-") != 0)
         return source_local_path(job->options->out, &path, err) && open_file(job, path.text, err);
-    job->one_object = job->writer.as_json = job->options->json;
+    if (job->options->json) {
+        job->writer.as_json = true;
+        job->opening = "{\"predictions\":[";
+        job->closing = "]}";
+    }
     return output_open(&job->output, NULL, "UTF-8", err);
 }
 
 static void write_header(struct job *job)
 {
     struct buf *out = &job->output.text;
-    if (job->one_object)
-        buf_add(out, SLICE("{\"predictions\":["));
+    if (job->opening)
+        buf_add(out, slice_of(job->opening));
     if (job->writer.as_json)
         return;
     uint32_t kept = job->kept_names.count;
@@ -186,8 +201,8 @@ static void write_answer(struct job *job, const double *answer, struct buf *out)
         row_writer_add_number(&job->writer, out, first, names[0], *answer, VALUE_DIGITS);
         return;
     }
-    struct cell class = cell_of_text(classes->items[likeliest_class(answer, classes->count)]);
-    row_writer_add_cell(&job->writer, out, first, names[0], &class);
+    struct cell best = cell_of_text(classes->items[likeliest_class(answer, classes->count)]);
+    row_writer_add_cell(&job->writer, out, first, names[0], &best);
     for (uint32_t i = 0; i < classes->count; i++)
         row_writer_add_number(&job->writer, out, false, names[i + 1], answer[i],
                               PROBABILITY_DIGITS);
@@ -200,14 +215,14 @@ static bool write_answers(void *context, const struct predictor *predictor, size
     struct buf *out = &job->output.text;
     const char *carried = buf_slice(&job->carried).data;
     for (size_t i = 0; i < count; i++, job->rows++) {
-        if (job->one_object)
+        if (job->opening)
             buf_add(out, job->rows ? SLICE(",\n") : SLICE("\n"));
         buf_add(out, job->writer.as_json ? SLICE("{") : SLICE(""));
         buf_add(out,
                 slice_between(carried + job->carried_ends[i], carried + job->carried_ends[i + 1]));
         write_answer(job, predictor_answer(predictor, i), out);
         buf_add(out, job->writer.as_json ? SLICE("}") : SLICE(""));
-        buf_add(out, job->one_object ? SLICE("") : slice_of(job->line_end));
+        buf_add(out, job->opening ? SLICE("") : slice_of(job->line_end));
     }
     return buf_check(&job->carried, "a batch of kept columns", err) &&
            output_flush(&job->output, err);
@@ -242,8 +257,8 @@ static bool predict(struct job *job, const struct model *model, const char *data
     write_header(job);
     if (!scoring_run(&job->scoring, &(struct scoring_sink){carry_row, write_answers, job}, err))
         return false;
-    if (job->one_object)
-        buf_add(&job->output.text, SLICE("\n]}\n"));
+    if (job->closing)
+        buf_printf(&job->output.text, "\n%s\n", job->closing);
     return output_commit(&job->output, err);
 }
 

@@ -54,6 +54,31 @@ size_t targets_guess(const struct survey *survey, uint32_t columns[MOST_TARGETS]
     return count;
 }
 
+static void add_flag(struct buf *command, const char *name, const char *value)
+{
+    buf_printf(command, " --%s ", name);
+    add_shell_word(command, value);
+}
+
+/* The data would read differently without the flags that the user gave. */
+static void add_reading_flags(struct buf *command, const struct read_options *given)
+{
+    const char separator[] = {given->separator, '\0'};
+    if (given->separator)
+        add_flag(command, "separator",
+                 given->separator == '\t'   ? "tab"
+                 : given->separator == '\n' ? "none"
+                                            : separator);
+    if (given->encoding)
+        add_flag(command, "encoding", given->encoding);
+    if (given->header)
+        add_flag(command, "header", given->header == HEADER_YES ? "yes" : "no");
+    if (given->skip_rows)
+        buf_printf(command, " --skip-rows %zu", given->skip_rows);
+    if (given->decimal)
+        add_flag(command, "decimal", given->decimal == MARK_COMMA ? "comma" : "point");
+}
+
 void targets_print(const struct survey *survey, const char *out_folder, FILE *to)
 {
     const struct slice *names = survey->table->sheet.names.items;
@@ -79,7 +104,8 @@ void targets_print(const struct survey *survey, const char *out_folder, FILE *to
 
     struct buf command = BUF_WITH_LIMIT(64 * KIB);
     buf_add(&command, SLICE("trainyard train "));
-    add_shell_word(&command, survey->table->source.name);
+    add_shell_word(&command, survey->table->source.argument);
+    add_reading_flags(&command, &survey->table->options);
     buf_add(&command, SLICE(" --target "));
     add_shell_word(&command, names[columns[0]].data);
     buf_add(&command, SLICE(" --out "));

@@ -151,9 +151,11 @@ static int compare_names(const void *a, const void *b)
 
 bool source_open(struct source *source, const char *name, struct err *err)
 {
-    *source = (struct source){.name = name, .spool_fd = -1};
-    if (strcmp(name, "-") == 0)
-        return add_spooled(source, STDIN_FILENO, "standard input", err);
+    *source = (struct source){.argument = name, .name = name, .spool_fd = -1};
+    if (strcmp(name, "-") == 0) {
+        source->name = "standard input";
+        return add_spooled(source, STDIN_FILENO, source->name, err);
+    }
     struct path path;
     if (!source_local_path(name, &path, err))
         return false;

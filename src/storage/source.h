@@ -13,7 +13,8 @@ struct source_file {
 };
 
 struct source {
-    const char *name;          /* as the user gave it */
+    const char *argument;      /* as the user gave it */
+    const char *name;          /* to show */
     struct source_file *files; /* sorted by name */
     size_t count;
     bool is_folder;

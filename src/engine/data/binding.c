@@ -35,6 +35,20 @@ static bool bind_column(struct bound_column *bound, const struct schema *schema,
     return check_shape(column, &survey->columns[bound->source], table, err);
 }
 
+/* Without names, a file that leaves out the label has every later column one place too early. */
+static bool check_positions(const struct schema *schema, const struct table *table, struct err *err)
+{
+    uint32_t count = table->sheet.names.count;
+    if (table->dialect.format != FORMAT_CSV || table->dialect.has_header ||
+        count > schema->column_count || table_find_column(table, schema->label.name) == STRSET_NONE)
+        return true;
+    return err_set(err, ERR_INVALID_ARGUMENT,
+                   "%s has no header and %u columns, but the model was trained on %zu; keep the "
+                   "label's column, %s, in its place even if it is empty",
+                   table->source.name, count, schema->column_count + 1,
+                   text_shown(schema->label.name).text);
+}
+
 bool binding_init(struct binding *b, const struct schema *schema, const struct survey *survey,
                   struct err *err)
 {
@@ -44,6 +58,8 @@ bool binding_init(struct binding *b, const struct schema *schema, const struct s
         .label_source = table_find_column(survey->table, schema->label.name),
         .scratch = VOCABULARY_SCRATCH,
     };
+    if (!check_positions(schema, survey->table, err))
+        return false;
     for (size_t i = 0; i < schema->column_count; i++) {
         if (!column_is_input(&schema->columns[i]))
             continue;

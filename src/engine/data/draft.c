@@ -40,17 +40,16 @@ enum task draft_guess_task(const struct column_survey *c)
     return distinct == 2 || few_whole_numbers ? TASK_CLASSIFICATION : TASK_REGRESSION;
 }
 
-struct class
-{
+struct label_value {
     struct slice name;
     double value; /* what it sorts and merges by; NaN for plain text */
     uint32_t order;
     uint64_t count;
 };
 
-static int compare_classes(const void *left, const void *right)
+static int compare_label_values(const void *left, const void *right)
 {
-    const struct class *a = left, *b = right;
+    const struct label_value *a = left, *b = right;
     if (isnan(a->value) != isnan(b->value))
         return isnan(a->value) ? 1 : -1;
     if (a->value == b->value)
@@ -61,44 +60,70 @@ static int compare_classes(const void *left, const void *right)
     return order ? order : a->name.size < b->name.size ? -1 : 1;
 }
 
-/* Numbers keep the spelling that came first, unless it belongs to one locale. */
-static void add_class(struct label *label, const struct class *class)
+/* Numbers keep the spelling that came first, if it is a plain one. */
+static void add_class(struct label *label, const struct label_value *first)
 {
-    struct slice name = class->name;
+    struct slice name = first->name;
     double plain;
     struct number_text spelled;
-    if (label->is_numeric && !(number_parse(name, &plain) && plain == class->value)) {
-        spelled = number_format(class->value, 15);
+    if (label->is_numeric && (!number_parse(name, &plain) || plain != first->value ||
+                              numeral_of_text(name, MARK_POINT).is_code)) {
+        spelled = number_format(first->value, VOCABULARY_DIGITS);
         name = slice_of(spelled.text);
     }
     strset_add(&label->classes.values, name);
+}
+
+static double class_value(const struct label *label, struct slice name, double number)
+{
+    if (!label->is_numeric) {
+        int boolean = boolean_of_text(name);
+        return boolean >= 0 ? (double)boolean : NAN;
+    }
+    if (!isnan(number)) /* 0.3 and 0.1 + 0.2 are one class */
+        number_parse(slice_of(number_format(number, VOCABULARY_DIGITS).text), &number);
+    return number;
 }
 
 /* Sorts the label's values, and merges 1 with 1.0 and True with TRUE. Returns the counts. */
 static uint64_t *find_classes(const struct survey *survey, struct label *label)
 {
     const struct label_survey *found = &survey->label;
-    struct class *classes = NEW_ARRAY(struct class, found->values.count);
+    struct label_value *values = NEW_ARRAY(struct label_value, found->values.count);
     size_t count = 0;
     for (uint32_t i = 0; i < found->values.count; i++) {
         struct slice name = found->values.items[i];
-        struct numeral n = numeral_of_text(name, survey->columns[found->column].mark);
-        int boolean = boolean_of_text(name);
-        double value = label->is_numeric ? n.value : boolean >= 0 ? (double)boolean : NAN;
-        if (!label->is_numeric || n.kind == NUMERAL_NUMBER)
-            classes[count++] = (struct class){name, value, i, found->value_counts[i]};
+        double value = class_value(label, name, found->value_numbers[i]);
+        if (!label->is_numeric || !isnan(value))
+            values[count++] = (struct label_value){name, value, i, found->value_counts[i]};
     }
-    qsort(classes, count, sizeof *classes, compare_classes);
+    qsort(values, count, sizeof *values, compare_label_values);
 
     uint64_t *counts = NEW_ARRAY(uint64_t, count);
     for (size_t i = 0; i < count; i++) {
-        if (i == 0 || classes[i].value != classes[i - 1].value)
-            add_class(label, &classes[i]);
-        counts[label->classes.values.count - 1] += classes[i].count;
+        if (i == 0 || values[i].value != values[i - 1].value)
+            add_class(label, &values[i]);
+        counts[label->classes.values.count - 1] += values[i].count;
     }
     vocabulary_finish(&label->classes);
-    free(classes);
+    free(values);
     return counts;
+}
+
+static void warn_about_classes(const struct label *label)
+{
+    struct shown name = text_shown(label->name);
+    struct slice pair[2];
+    if (vocabulary_has_lookalikes(&label->classes, pair))
+        log_warning("the target \"%s\" has both \"%s\" and \"%s\", which are separate classes",
+                    name.text, text_shown(pair[0]).text, text_shown(pair[1]).text);
+    for (uint32_t i = 0; i < label->classes.values.count; i++) {
+        struct slice value = label->classes.values.items[i];
+        if (numeral_of_text(value, MARK_POINT).kind == NUMERAL_MISSING)
+            log_warning("the target \"%s\" is text, so \"%s\" is one of its classes; to drop "
+                        "those rows, leave their cells empty",
+                        name.text, text_shown(value).text);
+    }
 }
 
 static bool check_classes(const struct survey *survey, const struct label *label, struct err *err)
@@ -119,10 +144,7 @@ static bool check_classes(const struct survey *survey, const struct label *label
                        "the target \"%s\" has %u different values in %llu rows, too many to be "
                        "classes; if they are numbers, pass --task regression",
                        name.text, classes->count, (unsigned long long)rows);
-    struct slice pair[2];
-    if (vocabulary_has_lookalikes(&label->classes, pair))
-        log_warning("the target \"%s\" has both \"%s\" and \"%s\", which are separate classes",
-                    name.text, text_shown(pair[0]).text, text_shown(pair[1]).text);
+    warn_about_classes(label);
     return true;
 }
 

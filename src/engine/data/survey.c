@@ -2,10 +2,11 @@
 
 #include <math.h>
 
+#include "base/checksum.h"
 #include "base/mem.h"
 
 #define LABEL_MAX_VALUES (LABEL_MAX_CLASSES + 64)
-#define KEPT_VALUE_MAX_BYTES 64
+#define KEPT_VALUE_MAX_BYTES sizeof(struct shown)
 
 struct pass {
     struct survey *survey;
@@ -24,7 +25,14 @@ uint32_t label_bin(double value)
 /* Returns false if the set is full. A very wide table gets smaller sets, to bound the memory. */
 static bool note_distinct(struct strset *set, struct slice text, size_t column_count)
 {
-    text.size = MIN(text.size, KEPT_VALUE_MAX_BYTES);
+    /* Of a long value, as much is kept as can be shown, and a checksum to tell it from others. */
+    char brief[KEPT_VALUE_MAX_BYTES + sizeof(uint64_t)];
+    if (text.size > KEPT_VALUE_MAX_BYTES) {
+        uint64_t checksum = checksum_of(text.data, text.size);
+        memcpy(brief, text.data, KEPT_VALUE_MAX_BYTES);
+        memcpy(brief + KEPT_VALUE_MAX_BYTES, &checksum, sizeof checksum);
+        text = (struct slice){brief, sizeof brief};
+    }
     if (set->count >= (column_count > 1000 ? SURVEY_MAX_DISTINCT / 8 : SURVEY_MAX_DISTINCT))
         return strset_find(set, text) != STRSET_NONE;
     strset_add(set, text);
@@ -72,7 +80,9 @@ static void note_label(struct pass *pass, const struct cell *cell, struct numera
     struct slice text = text_normalise(cell->text, &pass->scratch);
     if (label->too_many_values || text.size == 0)
         return;
-    label->value_counts[strset_add(&label->values, text)]++;
+    uint32_t index = strset_add(&label->values, text);
+    label->value_counts[index]++;
+    label->value_numbers[index] = n.kind == NUMERAL_NUMBER ? n.value : NAN;
     label->too_many_values =
         label->values.count == LABEL_MAX_VALUES || label->values.arena.used_bytes > 16 * MIB;
 }
@@ -216,6 +226,7 @@ struct survey *survey_table(struct table *table, const char *label, const struct
     survey->table = table;
     survey->label.column = STRSET_NONE;
     survey->label.value_counts = NEW_ARRAY(uint64_t, LABEL_MAX_VALUES);
+    survey->label.value_numbers = NEW_ARRAY(double, LABEL_MAX_VALUES);
 
     struct pass pass = {survey, label, VOCABULARY_SCRATCH};
     add_new_columns(&pass, &table->sheet);
@@ -239,6 +250,7 @@ void survey_free(struct survey *survey)
         return;
     clear_counts(survey);
     free(survey->label.value_counts);
+    free(survey->label.value_numbers);
     free(survey->columns);
     free(survey);
 }

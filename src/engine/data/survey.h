@@ -35,6 +35,7 @@ struct label_survey {
     uint32_t column;      /* STRSET_NONE if the table has no such column */
     struct strset values; /* up to LABEL_MAX_CLASSES and a few more */
     uint64_t *value_counts;
+    double *value_numbers; /* NaN for a value that is not a number */
     bool too_many_values;
     uint64_t bin_counts[LABEL_BINS];
 };

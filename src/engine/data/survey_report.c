@@ -17,8 +17,9 @@ void survey_report(const struct survey *survey)
     if (table->file_count > 1)
         buf_printf(&dialect, "%zu files; the first is ", table->file_count);
     dialect_describe(&table->dialect, &dialect);
-    log_info("Read %s: %s rows, %s columns (%s%s)", table->source.name,
-             number_with_commas(survey->rows).text, number_with_commas(survey->column_count).text,
+    log_info("Read %s: %s row%s, %s column%s (%s%s)", table->source.name,
+             number_with_commas(survey->rows).text, survey->rows == 1 ? "" : "s",
+             number_with_commas(survey->column_count).text, survey->column_count == 1 ? "" : "s",
              buf_string(&dialect), survey_has_decimal_comma(survey) ? ", decimal comma" : "");
     buf_fini(&dialect);
 

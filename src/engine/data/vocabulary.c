@@ -20,7 +20,7 @@ void vocabulary_fini(struct vocabulary *v)
 
 static struct slice number_alias(double number, struct buf *scratch)
 {
-    struct number_text text = number_format(number, 15);
+    struct number_text text = number_format(number, VOCABULARY_DIGITS);
     buf_clear(scratch);
     buf_add(scratch, (struct slice){text.text, text.size});
     return buf_slice(scratch);
@@ -65,7 +65,7 @@ uint32_t vocabulary_find(const struct vocabulary *v, const struct cell *cell, st
 
 uint32_t vocabulary_find_number(const struct vocabulary *v, double number)
 {
-    struct number_text text = number_format(number, 15);
+    struct number_text text = number_format(number, VOCABULARY_DIGITS);
     return find_alias(v, (struct slice){text.text, text.size});
 }
 

@@ -10,6 +10,7 @@
 #include "base/strset.h"
 #include "engine/data/read/cell.h"
 
+#define VOCABULARY_DIGITS 15 /* numbers that agree this far are one value */
 #define VOCABULARY_SCRATCH BUF_WITH_LIMIT(64 * KIB)
 
 /* A zeroed vocabulary is empty. */

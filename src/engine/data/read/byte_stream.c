@@ -2,37 +2,102 @@
 
 #include <zlib.h>
 
+#include "base/mem.h"
+
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+
+/* zlib's own gzread would pass silently over whatever follows the last member. */
+struct unzipper {
+    z_stream zip;
+    bool between_members, ended;
+    struct slice ready; /* the part of `out` that has not been read */
+    unsigned char in[32 * KIB];
+    char out[64 * KIB];
+};
+
 bool byte_stream_open(struct byte_stream *s, const struct source_file *file, struct err *err)
 {
-    *s = (struct byte_stream){.file = gzopen(file->path, "rbe"), .name = file->name};
+    *s = (struct byte_stream){.file = fopen(file->path, "rbe"), .name = file->name};
     if (!s->file)
         return err_system(err, "cannot open %s", file->name);
-    gzbuffer(s->file, 32 * KIB);
-    return true;
+    bool is_gzip = getc(s->file) == 0x1f && getc(s->file) == 0x8b;
+    if (fseek(s->file, 0, SEEK_SET) != 0)
+        return err_system(err, "cannot read %s", file->name);
+    if (!is_gzip)
+        return true;
+    s->unzipper = NEW(struct unzipper);
+    return inflateInit2(&s->unzipper->zip, GZIP_WINDOW_BITS) == Z_OK ||
+           err_set(err, ERR_RESOURCE_EXHAUSTED, "not enough memory to unzip %s", file->name);
 }
 
 void byte_stream_close(struct byte_stream *s)
 {
+    if (s->unzipper)
+        inflateEnd(&s->unzipper->zip);
+    free(s->unzipper);
     if (s->file)
-        gzclose(s->file);
+        fclose(s->file);
     s->file = NULL;
+    s->unzipper = NULL;
+}
+
+static bool read_plain(struct byte_stream *s, void *to, size_t size, size_t *got, struct err *err)
+{
+    *got = fread(to, 1, size, s->file);
+    return !ferror(s->file) || err_system(err, "cannot read %s", s->name);
+}
+
+static bool fail_to_unzip(const struct byte_stream *s, const char *flaw, struct err *err)
+{
+    return err_set(err, ERR_DATA_LOSS, "%s: the gzip data is %s near byte %lld", s->name, flaw,
+                   (long long)ftello(s->file) - s->unzipper->zip.avail_in);
+}
+
+/* Takes one step, which may or may not make bytes ready. */
+static bool unzip_more(struct byte_stream *s, struct err *err)
+{
+    struct unzipper *u = s->unzipper;
+    z_stream *zip = &u->zip;
+    if (zip->avail_in == 0) {
+        size_t got;
+        if (!read_plain(s, u->in, sizeof u->in, &got, err))
+            return false;
+        zip->next_in = u->in;
+        zip->avail_in = (uInt)got;
+        u->ended = got == 0;
+        return got > 0 || u->between_members || fail_to_unzip(s, "truncated", err);
+    }
+    if (u->between_members && *zip->next_in == 0) { /* padding, as on a tape */
+        zip->next_in++;
+        zip->avail_in--;
+        return true;
+    }
+    zip->next_out = (Bytef *)u->out;
+    zip->avail_out = sizeof u->out;
+    int status = inflate(zip, Z_NO_FLUSH);
+    if (status != Z_OK && status != Z_STREAM_END)
+        return fail_to_unzip(s, "damaged", err);
+    u->ready = (struct slice){u->out, sizeof u->out - zip->avail_out};
+    u->between_members = status == Z_STREAM_END;
+    if (u->between_members)
+        inflateReset(zip);
+    return true;
 }
 
 bool byte_stream_read(struct byte_stream *s, void *to, size_t size, size_t *got, struct err *err)
 {
-    int count = gzread(s->file, to, (unsigned)size), status;
-    gzerror(s->file, &status);
-    if (status == Z_ERRNO)
-        return err_system(err, "cannot read %s", s->name);
-    if (count < 0 || status != Z_OK)
-        return err_set(err, ERR_DATA_LOSS, "%s: the gzip data is %s near byte %lld", s->name,
-                       status == Z_BUF_ERROR ? "truncated" : "damaged",
-                       (long long)gzoffset(s->file));
-    *got = (size_t)count;
+    struct unzipper *u = s->unzipper;
+    if (!u)
+        return read_plain(s, to, size, got, err);
+    for (*got = 0; *got < size && !u->ended;) {
+        size_t count = MIN(size - *got, u->ready.size);
+        if (count > 0) {
+            memcpy((char *)to + *got, u->ready.data, count);
+            u->ready = slice_from(u->ready, count);
+            *got += count;
+        } else if (!unzip_more(s, err)) {
+            return false;
+        }
+    }
     return true;
-}
-
-bool byte_stream_is_gzip(const struct byte_stream *s)
-{
-    return !gzdirect(s->file);
 }

@@ -1,18 +1,27 @@
-/* byte_stream.h: a file's bytes from start to end, unzipped on the way if it is gzip. */
+/* byte_stream.h: a file's bytes from start to end, unzipped on the way if it is gzip. Gzip files
+ * that were joined end to end read as one. */
 #pragma once
+#include <stdio.h>
+
 #include "base/buf.h"
 #include "storage/source.h"
 
 struct byte_stream {
-    struct gzFile_s *file;
+    FILE *file;
     const char *name;
+    struct unzipper *unzipper; /* NULL for a plain file */
 };
 
+/* Close it whether or not this succeeds. */
 MUST_USE bool byte_stream_open(struct byte_stream *s, const struct source_file *file,
                                struct err *err);
-void byte_stream_close(struct byte_stream *s);
+void byte_stream_close(struct byte_stream *s); /* accepts a zeroed stream */
 
-/* Reads `size` bytes, at most 1 GiB; `*got` is less only at the end. */
+/* Reads `size` bytes; `*got` is less only at the end. Damaged gzip fails with DATA_LOSS. */
 MUST_USE bool byte_stream_read(struct byte_stream *s, void *to, size_t size, size_t *got,
                                struct err *err);
-bool byte_stream_is_gzip(const struct byte_stream *s);
+
+static inline bool byte_stream_is_gzip(const struct byte_stream *s)
+{
+    return s->unzipper != NULL;
+}

@@ -9,6 +9,7 @@
 #define LOOK_AHEAD_BYTES (2 * KIB)
 #define SAMPLE_LEAST_LINES 30
 #define SAMPLE_MOST_BYTES (2 * MIB)
+#define MOST_RENAMES_SHOWN 10
 
 struct csv_reader {
     struct reader reader;
@@ -19,6 +20,7 @@ struct csv_reader {
     struct slice *header; /* as written, to know it if it comes again */
     struct arena arena;
     bool after_blank_line;
+    bool in_footer;        /* the table is over, and only notes are left */
     bool total_is_a_value; /* an earlier row began with such a word */
 };
 
@@ -63,17 +65,30 @@ static bool read_record(struct csv_reader *r, bool *ended, struct err *err)
 
 static bool read_filled_record(struct csv_reader *r, bool *ended, struct err *err)
 {
+    struct sheet *sheet = r->reader.sheet;
+    const struct csv_record *record = &r->record;
+    /* With one column, an empty line may be meant as a row, and "" certainly is. */
+    bool one_column = r->reader.dialect.column_count == 1;
     r->after_blank_line = false;
     while (read_record(r, ended, err)) {
-        /* In a table of one column, "" is how an empty value is told from an empty line. */
-        if (*ended || r->record.filled ||
-            (r->record.has_quotes && r->reader.dialect.column_count == 1))
+        if (*ended ||
+            (record->filled ? !csv_record_is_rule(record) : one_column && record->has_quotes))
             return true;
-        if (r->record.count > 1)
-            tally_add(&r->reader.sheet->blank_rows, r->reader.sheet->place);
+        if (record->filled)
+            tally_add(&sheet->comment_lines, sheet->place);
+        else if (record->count > 1 || one_column)
+            tally_add(&sheet->blank_rows, sheet->place);
         r->after_blank_line = true;
     }
     return false;
+}
+
+/* A note fills one cell, or is a sentence that its commas cut into too few for a row. */
+static bool is_note(const struct csv_reader *r, const struct csv_record *record)
+{
+    return record->filled <= 1 ||
+           (record->count < r->reader.dialect.least_fields &&
+            memchr(record->fields[0].text.data, ' ', record->fields[0].text.size));
 }
 
 /* Whether nothing that could be a row of the table is left. */
@@ -84,7 +99,7 @@ static bool only_notes_follow(const struct csv_reader *r)
         return false;
     struct csv_record record = {0};
     while (rest.size && csv_scan(r->reader.dialect.syntax, rest, true, &record) == CSV_RECORD &&
-           record.filled <= 1)
+           is_note(r, &record))
         rest = slice_from(rest, record.size);
     csv_record_fini(&record);
     return rest.size == 0;
@@ -95,14 +110,17 @@ static bool is_comment(const struct csv_reader *r)
     const struct csv_record *record = &r->record;
     size_t columns = r->reader.dialect.column_count;
     struct slice first = record->fields[0].text;
-    if (record->count == 1 && slice_starts_with(first, SLICE("```")))
-        return true;
-    if (record->count < columns && slice_starts_with(first, SLICE("#")))
-        return true;
-    if (record->filled > 1 || columns == 1 || first.size == 0)
+    return r->in_footer || (record->count == 1 && slice_starts_with(first, SLICE("```"))) ||
+           (record->count < columns && slice_starts_with(first, SLICE("#")));
+}
+
+/* A row that was cut short must stay an error, so a footer has to stand apart, or be the
+ * "(12 rows)" of a database shell. */
+static bool starts_footer(const struct csv_reader *r)
+{
+    struct slice first = r->record.fields[0].text;
+    if (!is_note(r, &r->record) || r->reader.dialect.column_count == 1 || first.size == 0)
         return false;
-    /* A row that was cut short must stay an error, so a footer has to stand apart, or be the
-     * "(12 rows)" of a database shell. */
     bool counts_rows = first.data[0] == '(' && memmem(first.data, first.size, " row", 4);
     return (counts_rows || r->after_blank_line) &&
            numeral_of_text(first, MARK_POINT).kind == NUMERAL_WORD && only_notes_follow(r);
@@ -147,6 +165,21 @@ static bool repeats_header(const struct csv_reader *r)
     return has_word;
 }
 
+/* The tally for a record that is not a row of the table, or NULL. */
+static struct tally *reason_to_skip(struct csv_reader *r)
+{
+    struct sheet *sheet = r->reader.sheet;
+    if (is_comment(r))
+        return &sheet->comment_lines;
+    if (repeats_header(r))
+        return &sheet->repeat_headers;
+    struct tally *tally = starts_footer(r)  ? &sheet->comment_lines
+                          : is_total_row(r) ? &sheet->total_rows
+                                            : NULL;
+    r->in_footer = tally != NULL;
+    return tally;
+}
+
 static bool check_width(const struct csv_reader *r, struct err *err)
 {
     const struct dialect *dialect = &r->reader.dialect;
@@ -176,14 +209,10 @@ static bool next(struct reader *reader, bool *ended, struct err *err)
             return false;
         if (*ended)
             return true;
-        if (is_comment(r))
-            tally_add(&sheet->comment_lines, sheet->place);
-        else if (is_total_row(r))
-            tally_add(&sheet->total_rows, sheet->place);
-        else if (repeats_header(r))
-            tally_add(&sheet->repeat_headers, sheet->place);
-        else
+        struct tally *skipped = reason_to_skip(r);
+        if (!skipped)
             break;
+        tally_add(skipped, sheet->place);
     }
     if (!check_width(r, err))
         return false;
@@ -197,8 +226,27 @@ static bool next(struct reader *reader, bool *ended, struct err *err)
     return true;
 }
 
-/* An empty name becomes c7 and so on, by position. A repeated one gains .1, .2, as in pandas. */
-static bool add_column(struct csv_reader *r, size_t field, struct strset *taken, struct err *err)
+struct names {
+    struct strset taken;
+    uint32_t *copies; /* of each name that is taken */
+    size_t renamed;
+};
+
+/* A repeated name gains .1, .2, as in pandas. Returns whether it did. */
+static bool make_unique(struct names *names, struct buf *name)
+{
+    size_t stem = name->size;
+    uint32_t original = strset_find(&names->taken, buf_slice(name));
+    while (!name->failed && strset_find(&names->taken, buf_slice(name)) != STRSET_NONE) {
+        name->size = stem;
+        buf_printf(name, ".%u", ++names->copies[original]);
+    }
+    strset_add(&names->taken, buf_slice(name));
+    return original != STRSET_NONE;
+}
+
+/* An empty name becomes c7 and so on, by position. */
+static bool add_column(struct csv_reader *r, size_t field, struct names *names, struct err *err)
 {
     struct sheet *sheet = r->reader.sheet;
     struct buf scratch = BUF_WITH_LIMIT(TABLE_MAX_ROW_BYTES), name = scratch;
@@ -211,15 +259,9 @@ static bool add_column(struct csv_reader *r, size_t field, struct strset *taken,
     buf_add(&name, given);
     if (given.size == 0)
         buf_printf(&name, "c%zu", field + 1);
-    size_t stem = name.size;
-    for (size_t copy = 1; strset_find(taken, buf_slice(&name)) != STRSET_NONE; copy++) {
-        name.size = stem;
-        buf_printf(&name, ".%zu", copy < 100 ? copy : field + copy);
-    }
-    if (name.size > stem && !sheet->quiet)
+    if (make_unique(names, &name) && ++names->renamed <= MOST_RENAMES_SHOWN && !sheet->quiet)
         log_warning("%s: the name of column %zu is taken, so it is called \"%s\"",
                     sheet->place.file, field + 1, text_shown(buf_slice(&name)).text);
-    strset_add(taken, buf_slice(&name));
     bool ok = sheet_column(sheet, buf_slice(&name), &r->columns[field], err);
     buf_fini(&scratch);
     buf_fini(&name);
@@ -249,29 +291,39 @@ static bool add_columns(struct csv_reader *r, struct err *err)
 {
     struct sheet *sheet = r->reader.sheet;
     uint32_t known = sheet->names.count;
-    struct strset taken = {0};
+    struct names names = {.copies = NEW_ARRAY(uint32_t, r->reader.dialect.column_count)};
     bool ok = true;
     r->columns = arena_alloc(&r->arena, r->reader.dialect.column_count * sizeof *r->columns);
     for (size_t i = 0; ok && i < r->reader.dialect.column_count; i++)
-        ok = add_column(r, i, &taken, err);
+        ok = add_column(r, i, &names, err);
+    if (names.renamed > MOST_RENAMES_SHOWN && !sheet->quiet)
+        log_warning("%s: %zu more columns are renamed likewise", sheet->place.file,
+                    names.renamed - MOST_RENAMES_SHOWN);
 
     for (uint32_t i = 0; ok && known > 0 && i < sheet->names.count; i++) {
         struct slice name = sheet->names.items[i];
-        if (i >= known || strset_find(&taken, name) == STRSET_NONE)
+        if (i >= known || strset_find(&names.taken, name) == STRSET_NONE)
             ok = err_set(err, ERR_INVALID_ARGUMENT,
-                         "%s %s the column \"%s\", unlike the files "
-                         "before it",
-                         sheet->place.file, i >= known ? "has" : "lacks", text_shown(name).text);
+                         "%s %s the column \"%s\", unlike the files before it", sheet->place.file,
+                         i >= known ? "has" : "lacks", text_shown(name).text);
     }
-    strset_fini(&taken);
+    strset_fini(&names.taken);
+    free(names.copies);
     return ok;
+}
+
+/* However wide the table is, the sample must hold its header and a row or two. */
+static bool is_enough_to_detect(struct slice sample, size_t skip_rows)
+{
+    uint64_t lines = count_line_ends(sample);
+    return lines >= skip_rows + (sample.size < SAMPLE_MOST_BYTES ? SAMPLE_LEAST_LINES : 3) ||
+           sample.size > TABLE_MAX_ROW_BYTES;
 }
 
 static bool start(struct csv_reader *r, const struct read_options *options, struct err *err)
 {
     struct text_stream *stream = r->stream;
-    while (!stream->ended && stream->text.size < SAMPLE_MOST_BYTES &&
-           count_line_ends(buf_slice(&stream->text)) < SAMPLE_LEAST_LINES + options->skip_rows)
+    while (!stream->ended && !is_enough_to_detect(buf_slice(&stream->text), options->skip_rows))
         if (!text_stream_extend(stream, err))
             return false;
 

@@ -84,6 +84,23 @@ static enum csv_status scan_quoted(struct cursor *c, struct csv_record *record, 
     return line_ends ? CSV_UNCLOSED_QUOTE : CSV_RECORD;
 }
 
+static enum csv_status scan_field(struct cursor *c, bool text_ends_file, struct csv_record *record,
+                                  struct cell *field)
+{
+    const char *start = c->at;
+    if (start < c->end && *start == '"') {
+        enum csv_status status = scan_quoted(c, record, field);
+        if (status == CSV_NEEDS_MORE && text_ends_file)
+            status = CSV_UNCLOSED_QUOTE;
+        if (status != CSV_UNCLOSED_QUOTE || c->syntax.separator != '\t')
+            return status;
+        c->at = start;
+    }
+    skip_to_field_end(c);
+    *field = cell_of_text(slice_trim(slice_between(start, c->at)));
+    return CSV_RECORD;
+}
+
 static bool make_room(struct csv_record *record)
 {
     if (record->count > TABLE_MAX_COLUMNS)
@@ -117,15 +134,9 @@ enum csv_status csv_scan(struct csv_syntax syntax, struct slice text, bool text_
         if (record->count == record->capacity && !make_room(record))
             return CSV_TOO_MANY_FIELDS;
         struct cell *field = &record->fields[record->count++];
-        if (c.at < c.end && *c.at == '"') {
-            enum csv_status status = scan_quoted(&c, record, field);
-            if (status != CSV_RECORD)
-                return text_ends_file ? CSV_UNCLOSED_QUOTE : status;
-        } else {
-            const char *start = c.at;
-            skip_to_field_end(&c);
-            *field = cell_of_text(slice_trim(slice_between(start, c.at)));
-        }
+        enum csv_status status = scan_field(&c, text_ends_file, record, field);
+        if (status != CSV_RECORD)
+            return status;
         record->filled += field->text.size > 0;
     } while (next_field(&c));
 
@@ -136,6 +147,19 @@ enum csv_status csv_scan(struct csv_syntax syntax, struct slice text, bool text_
         c.at++;
     record->size = (size_t)(c.at - text.data);
     return CSV_RECORD;
+}
+
+bool csv_record_is_rule(const struct csv_record *record)
+{
+    bool is_long = false;
+    for (size_t i = 0; i < record->count; i++) {
+        struct slice text = record->fields[i].text;
+        for (size_t j = 0; j < text.size; j++)
+            if (!memchr("-+:| ", text.data[j], 5))
+                return false;
+        is_long |= text.size >= 3 && memmem(text.data, text.size, "---", 3);
+    }
+    return is_long && !record->has_quotes;
 }
 
 void csv_unescape(struct csv_syntax syntax, struct csv_record *record)

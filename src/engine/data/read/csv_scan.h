@@ -1,5 +1,6 @@
 /* csv_scan.h: cuts one record of delimited text into fields (RFC 4180, with the usual liberties:
- * any line end, spaces around fields, and a bare quote inside an unquoted field). */
+ * any line end, spaces around fields, and a bare quote inside an unquoted field). Much TSV has no
+ * quoting at all, so there a quote that opens a field and does not close it is plain text. */
 #pragma once
 #include "engine/data/read/cell.h"
 
@@ -30,6 +31,9 @@ void csv_record_fini(struct csv_record *record);
 
 enum csv_status csv_scan(struct csv_syntax syntax, struct slice text, bool text_ends_file,
                          struct csv_record *record);
+
+/* Whether it is only a line drawn across the table, such as ---+--- from a database shell. */
+bool csv_record_is_rule(const struct csv_record *record);
 
 /* Undoes the escapes in the fields, by overwriting the text that they were scanned from. */
 void csv_unescape(struct csv_syntax syntax, struct csv_record *record);

@@ -37,8 +37,7 @@ static struct sample *try_separator(const struct guess *guess, char separator)
     if (!memmem(text.data, text.size, "\\\"", 2))
         return plain;
 
-    /* \" may be an escape, or the end of a field like "C:\". See which way the file reads better.
-     */
+    /* \" is an escape, or the end of a field like "C:\". See which way the file reads better. */
     syntax.backslash_quotes = true;
     struct sample *escaped = sample_new(syntax, text, guess->text_ends_file, guess->expected_names);
     bool better = escaped->count > plain->count ||
@@ -53,11 +52,25 @@ static bool splits(const struct sample *sample)
            (sample->width > 1 && sample->consistency > (sample->syntax.separator == ' ' ? 0.6 : 0));
 }
 
+/* A name above numbers with decimal commas, which would otherwise be a title above two columns. */
+static bool is_one_column_of_numbers(const struct sample *lines, const struct sample *split)
+{
+    if (lines->syntax.separator != '\n' || split->syntax.separator != ',' || split->count < 2 ||
+        split->records[0].count != 1 || split->records[0].is_comment)
+        return false;
+    for (size_t i = 0; i < lines->count; i++)
+        if (lines->records[i].numbers != (i > 0))
+            return false;
+    return true;
+}
+
 /* Positive if `a` fits the text better than `b`, which comes earlier in `separators`. */
 static double compare_fit(const struct sample *a, const struct sample *b)
 {
     if (a->most_expected != b->most_expected && (a->syntax.separator != ' ' || !splits(b)))
         return (double)a->most_expected - (double)b->most_expected;
+    if (is_one_column_of_numbers(a, b))
+        return 1;
     if (splits(a) != splits(b))
         return splits(a) ? 1 : -1;
     if (!splits(a))
@@ -174,6 +187,11 @@ void dialect_describe(const struct dialect *dialect, struct buf *out)
     if (dialect->format == FORMAT_IDX)
         return;
     buf_printf(out, ", %s", dialect->encoding);
+    if (dialect->stray_bytes)
+        buf_printf(out, " with %llu byte(s) of Windows-1252",
+                   (unsigned long long)dialect->stray_bytes);
+    if (dialect->wrapper)
+        buf_printf(out, ", the records under \"%s\"", dialect->wrapper);
     if (dialect->format == FORMAT_JSON)
         return;
 

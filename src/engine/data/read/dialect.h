@@ -25,6 +25,11 @@ struct dialect {
     bool gzipped;
     const char *encoding;
     bool has_bom;
+    uint64_t stray_bytes; /* in a file of UTF-8, those that had to be read as Windows-1252 */
+
+    /* For JSON. */
+    bool is_array;       /* the records are in one array, not one after another */
+    const char *wrapper; /* the key of that array in a document like {"data": [...]}, or NULL */
 
     /* For delimited text. */
     struct csv_syntax syntax;

@@ -9,6 +9,14 @@ struct walk {
 
 static bool walk_container(const struct walk *w, bool is_root);
 
+/* Several times quicker than buf_printf, and an embedding has hundreds of elements on each row. */
+static void add_index(struct buf *name, size_t index)
+{
+    if (index >= 10)
+        add_index(name, index / 10);
+    buf_add_char(name, (char)('0' + index % 10));
+}
+
 static bool walk_value(const struct walk *w)
 {
     if (w->name->failed)
@@ -35,7 +43,7 @@ static bool walk_container(const struct walk *w, bool is_root)
         if (is_object)
             buf_add(w->name, key);
         else
-            buf_printf(w->name, "%zu", i);
+            add_index(w->name, i);
         if (!walk_value(w))
             return false;
     }

@@ -106,7 +106,8 @@ static size_t find_first_data_row(const struct sample *sample, size_t full_row)
 {
     for (size_t i = 0; i < full_row; i++) {
         const struct sample_record *record = &sample->records[i];
-        if (!record->is_comment && record->numbers > 0 && record->count > 1)
+        if (!record->is_comment && record->count > 1 &&
+            (record->numbers > 0 || view_column(sample, i, 0).top_recurs))
             return i;
     }
     return full_row;

@@ -1,6 +1,6 @@
 /* Rows of JSON Lines. It reads a stream of records and does not care for line ends, so one big
  * array, or records printed over many lines, work too. A record is an object, or an array whose
- * columns are c1, c2 and so on. */
+ * columns are c1, c2 and so on. The array may be inside a document like {"data": [...]}. */
 #include <stdio.h>
 
 #include "base/mem.h"
@@ -80,6 +80,68 @@ static bool opens_array_of_records(struct slice text)
     return text.data[0] == '[' && inside.size && strchr("{[]", inside.data[0]);
 }
 
+/* The name of a member whose value, at `scan`, holds a document's records; or NULL. */
+static const char *as_wrapper(struct slice key, struct json_scan *scan)
+{
+    static const char *const keys[] = {"instances", "data", "records", "rows", "items", "results"};
+    if (json_scan_peek(scan) != '[')
+        return NULL;
+    struct slice inside = slice_trim(slice_between(scan->at + 1, scan->end));
+    /* Only a request's instances may be arrays. Others have their columns' names elsewhere. */
+    size_t count = slice_starts_with(inside, SLICE("{")) ? COUNT_OF(keys)
+                                                         : slice_starts_with(inside, SLICE("["));
+    for (size_t i = 0; i < count; i++)
+        if (slice_equal(key, slice_of(keys[i])))
+            return keys[i];
+    return NULL;
+}
+
+/* Moves to the array if the file is one document around its records. An object with another after
+ * it, or with a key that the caller expects as a column, is itself a record. */
+static void enter_wrapper(struct json_reader *r, const struct strset *expected_names)
+{
+    struct slice window = text_stream_window(r->stream), key;
+    struct json_scan scan = json_scan_start(skip_filler(window, true), &r->strings);
+    scan.lenient = true;
+    if (json_scan_peek(&scan) != '{')
+        return;
+    const char *wrapper = NULL, *array = NULL;
+    json_scan_enter(&scan);
+    for (size_t i = 0; json_scan_member(&scan, i, &key); i++) {
+        if (expected_names &&
+            strset_find(expected_names, text_fold(key, &r->scratch)) != STRSET_NONE)
+            return;
+        if (!wrapper && (wrapper = as_wrapper(key, &scan)))
+            array = scan.at;
+        json_scan_skip(&scan);
+    }
+    if (wrapper &&
+        (scan.problem || skip_filler(slice_between(scan.at, scan.end), true).size == 0)) {
+        r->reader.dialect.wrapper = wrapper;
+        advance(r, (size_t)(array - window.data));
+    }
+}
+
+/* Passes the members that follow the array. */
+static bool leave_wrapper(struct json_reader *r, struct err *err)
+{
+    while (!r->stream->ended)
+        if (!extend(r, err))
+            return false;
+    struct slice rest = text_stream_window(r->stream), key;
+    struct json_scan scan = json_scan_start(rest, &r->strings);
+    scan.lenient = true;
+    scan.depth = 1;
+    while (json_scan_member(&scan, 1, &key))
+        json_scan_skip(&scan);
+    if (scan.problem || skip_filler(slice_between(scan.at, scan.end), true).size > 0)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       PLACE_FORMAT ": the document should end after its \"%s\" and other members",
+                       PLACE_ARGS(r->reader.sheet->place), r->reader.dialect.wrapper);
+    advance(r, rest.size);
+    return true;
+}
+
 /* Moves to the start of the next record, or to the end of the file. */
 static bool find_record(struct json_reader *r, struct err *err)
 {
@@ -100,7 +162,10 @@ static bool find_record(struct json_reader *r, struct err *err)
         if (!bracket)
             return true;
         r->in_array = !r->in_array;
+        r->reader.dialect.is_array = true;
         advance(r, 1);
+        if (!r->in_array && r->reader.dialect.wrapper)
+            return leave_wrapper(r, err);
     }
 }
 
@@ -218,7 +283,8 @@ static void free_reader(struct reader *reader)
     free(r);
 }
 
-struct reader *json_reader_new(struct sheet *sheet, struct text_stream *stream)
+struct reader *json_reader_new(struct sheet *sheet, struct text_stream *stream,
+                               const struct read_options *options)
 {
     struct json_reader *r = NEW(struct json_reader);
     *r = (struct json_reader){
@@ -229,5 +295,6 @@ struct reader *json_reader_new(struct sheet *sheet, struct text_stream *stream)
         .name = BUF_WITH_LIMIT(TABLE_MAX_NAME_BYTES),
         .scratch = BUF_WITH_LIMIT(4 * TABLE_MAX_NAME_BYTES),
     };
+    enter_wrapper(r, options->expected_names);
     return &r->reader;
 }

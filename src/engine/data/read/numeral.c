@@ -148,6 +148,7 @@ static struct numeral read_unusual(struct slice text, enum decimal_mark mark)
 
 struct numeral numeral_of_text(struct slice text, enum decimal_mark mark)
 {
+    slice_take_prefix(&text, SLICE("\ufeff")); /* where files were joined end to end */
     text = slice_trim(text);
     if (text.size == 0)
         return (struct numeral){.kind = NUMERAL_EMPTY};

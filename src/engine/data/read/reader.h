@@ -12,7 +12,7 @@ struct sheet {
     bool quiet;            /* an earlier pass has given the warnings */
 
     struct place place;
-    struct tally blank_rows; /* of separators alone; empty lines are not counted */
+    struct tally blank_rows; /* empty lines count only in a table of one column */
     struct tally repeat_headers;
     struct tally comment_lines; /* also footers */
     struct tally total_rows;
@@ -34,7 +34,8 @@ struct reader {
 /* Each borrows its arguments. The text readers read `stream` from its start. */
 MUST_USE struct reader *csv_reader_new(struct sheet *sheet, struct text_stream *stream,
                                        const struct read_options *options, struct err *err);
-MUST_USE struct reader *json_reader_new(struct sheet *sheet, struct text_stream *stream);
+MUST_USE struct reader *json_reader_new(struct sheet *sheet, struct text_stream *stream,
+                                        const struct read_options *options);
 MUST_USE struct reader *idx_reader_new(struct sheet *sheet, const struct source_file *file,
                                        struct err *err);
 

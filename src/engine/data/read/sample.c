@@ -68,7 +68,7 @@ struct sample *sample_new(struct csv_syntax syntax, struct slice text, bool text
         sample->too_wide = status == CSV_TOO_MANY_FIELDS;
         if (status != CSV_RECORD)
             break;
-        if (record.filled) {
+        if (record.filled && !csv_record_is_rule(&record)) {
             add_record(sample, &record, offset, expected_names);
             fields += record.count;
         }

@@ -13,7 +13,7 @@ struct sample_record {
     bool is_comment;
 };
 
-/* Blank records are left out. */
+/* Blank records and rules are left out. */
 struct sample {
     struct csv_syntax syntax;
     struct sample_record records[SAMPLE_MAX_RECORDS];

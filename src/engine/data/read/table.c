@@ -65,6 +65,19 @@ static bool is_not_a_zipped_copy(const struct source_file *file)
            !file_exists(path_format("%.*s", (int)stem.size, stem.data).text);
 }
 
+/* Spark writes an empty file for a partition without rows. */
+static bool is_not_empty(const struct source_file *file)
+{
+    struct byte_stream bytes;
+    struct err ignored; /* reading the file will meet the same error, and report it */
+    char first;
+    size_t got;
+    bool is_empty = byte_stream_open(&bytes, file, &ignored) &&
+                    byte_stream_read(&bytes, &first, 1, &got, &ignored) && got == 0;
+    byte_stream_close(&bytes);
+    return !is_empty;
+}
+
 /* Keeps the files that pass, unless none does. Returns how many passed. */
 static size_t prefer_files(struct table *table, bool (*passes)(const struct source_file *))
 {
@@ -97,8 +110,9 @@ static void choose_files(struct table *table, enum table_part part)
     }
     if (table->source.is_folder)
         prefer_files(table, has_table_extension);
+    prefer_files(table, is_not_empty);
     if (table->file_count < table->source.count)
-        log_info("%s: leaving out %zu of its files, such as %s, that are not tables or are copies",
+        log_info("%s: leaving out %zu file(s) that are empty, copies or not tables, such as %s",
                  table->source.name, table->source.count - table->file_count,
                  path_name(table->source.files[table->file_count].name));
 }
@@ -110,6 +124,17 @@ static void close_file(struct table *table)
     table->reader = NULL;
     text_stream_close(&table->stream);
     table->stream = (struct text_stream){0};
+}
+
+static bool check_same_format(const struct table *table, struct err *err)
+{
+    enum file_format format = table->reader->dialect.format;
+    if (table->next_file == 1 || format == table->dialect.format)
+        return true;
+    return err_set(err, ERR_INVALID_ARGUMENT,
+                   "%s is %s, but %s is %s; choose the files with a pattern in quotes",
+                   table->sheet.place.file, file_format_name(format), table->source.files[0].name,
+                   file_format_name(table->dialect.format));
 }
 
 static bool open_next_file(struct table *table, struct err *err)
@@ -124,12 +149,11 @@ static bool open_next_file(struct table *table, struct err *err)
         table->reader = idx_reader_new(sheet, file, err);
     else if (!text_stream_open(&table->stream, file, table->options.encoding, err))
         return false;
-    else if (json_reader_recognises(text_stream_window(&table->stream)) ||
-             (table->stream.text.size == 0 && table->file_count > 1)) /* an empty shard */
-        table->reader = json_reader_new(sheet, &table->stream);
+    else if (json_reader_recognises(text_stream_window(&table->stream)))
+        table->reader = json_reader_new(sheet, &table->stream, &table->options);
     else
         table->reader = csv_reader_new(sheet, &table->stream, &table->options, err);
-    return table->reader != NULL;
+    return table->reader && check_same_format(table, err);
 }
 
 /* Called at the end of a file too, as the encoding may only show late in it. */
@@ -141,6 +165,8 @@ static void note_dialect(struct table *table)
     table->dialect.gzipped = byte_stream_is_gzip(&table->stream.bytes);
     table->dialect.encoding = table->stream.encoding;
     table->dialect.has_bom = table->stream.has_bom;
+    if (strcmp(table->stream.encoding, "UTF-8") == 0)
+        table->dialect.stray_bytes = table->stream.legacy_bytes;
 }
 
 struct table *table_open(const char *name, enum table_part part, const struct read_options *options,
@@ -215,6 +241,28 @@ uint32_t table_find_column(const struct table *table, struct slice name)
     return found;
 }
 
+/* Where the way that the file was read explains why it lacks a column, says so. */
+static bool explain_missing(const struct table *table, struct slice name, struct err *err)
+{
+    const struct strset *names = &table->sheet.names;
+    bool is_csv = table->dialect.format == FORMAT_CSV;
+    struct path first_part = path_format("%.*s.0", (int)name.size, name.data);
+    if (is_csv && names->count == 1 &&
+        memmem(names->items[0].data, names->items[0].size, name.data, name.size))
+        err_append(err, "; it reads as one column, \"%s\" (see --separator)",
+                   text_shown(names->items[0]).text);
+    else if (is_csv && !table->dialect.has_header)
+        err_append(err, "; it has no header, so its columns are c1 to c%u (see --header)",
+                   names->count);
+    else if (table->dialect.format == FORMAT_JSON &&
+             strset_find(names, slice_of(first_part.text)) != STRSET_NONE)
+        err_append(err, "; that key holds many values, but each row must be a record of its own, "
+                        "as pandas writes with orient=\"records\"");
+    else
+        return false;
+    return true;
+}
+
 bool table_require_column(const struct table *table, struct slice name, uint32_t *index,
                           struct err *err)
 {
@@ -224,11 +272,8 @@ bool table_require_column(const struct table *table, struct slice name, uint32_t
     const struct strset *names = &table->sheet.names;
     err_format(err, ERR_NOT_FOUND, "%s has no column \"%s\"", table->source.name,
                text_shown(name).text);
-    if (table->dialect.format == FORMAT_CSV && !table->dialect.has_header) {
-        err_append(err, "; it has no header, so its columns are c1 to c%u (see --header)",
-                   names->count);
+    if (explain_missing(table, name, err))
         return false;
-    }
     struct nearest nearest = {.word = name};
     for (uint32_t i = 0; i < names->count; i++)
         nearest_offer(&nearest, names->items[i]);

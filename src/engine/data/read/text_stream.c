@@ -1,5 +1,6 @@
 #include "engine/data/read/text_stream.h"
 
+#include <ctype.h>
 #include <errno.h>
 
 #include "base/text.h"
@@ -24,10 +25,19 @@ static const struct {
 static const struct {
     struct slice magic;
     const char *advice;
+    size_t offset;
 } other_formats[] = {
     {SIGNATURE("PK\3\4"), "a zip archive or a workbook; unpack it, or save the sheet as CSV"},
     {SIGNATURE("\xd0\xcf\x11\xe0"), "an Excel workbook; save the sheet as CSV"},
     {SIGNATURE("PAR1\x15"), "a Parquet file; export it as CSV or JSON Lines"},
+    {SIGNATURE("\0ustar"), "a tar archive; unpack it", .offset = 256},
+    {SIGNATURE("ARROW1\0"), "an Arrow file; export it as CSV or JSON Lines"},
+    {SIGNATURE("\x93NUMPY"), "a NumPy array; export it with numpy.savetxt"},
+    {SIGNATURE("<?xml "), "XML; export it as CSV or JSON Lines"},
+    {SIGNATURE("<html"), "a web page, not a table"},
+    {SIGNATURE("<!DOCTYPE "), "a web page, not a table"},
+    {SIGNATURE("<!doctype "), "a web page, not a table"},
+    {SIGNATURE("version https://git-lfs"), "a Git LFS pointer; fetch the data with `git lfs pull`"},
     {SIGNATURE("SQLite format 3\0"), "a SQLite database; export the table as CSV"},
     {SIGNATURE("\x28\xb5\x2f\xfd"), "compressed with zstd; unpack it, or use gzip"},
     {SIGNATURE("\xfd\x37zXZ"), "compressed with xz; unpack it, or use gzip"},
@@ -35,6 +45,16 @@ static const struct {
     {SIGNATURE("\x89PNG"), "an image, not a table"},
     {SIGNATURE("\xff\xd8\xff"), "an image, not a table"},
     {SIGNATURE("%PDF-"), "a PDF document, not a table"},
+};
+
+/* Names from Python and Windows that iconv lacks. */
+static const struct {
+    const char *name, *iconv_name;
+} encoding_aliases[] = {
+    {"latin-1", "LATIN1"},
+    {"utf-8-sig", "UTF-8"},
+    {"mac_roman", "MACINTOSH"},
+    {"ansi", "WINDOWS-1252"},
 };
 
 /* Windows-1252 is Latin-1 but for 0x80 to 0x9f. */
@@ -56,13 +76,29 @@ static bool read_chunk(struct text_stream *s, struct err *err)
     return true;
 }
 
+static bool refuse_other_formats(const struct text_stream *s, struct err *err)
+{
+    struct slice start = buf_slice(&s->raw);
+    for (size_t i = 0; i < COUNT_OF(other_formats); i++) {
+        struct slice there = slice_from(start, MIN(other_formats[i].offset, start.size));
+        if (slice_starts_with(there, other_formats[i].magic))
+            return err_set(err, ERR_INVALID_ARGUMENT, "%s is %s", s->bytes.name,
+                           other_formats[i].advice);
+    }
+    return true;
+}
+
+static const char *iconv_name_of(const char *encoding)
+{
+    for (size_t i = 0; i < COUNT_OF(encoding_aliases); i++)
+        if (strcasecmp(encoding, encoding_aliases[i].name) == 0)
+            return encoding_aliases[i].iconv_name;
+    return encoding;
+}
+
 static bool detect_encoding(struct text_stream *s, const char *given, struct err *err)
 {
     struct slice start = {s->raw.data, MIN(s->raw.size, 4 * KIB)};
-    for (size_t i = 0; i < COUNT_OF(other_formats); i++)
-        if (slice_starts_with(start, other_formats[i].magic))
-            return err_set(err, ERR_INVALID_ARGUMENT, "%s is %s", s->bytes.name,
-                           other_formats[i].advice);
     for (size_t i = 0; i < COUNT_OF(byte_order_marks); i++) {
         if (slice_starts_with(start, byte_order_marks[i].mark)) {
             buf_drop_front(&s->raw, byte_order_marks[i].mark.size);
@@ -78,7 +114,7 @@ static bool detect_encoding(struct text_stream *s, const char *given, struct err
         controls += start.data[i] > 0 && start.data[i] < '\t';
     }
     if (given)
-        s->encoding = given;
+        s->encoding = iconv_name_of(given);
     else if (zeros[1] > start.size / 8 && zeros[0] <= zeros[1] / 8)
         s->encoding = "UTF-16LE";
     else if (zeros[0] > start.size / 8 && zeros[1] <= zeros[0] / 8)
@@ -90,16 +126,56 @@ static bool detect_encoding(struct text_stream *s, const char *given, struct err
     return true;
 }
 
-/* Western text has its accents one or two at a time. Long runs mean another script, whose many
- * encodings cannot be told apart. */
+/* The many encodings of other scripts cannot be told apart. */
 static bool check_legacy_is_western(const struct text_stream *s, struct err *err)
 {
-    if (s->legacy_bytes_in_runs < 4 || s->legacy_bytes_in_runs * 2 <= s->legacy_bytes)
+    if (s->foreign_bytes < 4 || s->foreign_bytes * 2 <= s->legacy_bytes)
         return true;
     return err_set(err, ERR_INVALID_ARGUMENT,
                    "%s is in neither UTF-8 nor Windows-1252; name its encoding with --encoding, "
                    "such as CP1251, CP932, GBK or CP949",
                    s->bytes.name);
+}
+
+/* Western text has its accents one at a time, or two inside a word. */
+static bool looks_foreign(struct slice run, bool touches_letter)
+{
+    size_t marks = 0;
+    for (size_t i = 0; i < run.size; i++) {
+        unsigned char c = (unsigned char)run.data[i];
+        if (c < 0xa0 && windows_1252[c - 0x80] == c) /* it has no such character */
+            return true;
+        marks += c != 0xa0; /* a no-break space */
+    }
+    return marks > (touches_letter ? 2U : 1U);
+}
+
+static bool has_letter_at(struct slice text, size_t index)
+{
+    return index < text.size && isalpha((unsigned char)text.data[index]);
+}
+
+/* Decodes the bytes above ASCII that `raw` starts with, and returns how many they were. */
+static size_t decode_legacy_run(struct text_stream *s, struct slice raw)
+{
+    bool after_letter = has_letter_at(buf_slice(&s->text), s->text.size - 1);
+    struct slice run = {raw.data, 0};
+    for (; run.size < raw.size && (unsigned char)raw.data[run.size] >= 0x80; run.size++) {
+        unsigned char c = (unsigned char)raw.data[run.size];
+        text_add_code_point(&s->text, c < 0xa0 ? windows_1252[c - 0x80] : c);
+    }
+    s->legacy_bytes += run.size;
+    if (looks_foreign(run, after_letter || has_letter_at(raw, run.size)))
+        s->foreign_bytes += run.size;
+    return run.size;
+}
+
+static size_t count_high_bytes(struct slice text)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < text.size; i++)
+        count += (unsigned char)text.data[i] >> 7;
+    return count;
 }
 
 /* Returns how many bytes it used. */
@@ -109,21 +185,14 @@ static size_t decode_utf8(struct text_stream *s, struct slice raw)
     for (;;) {
         struct slice valid = {rest.data, text_utf8_prefix(rest)};
         buf_add(&s->text, valid);
+        s->utf8_bytes += text_is_ascii(valid) ? 0 : count_high_bytes(valid);
         rest = slice_from(rest, valid.size);
         if (rest.size == 0 || (rest.size < 4 && !s->ended)) /* the next chunk may complete it */
-            return raw.size - rest.size;
-
-        size_t run = 0;
-        for (; run < rest.size && (unsigned char)rest.data[run] >= 0x80; run++) {
-            unsigned char c = (unsigned char)rest.data[run];
-            text_add_code_point(&s->text, c < 0xa0 ? windows_1252[c - 0x80] : c);
-        }
-        rest = slice_from(rest, run);
-        s->legacy_bytes += run;
-        s->legacy_bytes_in_runs += run >= 3 ? run : 0;
-        if (!s->has_bom)
-            s->encoding = "WINDOWS-1252";
+            break;
+        rest = slice_from(rest, decode_legacy_run(s, rest));
     }
+    s->encoding = s->legacy_bytes > s->utf8_bytes && !s->has_bom ? "WINDOWS-1252" : "UTF-8";
+    return raw.size - rest.size;
 }
 
 static bool convert(struct text_stream *s, size_t *used, struct err *err)
@@ -165,9 +234,9 @@ bool text_stream_open(struct text_stream *s, const struct source_file *file, con
         .encoding = "UTF-8",
     };
     if (!byte_stream_open(&s->bytes, file, err) || !read_chunk(s, err) ||
-        !detect_encoding(s, encoding, err))
+        !refuse_other_formats(s, err) || !detect_encoding(s, encoding, err))
         return false;
-    if (strcmp(s->encoding, "UTF-8") != 0 || s->encoding == encoding) {
+    if (strcmp(s->encoding, "UTF-8") != 0 || (encoding && !s->has_bom)) {
         s->converter = iconv_open("UTF-8", s->encoding);
         s->converts = (intptr_t)s->converter != -1;
         if (!s->converts)

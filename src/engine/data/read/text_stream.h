@@ -2,7 +2,8 @@
  *
  * A byte-order mark, or the zero bytes of UTF-16, settle the encoding. Anything else is UTF-8, in
  * which bytes that are not valid are read as Windows-1252: text in that encoding is almost never
- * valid UTF-8 by chance, so this needs no look ahead, and it also reads files joined from both. */
+ * valid UTF-8 by chance, so this needs no look ahead, and it also reads files joined from both.
+ * Such bytes in patterns that Western text does not have are refused. */
 #pragma once
 #include <iconv.h>
 
@@ -20,7 +21,10 @@ struct text_stream {
     iconv_t converter;
     bool converts;
     uint64_t decoded_bytes;
-    uint64_t legacy_bytes, legacy_bytes_in_runs;
+
+    /* Bytes above ASCII: those that were valid UTF-8, those that were read as Windows-1252, and
+     * those of the latter that look like another script. */
+    uint64_t utf8_bytes, legacy_bytes, foreign_bytes;
 };
 
 /* `encoding` may be NULL. Fills the first window. Close it whether or not this succeeds. */
