@@ -136,7 +136,8 @@ static size_t detect_header(const struct sample *sample, enum header_choice choi
 
 static bool is_units_row(const struct sample *sample, size_t row)
 {
-    if (row + 2 >= sample->count || sample->records[row].numbers > 0)
+    if (row + 2 >= sample->count || sample->records[row].numbers > 0 ||
+        sample->records[row].count != sample->width)
         return false;
     size_t units = 0, others = 0;
     for (size_t i = 0; i < sample->records[row].count; i++) {
