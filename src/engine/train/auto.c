@@ -7,7 +7,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "engine/train/checkpoint.h"
 #include "engine/train/run.h"
+#include "engine/train/workspace.h"
 
 #define TREES_MAX_CLASSES 50
 
@@ -59,22 +61,34 @@ static struct model *recall_candidate(struct run *run, const char *folder)
     return model;
 }
 
+/* `before` is the run's ledger when the candidate began. */
+static bool save_candidate(struct run *run, struct model *model, const struct ledger *before,
+                           const char *folder, struct err *err)
+{
+    double mark = clock_seconds();
+    struct ledger now = run_ledger(run);
+    double samples = now.counts[COUNTER_SAMPLES] - before->counts[COUNTER_SAMPLES];
+    double step_seconds = ledger_step_seconds(&now) - ledger_step_seconds(before);
+    json_object_set_new(model->training, "seconds",
+                        json_real(now.wall_seconds - before->wall_seconds));
+    json_object_set_new(model->training, "samples_per_second",
+                        json_of_double(samples / step_seconds));
+    json_object_set_new(model->training, "ledger", ledger_to_json(&now));
+    bool saved = model_save(model, folder, err);
+    if (saved)
+        checkpoints_remove(run->checkpoint_folder, algorithm_names[model->architecture.algorithm]);
+    run->ledger.seconds[PHASE_CHECKPOINTS] += clock_lap(&mark);
+    return saved;
+}
+
 static struct model *train_candidate(struct run *run, size_t index, const char *folder,
                                      struct err *err)
 {
-    double started = clock_seconds();
+    struct ledger before = run_ledger(run);
     struct model *model =
         run_train(run, candidates[index].algorithm, time_share(&run->dataset->schema, index), err);
-    if (model && run_measure(run, model, err)) {
-        double mark = clock_seconds();
-        struct ledger ledger = run_ledger(run);
-        json_object_set_new(model->training, "seconds", json_real(mark - started));
-        json_object_set_new(model->training, "ledger", ledger_to_json(&ledger));
-        bool saved = model_save(model, folder, err);
-        run->ledger.seconds[PHASE_CHECKPOINTS] += clock_lap(&mark);
-        if (saved)
-            return model;
-    }
+    if (model && run_measure(run, model, err) && save_candidate(run, model, &before, folder, err))
+        return model;
     model_free(model);
     return NULL;
 }
@@ -84,40 +98,52 @@ static double loss_of(const struct model *model)
     return model ? json_get_number(model->training, "validation_loss") : INFINITY;
 }
 
-/* One candidate's own trouble: its library is missing, or it diverged. */
+/* One candidate's own trouble: its library is missing or gave up, or it diverged. */
 static bool others_may_do_better(const struct err *err)
 {
     return err->code == ERR_FAILED_PRECONDITION || err->code == ERR_OUT_OF_RANGE;
 }
 
+/* What the clock decided moves to the entry; the rest is copied. */
 static void enter_result(json_t *entry, struct model *model)
 {
-    static const char *const keys[] = {"validation_loss", "metrics", "steps", "stopped", "seconds"};
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        json_object_set(entry, keys[i], json_object_get(model->training, keys[i]));
+    static const char *const copied[] = {"validation_loss", "metrics", "steps", "stopped"};
+    static const char *const moved[] = {"seconds", "samples_per_second"};
+    for (size_t i = 0; i < COUNT_OF(copied); i++)
+        json_object_set(entry, copied[i], json_object_get(model->training, copied[i]));
+    for (size_t i = 0; i < COUNT_OF(moved); i++) {
+        json_object_set(entry, moved[i], json_object_get(model->training, moved[i]));
+        json_object_del(model->training, moved[i]);
+    }
     json_object_del(model->training, "ledger");
-    json_object_del(model->training, "seconds");
+}
+
+static bool enter_skipped(json_t *entry, const char *reason)
+{
+    json_object_set_new(entry, "skipped", json_of_slice(slice_of(reason)));
+    return true;
 }
 
 /* Fills `entry`, and replaces `*best` if the candidate beats it. */
 static bool try_candidate(struct run *run, size_t index, json_t *entry, struct model **best,
                           struct err *err)
 {
-    const char *name = algorithm_names[candidates[index].algorithm];
-    const char *skipped = reason_to_skip(&run->dataset->schema, candidates[index].algorithm);
-    struct path folder = path_join(run->checkpoint_folder, name);
-    struct model *model = skipped ? NULL : recall_candidate(run, folder.text);
-    if (!model && !skipped && *best && run_seconds_left(run) <= 0)
-        skipped = "the time limit was reached";
-    if (!model && !skipped && !(model = train_candidate(run, index, folder.text, err))) {
-        if (!others_may_do_better(err))
-            return false;
-        log_warning("going on without %s: %s", name, err->message);
-        skipped = err->message;
-    }
-    if (skipped) {
-        json_object_set_new(entry, "skipped", json_of_slice(slice_of(skipped)));
-        return true;
+    enum algorithm algorithm = candidates[index].algorithm;
+    const char *unsuited = reason_to_skip(&run->dataset->schema, algorithm);
+    if (unsuited)
+        return enter_skipped(entry, unsuited);
+
+    struct path folder = workspace_candidate_path(run->checkpoint_folder, algorithm);
+    struct model *model = recall_candidate(run, folder.text);
+    if (!model && *best && run_seconds_left(run) <= 0)
+        return enter_skipped(entry, "the time limit was reached");
+    if (!model)
+        model = train_candidate(run, index, folder.text, err);
+    if (!model && !others_may_do_better(err))
+        return false;
+    if (!model) {
+        log_warning("going on without %s: %s", algorithm_names[algorithm], err->message);
+        return enter_skipped(entry, err->message);
     }
     enter_result(entry, model);
     bool wins = loss_of(model) < loss_of(*best);
@@ -126,10 +152,20 @@ static bool try_candidate(struct run *run, size_t index, json_t *entry, struct m
     return true;
 }
 
+static bool asks_for_network(const struct train_settings *s)
+{
+    const double numbers[] = {s->epochs,        s->steps,        s->batch_size,
+                              s->learning_rate, s->warmup_steps, s->momentum,
+                              s->weight_decay,  s->dropout,      s->clip_norm};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        if (numbers[i] != UNSET)
+            return true;
+    return s->depth > 0 || s->optimiser != OPTIMISER_ADAMW || s->schedule != SCHEDULE_DEFAULT;
+}
+
 static struct model *train_without_validation(struct run *run, struct err *err)
 {
-    const struct train_settings *s = run->settings;
-    bool wants_network = s->depth > 0 || s->epochs != UNSET || s->steps != UNSET ||
+    bool wants_network = asks_for_network(run->settings) ||
                          reason_to_skip(&run->dataset->schema, ALGORITHM_BOOSTED_TREES);
     enum algorithm algorithm = wants_network ? ALGORITHM_MLP : ALGORITHM_BOOSTED_TREES;
     log_info("There are no validation rows to compare algorithms on, so training %s",

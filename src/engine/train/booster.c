@@ -3,9 +3,13 @@
 #include "base/dynlib.h"
 #include "base/mem.h"
 #include "base/number.h"
+#include "base/rng.h"
 #include "base/stop.h"
 
 #define CHUNK_CELLS (2 * MIB)
+/* XGBoost's threads meet many times in each tree. With less to do, waking them takes longer than
+ * the work, and far longer on a busy machine. */
+#define LEAST_CELLS_A_THREAD 100000
 
 /* The functions of xgboost/c_api.h that we call, as of version 1.7. Handles are `void *`. */
 struct xgboost {
@@ -31,26 +35,23 @@ struct xgboost {
     int (*XGBoosterFree)(void *booster);
 };
 
-#define SYMBOL(name)                                                                               \
-    {                                                                                              \
-#name, offsetof(struct xgboost, name)                                                      \
-    }
+#define SYMBOL(name) #name, offsetof(struct xgboost, name)
 
 static const struct dynlib_symbol symbols[] = {
-    SYMBOL(XGBGetLastError),
-    SYMBOL(XGProxyDMatrixCreate),
-    SYMBOL(XGProxyDMatrixSetDataDense),
-    SYMBOL(XGDMatrixSetFloatInfo),
-    SYMBOL(XGDMatrixSetInfoFromInterface),
-    SYMBOL(XGDMatrixSetStrFeatureInfo),
-    SYMBOL(XGQuantileDMatrixCreateFromCallback),
-    SYMBOL(XGDMatrixFree),
-    SYMBOL(XGBoosterCreate),
-    SYMBOL(XGBoosterSetParam),
-    SYMBOL(XGBoosterUpdateOneIter),
-    SYMBOL(XGBoosterSlice),
-    SYMBOL(XGBoosterSaveModelToBuffer),
-    SYMBOL(XGBoosterFree),
+    {SYMBOL(XGBGetLastError)},
+    {SYMBOL(XGProxyDMatrixCreate)},
+    {SYMBOL(XGProxyDMatrixSetDataDense)},
+    {SYMBOL(XGDMatrixSetFloatInfo)},
+    {SYMBOL(XGDMatrixSetInfoFromInterface)},
+    {SYMBOL(XGDMatrixSetStrFeatureInfo)},
+    {SYMBOL(XGQuantileDMatrixCreateFromCallback)},
+    {SYMBOL(XGDMatrixFree)},
+    {SYMBOL(XGBoosterCreate)},
+    {SYMBOL(XGBoosterSetParam)},
+    {SYMBOL(XGBoosterUpdateOneIter)},
+    {SYMBOL(XGBoosterSlice)},
+    {SYMBOL(XGBoosterSaveModelToBuffer)},
+    {SYMBOL(XGBoosterFree)},
 };
 
 static const struct dynlib library = {
@@ -67,6 +68,8 @@ struct booster {
     const struct learner_plan *plan;
     void *proxy, *matrix, *handle;
     int rounds; /* grown by this handle */
+    size_t threads;
+    float *weights, *drawn_weights; /* for each row: its class's, and that or 0 in this round */
 
     /* For feeding rows to XGBoost, a chunk at a time. */
     size_t row_count, width, chunk_rows, next_row;
@@ -81,7 +84,8 @@ static bool check(const struct booster *b, int status, struct err *err)
     if (status == 0)
         return true;
     const char *message = b->api.XGBGetLastError();
-    return err_set(err, ERR_INTERNAL, "XGBoost failed: %.*s", (int)strcspn(message, "\n"), message);
+    return err_set(err, ERR_FAILED_PRECONDITION, "XGBoost failed: %.*s",
+                   (int)strcspn(message, "\n"), message);
 }
 
 /* NumPy's array interface, which is how XGBoost takes a pointer with a shape. */
@@ -141,9 +145,9 @@ static bool quantise_rows(struct booster *b, struct err *err)
     for (size_t i = 0; i < b->width; i++)
         b->feature_types[i] = i < schema->number_count ? "q" : "c";
     struct path config =
-        path_format("{\"missing\": NaN, \"nthread\": %zu, \"max_bin\": 256}", b->plan->threads);
-    return (b->cells = mem_large(b->chunk_rows, b->width * sizeof(float), "rows of input", err)) &&
-           check(b, b->api.XGProxyDMatrixCreate(&b->proxy), err) &&
+        path_format("{\"missing\": NaN, \"nthread\": %zu, \"max_bin\": 256}", b->threads);
+    b->cells = mem_large(b->chunk_rows, b->width * sizeof(float), "rows of input", err);
+    return b->cells && check(b, b->api.XGProxyDMatrixCreate(&b->proxy), err) &&
            check(b,
                  b->api.XGQuantileDMatrixCreateFromCallback(b, b->proxy, NULL, rewind_rows,
                                                             feed_chunk, config.text, &b->matrix) ||
@@ -164,14 +168,41 @@ static bool set_labels(struct booster *b, float *labels, float *margins, struct 
             return false;
     }
     struct path array = describe_array(margins, b->row_count, width);
-    if (!check(b, b->api.XGDMatrixSetFloatInfo(b->matrix, "label", labels, b->row_count), err) ||
-        !check(b, b->api.XGDMatrixSetInfoFromInterface(b->matrix, "base_margin", array.text), err))
-        return false;
-    if (!b->plan->class_weights)
+    return check(b, b->api.XGDMatrixSetFloatInfo(b->matrix, "label", labels, b->row_count), err) &&
+           check(b, b->api.XGDMatrixSetInfoFromInterface(b->matrix, "base_margin", array.text),
+                 err);
+}
+
+static bool set_weights(struct booster *b, const float *weights, struct err *err)
+{
+    return check(b, b->api.XGDMatrixSetFloatInfo(b->matrix, "weight", weights, b->row_count), err);
+}
+
+static bool weigh_rows(struct booster *b, const float *labels, struct err *err)
+{
+    const float *class_weights = b->plan->class_weights;
+    if (!class_weights && b->plan->recipe->row_sampling == 1)
         return true;
+    b->weights = mem_large(b->row_count, 2 * sizeof(float), "the rows' weights", err);
+    if (!b->weights)
+        return false;
+    b->drawn_weights = b->weights + b->row_count;
     for (size_t i = 0; i < b->row_count; i++)
-        labels[i] = b->plan->class_weights[(size_t)labels[i]];
-    return check(b, b->api.XGDMatrixSetFloatInfo(b->matrix, "weight", labels, b->row_count), err);
+        b->weights[i] = class_weights ? class_weights[(size_t)labels[i]] : 1;
+    return set_weights(b, b->weights, err);
+}
+
+/* XGBoost's own `subsample` draws other rows in a handle's first round than in its later ones, even
+ * from one seed, so a resumed run would grow other trees. */
+static bool draw_rows(struct booster *b, uint64_t round, struct err *err)
+{
+    double share = b->plan->recipe->row_sampling;
+    if (share == 1)
+        return true;
+    struct rng rng = rng_stream(b->plan->seed, RNG_SAMPLE, round + 1);
+    for (size_t i = 0; i < b->row_count; i++)
+        b->drawn_weights[i] = rng_uniform(&rng) < share ? b->weights[i] : 0;
+    return set_weights(b, b->drawn_weights, err);
 }
 
 static bool label_rows(struct booster *b, struct err *err)
@@ -179,7 +210,8 @@ static bool label_rows(struct booster *b, struct err *err)
     size_t width = b->plan->model->forest->margin_count;
     float *labels = mem_large(b->row_count, sizeof(float), "the labels", err);
     float *margins = mem_large(b->row_count, width * sizeof(float), "the margins", err);
-    bool ok = labels && margins && set_labels(b, labels, margins, err);
+    bool ok =
+        labels && margins && set_labels(b, labels, margins, err) && weigh_rows(b, labels, err);
     free(labels);
     free(margins);
     return ok;
@@ -207,9 +239,8 @@ static bool configure(struct booster *b, struct err *err)
            set_text(b, "objective", objective, err) &&
            (outputs <= 2 || set_number(b, "num_class", (double)outputs, err)) &&
            set_number(b, "base_score", 0.5, err) && /* unused, but it is estimated unless given */
-           set_number(b, "nthread", (double)b->plan->threads, err) &&
+           set_number(b, "nthread", (double)b->threads, err) &&
            set_number(b, "max_depth", recipe->max_depth, err) &&
-           set_number(b, "subsample", recipe->row_sampling, err) &&
            set_number(b, "min_child_weight", recipe->min_child_weight, err) &&
            set_number(b, "lambda", recipe->l2, err);
 }
@@ -221,6 +252,7 @@ struct booster *booster_new(const struct learner_plan *plan, struct err *err)
     b->plan = plan;
     b->row_count = (size_t)plan->recipe->fitted_rows;
     b->width = schema->number_count + schema->code_count;
+    b->threads = CLAMP(b->row_count * b->width / LEAST_CELLS_A_THREAD, 1, plan->threads);
     b->chunk_rows = CLAMP(CHUNK_CELLS / b->width, 1, b->row_count);
     if (dynlib_load(&library, &b->api, err) && row_init(&b->rows, schema, b->chunk_rows, err) &&
         quantise_rows(b, err) && label_rows(b, err) && configure(b, err))
@@ -240,6 +272,7 @@ void booster_free(struct booster *b)
     if (b->proxy)
         b->api.XGDMatrixFree(b->proxy);
     row_fini(&b->rows);
+    free(b->weights);
     free(b->cells);
     free(b->feature_types);
     free(b);
@@ -247,13 +280,11 @@ void booster_free(struct booster *b)
 
 bool booster_grow(struct booster *b, uint64_t round, double learning_rate, struct err *err)
 {
-    /* XGBoost reseeds when the seed changes. */
-    uint64_t seed = (rng_stream(b->plan->seed, RNG_SAMPLE, 1).state + round) % INT32_MAX + 1;
     void *slice = NULL;
     uint64_t size = 0;
     const char *json = NULL;
     bool ok =
-        set_number(b, "seed", (double)seed, err) && set_number(b, "eta", learning_rate, err) &&
+        draw_rows(b, round, err) && set_number(b, "eta", learning_rate, err) &&
         check(b, b->api.XGBoosterUpdateOneIter(b->handle, b->rounds, b->matrix), err) &&
         check(b, b->api.XGBoosterSlice(b->handle, b->rounds, b->rounds + 1, 1, &slice), err) &&
         check(b, b->api.XGBoosterSaveModelToBuffer(slice, "{\"format\": \"json\"}", &size, &json),

@@ -1,8 +1,8 @@
 /* booster.h: XGBoost's C API, used only to grow the next trees.
  *
  * Each round's trees are copied into our own forest, which is the whole state: a booster starts
- * from the forest's margins, and each round is seeded on its own. So a checkpoint holds nothing of
- * XGBoost's, and a resumed run grows the same trees as an unbroken one. */
+ * from the forest's margins, and we draw each round's rows ourselves. So a checkpoint holds nothing
+ * of XGBoost's, and a resumed run grows the same trees as an unbroken one. */
 #pragma once
 #include "engine/train/learner.h"
 

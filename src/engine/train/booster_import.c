@@ -77,14 +77,24 @@ static void import_tree(struct forest *forest, const json_t *json)
     free(queue);
 }
 
-/* XGBoost writes NaN as the threshold of a split on categories, and JSON has no such word. */
+static void overwrite_each(struct buf *text, struct slice word, const char *same_size)
+{
+    char *end = text->data + text->size;
+    for (char *at = text->data; (at = memmem(at, (size_t)(end - at), word.data, word.size));)
+        at = mempcpy(at, same_size, word.size);
+}
+
+/* XGBoost writes two words that JSON lacks: NaN as the threshold of a split on categories, and
+ * Infinity for a figure that overflowed. The largest float stands in for that, so a diverging run
+ * ends in the loop's own message. */
 static json_t *parse(struct slice json, json_error_t *error)
 {
     struct buf text = BUF_WITH_LIMIT(json.size);
     buf_add(&text, json);
-    for (char *at = text.data;
-         at && (at = memmem(at, text.size - (size_t)(at - text.data), "NaN", 3));)
-        at = mempcpy(at, "0.0", 3);
+    if (text.size) {
+        overwrite_each(&text, SLICE("NaN"), "0.0");
+        overwrite_each(&text, SLICE("Infinity"), "3.402e38");
+    }
     json_t *parsed = json_loadb(buf_slice(&text).data, text.size, 0, error);
     buf_fini(&text);
     return parsed;

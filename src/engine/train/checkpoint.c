@@ -79,6 +79,24 @@ static uint64_t newest_below(const struct checkpointer *c, uint64_t limit)
     return newest;
 }
 
+/* `ending` is what follows the suffix, as an fnmatch pattern. */
+static void remove_series(const char *folder, const char *series, const char *ending)
+{
+    folder_remove_matching(folder, path_format("%s-[0-9]*" SUFFIX "%s", series, ending).text);
+}
+
+bool checkpoints_exist(const char *folder, const char *series)
+{
+    return newest_below(&(struct checkpointer){.folder = folder, .series = series}, NO_STEP) !=
+           NO_STEP;
+}
+
+void checkpoints_remove(const char *folder, const char *series)
+{
+    remove_series(folder, series, "");
+    remove_series(folder, series, ".partial");
+}
+
 static void *write_snapshot(void *argument)
 {
     struct checkpointer *c = argument;
@@ -117,7 +135,8 @@ static bool take_snapshot(struct checkpointer *c, const struct stored_tensor *te
     if (!c->snapshot || size > c->snapshot_capacity) {
         free(c->snapshot);
         c->snapshot_capacity = size;
-        if (!(c->snapshot = mem_large(size, 1, "a checkpoint", err)))
+        c->snapshot = mem_large(size, 1, "a checkpoint", err);
+        if (!c->snapshot)
             return false;
     }
     char *to = c->snapshot;
@@ -148,7 +167,7 @@ bool checkpointer_open_newest(const struct checkpointer *c, struct safetensors *
                               struct err *err)
 {
     *file = (struct safetensors){0};
-    folder_remove_matching(c->folder, "*" SUFFIX ".partial");
+    remove_series(c->folder, c->series, ".partial");
     for (uint64_t step = NO_STEP; (step = newest_below(c, step)) != NO_STEP;) {
         struct path path = path_of(c, step);
         if (safetensors_open(file, path.text, &checkpoint_format, err))

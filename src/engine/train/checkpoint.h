@@ -8,7 +8,8 @@
 #pragma once
 #include "engine/model/safetensors.h"
 
-#define CHECKPOINT_PATTERN "*.checkpoint*"
+bool checkpoints_exist(const char *folder, const char *series);
+void checkpoints_remove(const char *folder, const char *series); /* half-written ones too */
 
 struct checkpointer;
 

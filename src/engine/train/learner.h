@@ -23,15 +23,14 @@ struct learner_plan {
 
 struct step_result {
     size_t rows;
-    double loss; /* summed over them; 0 if the learner does not measure it */
+    double loss; /* before the step, summed over them; may be estimated from a sample */
 };
 
 struct learner {
     /* `step` counts from 0. Books its own time in the ledger. */
     bool (*step)(struct learner *self, uint64_t step, double learning_rate,
                  struct step_result *result, struct err *err);
-    /* The mean loss on the validation rows, weighted by class. It is comparable between learners.
-     */
+    /* The mean loss on the validation rows, weighted by class; comparable between learners. */
     double (*validate)(struct learner *self);
     void (*keep_as_best)(struct learner *self);
     void (*return_to_best)(struct learner *self);

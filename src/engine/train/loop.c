@@ -10,26 +10,13 @@
 #include "base/number.h"
 #include "base/stop.h"
 #include "engine/train/checkpoint.h"
+#include "engine/train/course.h"
 #include "engine/train/learner.h"
 #include "engine/train/run.h"
 
-#define LEAST_RELATIVE_GAIN 5e-4 /* a smaller gain is kept, but does not count as progress */
-#define LEAST_ABSOLUTE_GAIN 1e-6
-#define PLATEAU_CHECKS 3
-#define PLATEAU_FACTOR 0.4
 #define DIVERGED_RATIO 100 /* of a check's mean training loss to the first step's */
 #define UPDATE_EVERY_SECONDS 0.1
 #define LEAST_SECONDS 0.05
-
-struct course {
-    uint64_t step, best_step;
-    double best_loss;
-    double last_gain_loss; /* the validation loss when it last made progress */
-    uint64_t stale_checks; /* since then */
-    double rate_factor;
-    double first_loss, loss_sum, loss_rows; /* the sums are since the last check */
-    double seconds, seconds_allowed;
-};
 
 struct loop {
     struct run *run;
@@ -46,39 +33,6 @@ struct loop {
     double first_seconds, rows; /* course.seconds at this attempt's first step, and rows since */
     uint64_t first_step;
 };
-
-static json_t *course_to_json(const struct course *c)
-{
-    return json_pack("{so so so so so sf sf sf sf sf so}", "step", json_of_count(c->step),
-                     "best_step", json_of_count(c->best_step), "best_loss",
-                     json_of_double(c->best_loss), "last_gain_loss",
-                     json_of_double(c->last_gain_loss), "stale_checks",
-                     json_of_count(c->stale_checks), "rate_factor", c->rate_factor, "first_loss",
-                     c->first_loss, "loss_sum", c->loss_sum, "loss_rows", c->loss_rows, "seconds",
-                     c->seconds, "seconds_allowed", json_of_double(c->seconds_allowed));
-}
-
-static double number_or_infinity(const json_t *object, const char *key)
-{
-    return json_is_number(json_object_get(object, key)) ? json_get_number(object, key) : INFINITY;
-}
-
-static struct course course_from_json(const json_t *json)
-{
-    return (struct course){
-        .step = json_get_count(json, "step"),
-        .best_step = json_get_count(json, "best_step"),
-        .best_loss = number_or_infinity(json, "best_loss"),
-        .last_gain_loss = number_or_infinity(json, "last_gain_loss"),
-        .stale_checks = json_get_count(json, "stale_checks"),
-        .rate_factor = json_get_number(json, "rate_factor"),
-        .first_loss = json_get_number(json, "first_loss"),
-        .loss_sum = json_get_number(json, "loss_sum"),
-        .loss_rows = json_get_number(json, "loss_rows"),
-        .seconds = json_get_number(json, "seconds"),
-        .seconds_allowed = number_or_infinity(json, "seconds_allowed"),
-    };
-}
 
 static const char *name_of(const struct loop *loop)
 {
@@ -104,11 +58,19 @@ static double fraction_done(const struct loop *loop)
 
 static bool fail_diverged(const struct loop *loop, const char *sign, struct err *err)
 {
-    double rate = loop->recipe.learning_rate;
-    return err_set(err, ERR_OUT_OF_RANGE,
-                   "%s diverged at step %llu: %s. Try a --learning-rate below %s%s", name_of(loop),
-                   (unsigned long long)loop->course.step, sign, number_format(rate, 3).text,
-                   loop->model->network ? ", or --clip-norm 1" : "");
+    bool could_clip = loop->model->network && loop->recipe.optimiser == OPTIMISER_SGD &&
+                      loop->recipe.clip_norm == 0;
+    return err_set(
+        err, ERR_OUT_OF_RANGE, "%s diverged at step %s: %s. Try a --learning-rate well below %s%s",
+        name_of(loop), number_with_commas(loop->course.step).text, sign,
+        number_format(loop->recipe.learning_rate, 3).text, could_clip ? ", or --clip-norm 1" : "");
+}
+
+/* A round of boosting is a pass over the rows. */
+static double steps_an_epoch(const struct loop *loop)
+{
+    double rows = (double)loop->run->dataset->training.rows;
+    return loop->model->network ? ceil(rows / loop->recipe.batch_rows) : 1;
 }
 
 static void notify(struct loop *loop, bool at_check)
@@ -117,12 +79,10 @@ static void notify(struct loop *loop, bool at_check)
     struct progress *p = &loop->progress;
     double seconds = c->seconds - loop->first_seconds;
     double step_seconds = seconds / (double)(c->step - loop->first_step);
-    double rows_a_step = loop->model->network ? loop->recipe.batch_rows : INFINITY;
     p->step = c->step;
-    p->epoch =
-        (double)c->step / fmax(1, ceil((double)loop->run->dataset->training.rows / rows_a_step));
+    p->epoch = (double)c->step / steps_an_epoch(loop);
     p->fraction = fraction_done(loop);
-    p->loss = c->loss_sum > 0 ? c->loss_sum / c->loss_rows : p->loss;
+    p->loss = c->loss_rows > 0 ? c->loss_sum / c->loss_rows : p->loss;
     p->rows_per_second = loop->rows / seconds;
     p->seconds_left = fmin((loop->recipe.steps - (double)c->step) * step_seconds,
                            fmax(0, c->seconds_allowed - c->seconds));
@@ -151,23 +111,6 @@ static bool take_step(struct loop *loop, struct err *err)
     return isfinite(result.loss) || fail_diverged(loop, "the loss is not a finite number", err);
 }
 
-static void judge(struct loop *loop, double loss)
-{
-    struct course *c = &loop->course;
-    if (loss < c->best_loss) {
-        c->best_loss = loss;
-        c->best_step = c->step;
-        loop->learner->keep_as_best(loop->learner);
-    }
-    if (loss * (1 + LEAST_RELATIVE_GAIN) + LEAST_ABSOLUTE_GAIN < c->last_gain_loss) {
-        c->last_gain_loss = loss;
-        c->stale_checks = 0;
-    } else if (++c->stale_checks % PLATEAU_CHECKS == 0 &&
-               loop->recipe.schedule == SCHEDULE_PLATEAU) {
-        c->rate_factor *= PLATEAU_FACTOR;
-    }
-}
-
 static bool check(struct loop *loop, struct err *err)
 {
     struct course *c = &loop->course;
@@ -177,7 +120,8 @@ static bool check(struct loop *loop, struct err *err)
         double loss = loop->progress.validation_loss = loop->learner->validate(loop->learner);
         if (!isfinite(loss))
             return fail_diverged(loop, "the validation loss is not a finite number", err);
-        judge(loop, loss);
+        if (course_judge(c, loss, loop->recipe.schedule == SCHEDULE_PLATEAU))
+            loop->learner->keep_as_best(loop->learner);
         loop->validation_seconds = clock_lap(&loop->mark);
         loop->run->ledger.seconds[PHASE_VALIDATION] += loop->validation_seconds;
         c->seconds += loop->validation_seconds;
@@ -233,8 +177,7 @@ static bool tend_checkpoints(struct loop *loop, struct err *err)
         if (!save_checkpoint(loop, err) || !checkpointer_wait(loop->checkpointer, err))
             return false;
         return err_set(err, ERR_CANCELLED,
-                       "stopped by a signal at step %s of %s, and saved a "
-                       "checkpoint",
+                       "stopped by a signal at step %s of %s, and saved a checkpoint",
                        number_with_commas(loop->course.step).text, name_of(loop));
     }
     if (checkpointer_is_writing(loop->checkpointer))
@@ -243,48 +186,60 @@ static bool tend_checkpoints(struct loop *loop, struct err *err)
                                                : checkpointer_wait(loop->checkpointer, err);
 }
 
+/* Why this step is the last, or NULL. */
+static const char *limit_reached(const struct loop *loop)
+{
+    if ((double)loop->course.step >= loop->recipe.steps)
+        return STOPPED_COMPLETE;
+    return time_fraction(loop) >= 1 ? STOPPED_BY_TIME : NULL;
+}
+
+static bool out_of_patience(const struct loop *loop)
+{
+    return loop->recipe.patience > 0 && (double)loop->course.stale_checks >= loop->recipe.patience;
+}
+
 /* Returns why it stopped, or NULL on failure. */
 static const char *iterate(struct loop *loop, struct err *err)
 {
-    struct course *c = &loop->course;
-    const struct recipe *recipe = &loop->recipe;
-    for (;;) {
+    do {
         if (!take_step(loop, err))
             return NULL;
-        const char *reason = (double)c->step >= recipe->steps ? "complete"
-                             : time_fraction(loop) >= 1       ? "time limit"
-                                                              : NULL;
-        if (reason || c->step % (uint64_t)recipe->check_every == 0) {
+        const char *limit = limit_reached(loop);
+        if (limit || loop->course.step % (uint64_t)loop->recipe.check_every == 0) {
             if (!check(loop, err))
                 return NULL;
         } else if (loop->mark >= loop->next_update) {
             notify(loop, false);
         }
-        if (!reason && recipe->patience > 0 && (double)c->stale_checks >= recipe->patience)
-            reason = "no more progress";
-        if (reason)
-            return reason;
-        if (!tend_checkpoints(loop, err))
-            return NULL;
-    }
+        if (limit || out_of_patience(loop))
+            return limit ? limit : STOPPED_EARLY;
+    } while (tend_checkpoints(loop, err));
+    return NULL;
+}
+
+static bool recall_course(struct loop *loop, enum algorithm algorithm, const json_t *checkpoint,
+                          struct err *err)
+{
+    const char *name = algorithm_names[algorithm];
+    if (!course_from_json(&loop->course, json_object_get(checkpoint, "course"), err) ||
+        !recipe_from_json(&loop->recipe, json_object_get(checkpoint, "recipe"), err))
+        return err_wrap(err, "the newest checkpoint of %s in %s", name,
+                        loop->run->checkpoint_folder);
+    run_recall_ledger(loop->run, json_object_get(checkpoint, "ledger"));
+    log_info("Resuming %s from the checkpoint at step %s", name,
+             number_with_commas(loop->course.step).text);
+    return true;
 }
 
 static bool plan_course(struct loop *loop, enum algorithm algorithm, double share,
                         const json_t *checkpoint, struct err *err)
 {
-    struct run *run = loop->run;
-    if (checkpoint) {
-        loop->course = course_from_json(json_object_get(checkpoint, "course"));
-        run_recall_ledger(run, json_object_get(checkpoint, "ledger"));
-        log_info("Resuming %s from the checkpoint at step %s", algorithm_names[algorithm],
-                 number_with_commas(loop->course.step).text);
-        return recipe_from_json(&loop->recipe, json_object_get(checkpoint, "recipe"), err);
-    }
+    if (checkpoint)
+        return recall_course(loop, algorithm, checkpoint, err);
+    const struct run *run = loop->run;
     double seconds = fmax(run_seconds_left(run) * share, LEAST_SECONDS);
-    loop->course = (struct course){.best_loss = INFINITY,
-                                   .last_gain_loss = INFINITY,
-                                   .rate_factor = 1,
-                                   .seconds_allowed = seconds};
+    loop->course = course_begin(seconds);
     loop->recipe = recipe_choose(run->settings, run->dataset, algorithm, seconds);
     return true;
 }
@@ -328,8 +283,11 @@ static bool start(struct loop *loop, enum algorithm algorithm, double share, str
     loop->first_step = loop->course.step;
     loop->next_checkpoint = loop->mark + loop->run->settings->checkpoint_every;
     loop->next_update = loop->mark + UPDATE_EVERY_SECONDS;
-    loop->progress = (struct progress){algorithm, .steps = (uint64_t)loop->recipe.steps,
-                                       .loss = NAN, .validation_loss = NAN};
+    loop->progress = (struct progress){
+        .algorithm = algorithm,
+        .loss = NAN,
+        .validation_loss = NAN,
+    };
     return ok;
 }
 
@@ -338,12 +296,14 @@ static bool finish(struct loop *loop, const char *reason, struct err *err)
     const struct course *c = &loop->course;
     if (validates(loop))
         loop->learner->return_to_best(loop->learner);
-    json_object_update_new(loop->model->training,
-                           json_pack("{so so so so ss sf}", "recipe", recipe_to_json(&loop->recipe),
-                                     "steps", json_of_count(c->step), "kept_step",
-                                     json_of_count(validates(loop) ? c->best_step : c->step),
-                                     "validation_loss", json_of_double(c->best_loss), "stopped",
-                                     reason, "epochs", loop->progress.epoch));
+    json_t *account = loop->model->training;
+    json_object_set_new(account, "recipe", recipe_to_json(&loop->recipe));
+    json_object_set_new(account, "steps", json_of_count(c->step));
+    json_object_set_new(account, "kept_step",
+                        json_of_count(validates(loop) ? c->best_step : c->step));
+    json_object_set_new(account, "validation_loss", json_of_double(c->best_loss));
+    json_object_set_new(account, "stopped", json_string(reason));
+    json_object_set_new(account, "epochs", json_real(loop->progress.epoch));
     return check_weights(loop, err) && checkpointer_wait(loop->checkpointer, err) &&
            (!loop->model->forest || forest_check(loop->model->forest, err));
 }

@@ -1,5 +1,4 @@
-/* Trains `linear`, `mlp` and `wide-deep` by mini-batch gradient descent. A step allocates nothing.
- */
+/* Trains `linear`, `mlp` and `wide-deep` by gradient descent. A step allocates nothing. */
 #include <math.h>
 
 #include "base/clock.h"
@@ -148,13 +147,11 @@ static bool restore(struct network_learner *l, const struct safetensors *file, s
     return true;
 }
 
-static bool start_loaders(struct network_learner *l, struct err *err)
+static bool start_training_loader(struct network_learner *l, struct err *err)
 {
-    const struct features *features = &l->network->features;
-    const struct dataset *dataset = l->plan.dataset;
     struct loader_plan plan = {
-        .dataset = dataset,
-        .shards = &dataset->training,
+        .dataset = l->plan.dataset,
+        .shards = &l->plan.dataset->training,
         .batch_rows = l->batch_rows,
         .shuffled = true,
         .seed = l->plan.seed,
@@ -165,18 +162,30 @@ static bool start_loaders(struct network_learner *l, struct err *err)
         .context = l,
     };
     for (size_t i = 0; i < (plan.own_thread ? LOADER_BUFFERS : 1); i++)
-        if (!features_batch_init(features, &l->batches[i], l->batch_rows, err))
+        if (!features_batch_init(&l->network->features, &l->batches[i], l->batch_rows, err))
             return false;
-    if (!(l->training = loader_new(&plan, err)))
-        return false;
-    if (dataset->validation.rows == 0)
-        return true;
+    l->training = loader_new(&plan, err);
+    return l->training != NULL;
+}
 
-    plan = (struct loader_plan){dataset,         &dataset->validation,          l->batch_rows,
-                                .pool = l->pool, .store = store_validation_row, .context = l};
-    return (l->best = mem_large(weight_count(l), sizeof(float), "the best weights", err)) &&
-           features_batch_init(features, &l->validation_batch, l->batch_rows, err) &&
-           (l->validation = loader_new(&plan, err));
+static bool start_validation(struct network_learner *l, struct err *err)
+{
+    if (l->plan.dataset->validation.rows == 0)
+        return true;
+    l->best = mem_large(weight_count(l), sizeof(float), "the best weights", err);
+    if (!l->best ||
+        !features_batch_init(&l->network->features, &l->validation_batch, l->batch_rows, err))
+        return false;
+    struct loader_plan plan = {
+        .dataset = l->plan.dataset,
+        .shards = &l->plan.dataset->validation,
+        .batch_rows = l->batch_rows,
+        .pool = l->pool,
+        .store = store_validation_row,
+        .context = l,
+    };
+    l->validation = loader_new(&plan, err);
+    return l->validation != NULL;
 }
 
 /* The weights, gradients, moments and best weights, and a checkpoint's snapshot of most of them. */
@@ -194,6 +203,16 @@ static bool check_memory(const struct network_learner *l, struct err *err)
                    needed / 1e9, available / 1e9);
 }
 
+static bool start_net(struct network_learner *l, struct err *err)
+{
+    l->pool = pool_new(l->plan.threads, err);
+    l->backend = l->pool ? cpu_backend_new(l->pool, NULL, err) : NULL;
+    if (!l->backend)
+        return false;
+    l->net = net_new(&l->network->graph, l->backend, l->network->weights, l->batch_rows, true, err);
+    return l->net != NULL;
+}
+
 static bool start(struct network_learner *l, struct err *err)
 {
     const struct recipe *recipe = l->plan.recipe;
@@ -204,10 +223,9 @@ static bool start(struct network_learner *l, struct err *err)
         .weight_decay = (float)recipe->weight_decay,
         .clip_norm = (float)recipe->clip_norm,
     };
-    if (!check_memory(l, err) || !(l->pool = pool_new(l->plan.threads, err)) ||
-        !(l->backend = cpu_backend_new(l->pool, NULL, err)) ||
-        !(l->net = net_new(graph, l->backend, l->network->weights, l->batch_rows, true, err)) ||
-        !optimiser_init(&l->optimiser, graph, settings, err) || !start_loaders(l, err))
+    if (!check_memory(l, err) || !start_net(l, err) ||
+        !optimiser_init(&l->optimiser, graph, settings, err) || !start_training_loader(l, err) ||
+        !start_validation(l, err))
         return false;
     if (strcmp(l->backend->name, "plain") == 0)
         log_warning("training with the plain kernels, which are slow; on a CPU without AVX2, "

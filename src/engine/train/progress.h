@@ -5,14 +5,20 @@
 
 #include "engine/model/architecture.h"
 
+/* Why training ended: the value of "stopped" in a model's account of it. */
+#define STOPPED_COMPLETE "complete"
+#define STOPPED_BY_TIME "time limit"
+#define STOPPED_EARLY "no more progress"
+
 struct progress {
     enum algorithm algorithm;
-    uint64_t step, steps;
+    uint64_t step;
     double epoch;                 /* passes over the training rows so far */
     double fraction;              /* of the steps or of the time allowed, whichever is more */
     double loss, validation_loss; /* NaN when not known */
-    double rows_per_second, seconds_left;
-    bool at_check; /* an epoch or a validation has just ended */
+    double rows_per_second;
+    double seconds_left; /* unless it stops early */
+    bool at_check;       /* an epoch or a validation has just ended */
 };
 
 struct observer {

@@ -16,6 +16,9 @@
 #define TREE_BYTES_A_CELL 10
 #define TREE_BYTES_A_MARGIN 32
 #define TREE_CELLS_A_SECOND 3e6
+#define TREE_ROUND_CELLS_A_SECOND 5e7 /* the speed of a round, for each margin */
+
+#define MOST_STEPS 0x1p62
 
 static bool has_tensor(const struct schema *schema)
 {
@@ -133,6 +136,8 @@ static void choose_for_trees(struct recipe *r, const struct train_settings *s,
     /* Small steps give the best model; large data needs fewer, larger ones to finish. */
     double work = rows * cells * (double)MAX(schema_output_width(schema) - 1, 1);
     double rate = work < 2e6 ? 0.05 : work < 2e7 ? 0.1 : 0.2;
+    /* So does a short time limit: the steps must add up to about 4 to get near the answer. */
+    rate = CLAMP(4 * work / (seconds * TREE_ROUND_CELLS_A_SECOND), rate, 0.5);
     bool regression = schema->label.task == TASK_REGRESSION;
     r->learning_rate = s->algorithm == ALGORITHM_AUTO ? rate : setting_or(s->learning_rate, rate);
     double rounds = dataset->validation.rows ? (work < 2e7 ? 100 : 60) / rate : 10 / rate;
@@ -159,19 +164,16 @@ struct recipe recipe_choose(const struct train_settings *settings, const struct 
     return recipe;
 }
 
-#define FIELD(name)                                                                                \
-    {                                                                                              \
-#name, offsetof(struct recipe, name)                                                       \
-    }
+#define FIELD(name) #name, offsetof(struct recipe, name)
 
 static const struct {
     const char *name;
     size_t offset;
 } fields[] = {
-    FIELD(steps),      FIELD(learning_rate), FIELD(check_every),  FIELD(patience),
-    FIELD(batch_rows), FIELD(warmup_steps),  FIELD(momentum),     FIELD(weight_decay),
-    FIELD(clip_norm),  FIELD(max_depth),     FIELD(row_sampling), FIELD(min_child_weight),
-    FIELD(l2),         FIELD(fitted_rows),
+    {FIELD(steps)},      {FIELD(learning_rate)}, {FIELD(check_every)},  {FIELD(patience)},
+    {FIELD(batch_rows)}, {FIELD(warmup_steps)},  {FIELD(momentum)},     {FIELD(weight_decay)},
+    {FIELD(clip_norm)},  {FIELD(max_depth)},     {FIELD(row_sampling)}, {FIELD(min_child_weight)},
+    {FIELD(l2)},         {FIELD(fitted_rows)},
 };
 
 json_t *recipe_to_json(const struct recipe *recipe)
@@ -188,23 +190,37 @@ json_t *recipe_to_json(const struct recipe *recipe)
     return json;
 }
 
-static unsigned index_of(const char *const names[], const char *name)
+static bool read_choice(const char *const names[], const json_t *json, const char *key,
+                        unsigned *index)
 {
-    for (unsigned i = 0; names[i]; i++)
-        if (strcmp(names[i], name) == 0)
-            return i;
-    return 0;
+    for (*index = 0; names[*index]; ++*index)
+        if (strcmp(names[*index], json_get_string(json, key)) == 0)
+            return true;
+    return false;
+}
+
+/* The loop and the learners turn these into integers, and divide by them. */
+static bool counts_are_usable(const struct recipe *r)
+{
+    bool trees = r->architecture.algorithm == ALGORITHM_BOOSTED_TREES;
+    double rows = trees ? r->fitted_rows : r->batch_rows;
+    return r->steps >= 1 && r->steps <= MOST_STEPS && r->check_every >= 1 &&
+           r->check_every <= MOST_STEPS && rows >= 1 && rows <= UINT32_MAX;
 }
 
 bool recipe_from_json(struct recipe *recipe, const json_t *json, struct err *err)
 {
-    recipe->optimiser = index_of(optimiser_names, json_get_string(json, "optimiser"));
-    recipe->schedule = index_of(schedule_names, json_get_string(json, "schedule"));
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        memcpy((char *)recipe + fields[i].offset, &(double){json_get_number(json, fields[i].name)},
-               sizeof(double));
-    return architecture_from_json(&recipe->architecture, json_object_get(json, "architecture"),
-                                  err);
+    if (!architecture_from_json(&recipe->architecture, json_object_get(json, "architecture"), err))
+        return false;
+    bool valid = read_choice(optimiser_names, json, "optimiser", &recipe->optimiser) &&
+                 read_choice(schedule_names, json, "schedule", &recipe->schedule);
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        double value = json_get_number(json, fields[i].name);
+        memcpy((char *)recipe + fields[i].offset, &value, sizeof value);
+        valid &= value >= 0;
+    }
+    return (valid && counts_are_usable(recipe)) ||
+           err_set(err, ERR_DATA_LOSS, "its recipe is not valid");
 }
 
 double recipe_learning_rate(const struct recipe *recipe, uint64_t step, double progress)

@@ -1,8 +1,7 @@
 /* recipe.h: every choice needed to train one algorithm: the user's settings, with defaults for the
  * rest that suit the size of the data.
  *
- * A checkpoint carries its recipe, so a run resumes as it began even if the defaults have changed.
- */
+ * A checkpoint carries its recipe, so a run resumes as it began, whatever the defaults are now. */
 #pragma once
 #include "engine/data/dataset.h"
 #include "engine/train/settings.h"

@@ -21,6 +21,16 @@ static json_t *identify(struct run *run, const struct table *table, struct err *
                      json_of_count(size_bytes), "settings", train_settings_to_json(run->settings));
 }
 
+static struct dataset *prepare_data(struct run *run, struct table *table, const char *folder,
+                                    const char *key, struct err *err)
+{
+    struct dataset *d = dataset_prepare(table, &run->settings->data, folder, key, err);
+    if (d)
+        run->ledger.counts[COUNTER_PREPARED_BYTES] +=
+            (double)((d->training.rows + d->validation.rows) * d->layout.size_bytes);
+    return d;
+}
+
 static bool load_data(struct run *run, struct table *table, const struct workspace *w,
                       const json_t *identity, struct err *err)
 {
@@ -32,17 +42,9 @@ static bool load_data(struct run *run, struct table *table, const struct workspa
     run->dataset = dataset_open(w->prepared.text, key.text, err);
     if (!run->dataset && err->code != ERR_NOT_FOUND)
         log_warning("%s; preparing the data again", err->message);
-    if (!run->dataset) {
-        struct dataset *d = run->dataset =
-            dataset_prepare(table, &run->settings->data, w->prepared.text, key.text, err);
-        if (d)
-            run->ledger.counts[COUNTER_PREPARED_BYTES] +=
-                (double)((d->training.rows + d->validation.rows) * d->layout.size_bytes);
-    }
+    if (!run->dataset)
+        run->dataset = prepare_data(run, table, w->prepared.text, key.text, err);
     run->ledger.seconds[PHASE_READING] += clock_lap(&mark);
-    if (run->dataset && run_seconds_left(run) <= 0)
-        log_warning(
-            "reading the data took all of --time-limit, so the model will be barely trained");
     return run->dataset != NULL;
 }
 
@@ -90,22 +92,37 @@ static bool fit_and_save(struct run *run, struct workspace *w, const json_t *ide
                                       err) ||
         !workspace_begin(w, identity, err))
         return false;
+    if (run_seconds_left(run) <= 0)
+        log_warning(
+            "reading the data took all of --time-limit, so the model will be barely trained");
     result->model = settings->algorithm == ALGORITHM_AUTO
                         ? run_auto(run, err)
                         : run_train(run, settings->algorithm, 1, err);
-    return result->model && save_model(run, result->model, w, identity, err) &&
-           (result->ledger = save_ledger(run, w, err));
+    if (!result->model || !save_model(run, result->model, w, identity, err))
+        return false;
+    result->ledger = save_ledger(run, w, err);
+    return result->ledger != NULL;
 }
 
 /* Keeps what a second attempt could use, and nothing else. */
 static void leave_unfinished(const struct run *run, const struct workspace *w, struct err *err)
 {
-    struct err ignored;
+    if (!workspace_has_progress(w)) {
+        if (err->code != ERR_CANCELLED || !run->dataset)
+            workspace_clean(w);
+        return;
+    }
+    if (w->state != WORKSPACE_UNFINISHED) { /* the checkpoints are those of another run */
+        if (run->dataset)
+            dataset_remove(w->prepared.text);
+        return;
+    }
     if (err->code == ERR_CANCELLED)
         err_append(err, "; run the same command again to resume");
-    else if (!workspace_has_progress(w))
-        workspace_clean(w);
-    if (workspace_has_progress(w) && !model_is_at(w->folder.text))
+    else if (err->code == ERR_RESOURCE_EXHAUSTED)
+        err_append(err, "; once there is room, run the same command again to resume");
+    struct err ignored;
+    if (run->ledger.counts[COUNTER_STEPS] > 0 && !model_is_at(w->folder.text))
         json_decref(save_ledger(run, w, &ignored));
 }
 

@@ -1,5 +1,4 @@
-/* train.h: from data to a model in a folder, resuming whatever that folder holds of the same run.
- */
+/* train.h: from data to a model in a folder, resuming what that folder holds of the same run. */
 #pragma once
 #include "engine/model/model.h"
 #include "engine/train/progress.h"

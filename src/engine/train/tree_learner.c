@@ -9,6 +9,15 @@
 #include "engine/train/booster.h"
 
 #define CHUNK_ROWS ((size_t)32)
+#define WATCHED_TRAINING_ROWS ((uint64_t)512)
+
+/* Rows whose loss is followed as the forest grows, taken at even steps through the shards. */
+struct watch {
+    const struct shards *shards;
+    size_t rows;
+    float *margins; /* [rows, margin_count], after the first `applied_trees` */
+    size_t applied_trees;
+};
 
 struct tree_learner {
     struct learner learner;
@@ -16,26 +25,13 @@ struct tree_learner {
     struct forest *forest;
     struct booster *booster;
     size_t best_trees;
-
-    float *margins; /* of the validation rows, after the first `applied_trees` */
-    size_t applied_trees;
+    struct watch training, validation;
     struct row rows;
 };
 
 static struct tree_learner *tree_learner_of(struct learner *learner)
 {
     return (struct tree_learner *)learner;
-}
-
-static bool step(struct learner *learner, uint64_t step, double learning_rate,
-                 struct step_result *result, struct err *err)
-{
-    struct tree_learner *l = tree_learner_of(learner);
-    double mark = clock_seconds();
-    bool ok = booster_grow(l->booster, step, learning_rate, err);
-    l->plan.ledger->seconds[PHASE_BOOSTING] += clock_lap(&mark);
-    *result = (struct step_result){.rows = (size_t)l->plan.recipe->fitted_rows};
-    return ok;
 }
 
 static double row_loss(const struct tree_learner *l, const float *margins, float target)
@@ -54,26 +50,53 @@ static double row_loss(const struct tree_learner *l, const float *margins, float
     return weight * (logf(total) + (largest - logits[class]));
 }
 
-static double validate(struct learner *learner)
+static bool watch_init(struct watch *w, const struct forest *forest, const struct shards *shards,
+                       size_t rows, struct err *err)
 {
-    struct tree_learner *l = tree_learner_of(learner);
+    size_t width = forest->margin_count;
+    *w = (struct watch){shards, rows, mem_large(rows, width * sizeof(float), "the margins", err)};
+    for (size_t i = 0; w->margins && i < rows * width; i++)
+        w->margins[i] = forest->base[i % width];
+    return w->margins != NULL;
+}
+
+static double watched_loss(struct tree_learner *l, struct watch *w)
+{
     const struct dataset *dataset = l->plan.dataset;
-    size_t rows = dataset->validation.rows, width = l->forest->margin_count;
+    size_t width = l->forest->margin_count;
     double sum = 0;
-    for (size_t first = 0; first < rows; first += CHUNK_ROWS) {
-        size_t count = MIN(CHUNK_ROWS, rows - first);
-        float targets[CHUNK_ROWS], *margins = l->margins + first * width;
+    for (size_t first = 0; first < w->rows; first += CHUNK_ROWS) {
+        size_t count = MIN(CHUNK_ROWS, w->rows - first);
+        float targets[CHUNK_ROWS], *margins = w->margins + first * width;
         for (size_t i = 0; i < count; i++) {
             struct row row = row_at(&l->rows, &dataset->schema, i);
-            record_unpack(&dataset->layout, shards_record(&dataset->validation, first + i), &row);
+            uint64_t source = (first + i) * w->shards->rows / w->rows;
+            record_unpack(&dataset->layout, shards_record(w->shards, source), &row);
             targets[i] = row.target;
         }
-        forest_add_margins(l->forest, l->applied_trees, &l->rows, count, margins);
+        forest_add_margins(l->forest, w->applied_trees, &l->rows, count, margins);
         for (size_t i = 0; i < count; i++)
             sum += row_loss(l, margins + i * width, targets[i]);
     }
-    l->applied_trees = forest_tree_count(l->forest);
-    return sum / (double)rows;
+    w->applied_trees = forest_tree_count(l->forest);
+    return sum / (double)w->rows;
+}
+
+static bool step(struct learner *learner, uint64_t step, double learning_rate,
+                 struct step_result *result, struct err *err)
+{
+    struct tree_learner *l = tree_learner_of(learner);
+    double mark = clock_seconds(), rows = l->plan.recipe->fitted_rows;
+    *result = (struct step_result){(size_t)rows, rows * watched_loss(l, &l->training)};
+    bool ok = booster_grow(l->booster, step, learning_rate, err);
+    l->plan.ledger->seconds[PHASE_BOOSTING] += clock_lap(&mark);
+    return ok;
+}
+
+static double validate(struct learner *learner)
+{
+    struct tree_learner *l = tree_learner_of(learner);
+    return watched_loss(l, &l->validation);
 }
 
 static void keep_as_best(struct learner *learner)
@@ -90,7 +113,8 @@ static void return_to_best(struct learner *learner)
 
 static bool is_finite(struct learner *learner)
 {
-    return true; /* the leaves came through JSON, which has no other kind of number */
+    struct tree_learner *l = tree_learner_of(learner);
+    return isfinite(watched_loss(l, &l->training)); /* each leaf is finite, but a sum may not be */
 }
 
 static size_t state(struct learner *learner, struct stored_tensor tensors[LEARNER_MAX_TENSORS])
@@ -102,15 +126,15 @@ static size_t state(struct learner *learner, struct stored_tensor tensors[LEARNE
 static bool start(struct tree_learner *l, struct err *err)
 {
     const struct dataset *dataset = l->plan.dataset;
-    size_t width = l->forest->margin_count;
     if (l->plan.checkpoint && !forest_load(l->forest, l->plan.checkpoint, err))
         return false;
-    l->best_trees = l->plan.best_step * width;
-    l->margins = mem_large(dataset->validation.rows, width * sizeof(float), "the margins", err);
-    if (!l->margins || !row_init(&l->rows, &dataset->schema, CHUNK_ROWS, err))
+    l->best_trees = l->plan.best_step * l->forest->margin_count;
+    size_t watched = MIN(dataset->training.rows, WATCHED_TRAINING_ROWS);
+    if (!watch_init(&l->training, l->forest, &dataset->training, watched, err) ||
+        !watch_init(&l->validation, l->forest, &dataset->validation, dataset->validation.rows,
+                    err) ||
+        !row_init(&l->rows, &dataset->schema, CHUNK_ROWS, err))
         return false;
-    for (size_t i = 0; i < dataset->validation.rows * width; i++)
-        l->margins[i] = l->forest->base[i % width];
 
     uint64_t fitted = (uint64_t)l->plan.recipe->fitted_rows;
     if (fitted < dataset->training.rows)
@@ -130,7 +154,8 @@ static void free_learner(struct learner *learner)
     struct tree_learner *l = tree_learner_of(learner);
     booster_free(l->booster);
     row_fini(&l->rows);
-    free(l->margins);
+    free(l->training.margins);
+    free(l->validation.margins);
     free(l);
 }
 

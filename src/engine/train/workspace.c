@@ -1,6 +1,5 @@
 #include "engine/train/workspace.h"
 
-#include <dirent.h>
 #include <unistd.h>
 
 #include "engine/data/dataset.h"
@@ -44,17 +43,18 @@ static bool fail_unreadable(struct err *err)
     return false;
 }
 
+struct path workspace_candidate_path(const char *checkpoints, enum algorithm algorithm)
+{
+    return path_format("%s/%s.candidate", checkpoints, algorithm_names[algorithm]);
+}
+
 bool workspace_has_progress(const struct workspace *w)
 {
-    bool found = false;
-    DIR *folder = opendir(w->checkpoints.text);
-    for (const struct dirent *entry; folder && !found && (entry = readdir(folder));)
-        found = slice_ends_with(slice_of(entry->d_name), SLICE(".checkpoint"));
-    if (folder)
-        closedir(folder);
-    for (size_t i = 0; i < ALGORITHM_COUNT; i++)
-        found |= model_is_at(path_join(w->checkpoints.text, algorithm_names[i]).text);
-    return found;
+    for (enum algorithm a = ALGORITHM_LINEAR; a < ALGORITHM_COUNT; a++)
+        if (checkpoints_exist(w->checkpoints.text, algorithm_names[a]) ||
+            model_is_at(workspace_candidate_path(w->checkpoints.text, a).text))
+            return true;
+    return false;
 }
 
 /* A run that saved no checkpoint has nothing to lose, and does not hold the folder. */
@@ -88,6 +88,22 @@ static bool examine_model(struct workspace *w, const json_t *identity, struct er
     return ok;
 }
 
+/* Cuts the last name off the path, and returns the length of what is left. */
+static size_t go_up(struct path *path)
+{
+    char *slash = strrchr(path->text, '/');
+    *(slash ? slash : path->text) = '\0';
+    return strlen(path->text);
+}
+
+static size_t measure_existing_part(struct path path)
+{
+    size_t size = strlen(path.text);
+    while (size > 0 && !file_exists(path.text))
+        size = go_up(&path);
+    return size;
+}
+
 bool workspace_open(struct workspace *w, const char *out, const json_t *identity, bool overwrite,
                     struct err *err)
 {
@@ -96,7 +112,7 @@ bool workspace_open(struct workspace *w, const char *out, const json_t *identity
         return false;
     w->prepared = path_join(w->folder.text, "prepared");
     w->checkpoints = path_join(w->folder.text, "checkpoints");
-    w->created = !file_exists(w->folder.text);
+    w->existing_size = measure_existing_part(w->folder);
     return folder_create(w->folder.text, err) && folder_lock(w->folder.text, &w->lock_fd, err) &&
            examine_checkpoints(w, identity, overwrite, err) &&
            (w->state == WORKSPACE_UNFINISHED || overwrite || examine_model(w, identity, err));
@@ -106,18 +122,22 @@ void workspace_close(struct workspace *w)
 {
     if (w->lock_fd < 0)
         return;
-    if (w->created)
-        rmdir(w->folder.text); /* only if the run failed before it wrote anything */
+    /* The folders that this run made are empty only if it failed with nothing to keep. */
+    struct path made = w->folder;
+    for (size_t size = strlen(made.text); size > w->existing_size; size = go_up(&made))
+        rmdir(made.text);
     close(w->lock_fd);
 }
 
 /* run.json goes first: without it, whatever a crash leaves behind belongs to no run. */
 static void remove_checkpoints(const struct workspace *w)
 {
-    folder_remove_matching(w->checkpoints.text, RUN_FILE "*");
-    folder_remove_matching(w->checkpoints.text, CHECKPOINT_PATTERN);
-    for (size_t i = 0; i < ALGORITHM_COUNT; i++)
-        model_remove(path_join(w->checkpoints.text, algorithm_names[i]).text);
+    folder_remove_matching(w->checkpoints.text, RUN_FILE);
+    folder_remove_matching(w->checkpoints.text, RUN_FILE ".partial");
+    for (enum algorithm a = ALGORITHM_LINEAR; a < ALGORITHM_COUNT; a++) {
+        checkpoints_remove(w->checkpoints.text, algorithm_names[a]);
+        model_remove(workspace_candidate_path(w->checkpoints.text, a).text);
+    }
     rmdir(w->checkpoints.text);
 }
 
@@ -131,6 +151,7 @@ bool workspace_begin(struct workspace *w, const json_t *identity, struct err *er
     bool ok = folder_create(w->checkpoints.text, err) &&
               document_save(document, path_join(w->checkpoints.text, RUN_FILE).text, err);
     json_decref(document);
+    w->state = ok ? WORKSPACE_UNFINISHED : w->state;
     return ok;
 }
 

@@ -1,8 +1,9 @@
 /* workspace.h: the --out folder of a run, and what it holds at each stage.
  *
- *     prepared/              shards, while training
- *     checkpoints/run.json   which run is under way: its data's checksum and its settings
- *     checkpoints/...        that run's checkpoints, and the candidates that `auto` has finished
+ *     prepared/                              shards, while training
+ *     checkpoints/run.json                   the run under way: its data's checksum, its settings
+ *     checkpoints/ALGORITHM-STEP.checkpoint  its newest two checkpoints
+ *     checkpoints/ALGORITHM.candidate/       a model that `auto` has finished
  *     model.json, weights.safetensors, ledger.json      once it is done
  *
  * A model from an earlier run stays until the new one replaces it. Only files with our own names
@@ -10,6 +11,7 @@
 #pragma once
 #include "base/file.h"
 #include "base/json.h"
+#include "engine/model/architecture.h"
 
 #define LEDGER_FILE "ledger.json"
 
@@ -22,7 +24,7 @@ enum workspace_state {
 struct workspace {
     struct path folder, prepared, checkpoints;
     enum workspace_state state;
-    bool created;
+    size_t existing_size; /* how much of the folder's path was there before this run */
     int lock_fd;
 };
 
@@ -35,6 +37,9 @@ void workspace_close(struct workspace *w);
 /* Discards any other run's checkpoints, and records this run as the one under way. */
 MUST_USE bool workspace_begin(struct workspace *w, const json_t *identity, struct err *err);
 
+struct path workspace_candidate_path(const char *checkpoints, enum algorithm algorithm);
+
+/* Whether there is a checkpoint or a finished candidate to resume from. */
 bool workspace_has_progress(const struct workspace *w);
 /* Removes everything but the model and the ledger. */
 void workspace_clean(const struct workspace *w);
