@@ -1,12 +1,12 @@
-/* progress_bar.h: training's progress on standard error: a bar on a terminal, and elsewhere a line
- * every few seconds. */
+/* progress_bar.h: training's progress on standard error: a bar on a terminal, and elsewhere lines,
+ * which come less often as the run goes on. */
 #pragma once
 #include "engine/train/progress.h"
 
 struct progress_bar {
     struct observer observer;
     bool on_terminal, drawn;
-    double next_output;
+    double next_output, line_gap_seconds;
     enum algorithm algorithm;
 };
 

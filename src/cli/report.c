@@ -1,10 +1,15 @@
 #include "cli/report.h"
 
+#include <assert.h>
 #include <math.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/grid.h"
+#include "engine/train/progress.h"
 #include "ledger/ledger.h"
+
+#define PHASES_A_LINE 4
 
 PRINTF_LIKE(1) static struct number_text format_short(const char *format, ...)
 {
@@ -47,11 +52,16 @@ struct number_text format_figure(double value)
     return format_short("%.*f", size < 10 ? 4 : 2, value);
 }
 
-static const struct {
+static const struct figure {
     const char *key, *title;
+    bool is_fraction; /* of a perfect score, so four decimals say all there is to say */
 } figures[] = {
-    {"accuracy", "accuracy"}, {"auc", "AUC"}, {"log_loss", "log loss"},
-    {"rmse", "RMSE"},         {"mae", "MAE"}, {"r2", "R2"},
+    {"accuracy", "accuracy", true},
+    {"auc", "AUC", true},
+    {"log_loss", "log loss"},
+    {"rmse", "RMSE"},
+    {"mae", "MAE"},
+    {"r2", "R2", true},
 };
 #define FIGURES_A_TASK 3
 
@@ -60,11 +70,14 @@ static size_t first_figure(const json_t *metrics)
     return json_object_get(metrics, "rmse") ? FIGURES_A_TASK : 0;
 }
 
-static void add_figure(struct grid *grid, const json_t *metrics, const char *key)
+static void add_figure(struct grid *grid, const json_t *metrics, const struct figure *figure)
 {
-    const json_t *value = json_object_get(metrics, key);
-    grid_add(grid, "%s",
-             json_is_number(value) ? format_figure(json_number_value(value)).text : "-");
+    double value = json_get_number(metrics, figure->key);
+    if (!json_is_number(json_object_get(metrics, figure->key)))
+        grid_add(grid, "-");
+    else
+        grid_add(grid, "%s",
+                 format_figure(figure->is_fraction && fabs(value) < 1e-3 ? 0 : value).text);
 }
 
 void report_metrics(const char *rows_kind, const json_t *metrics)
@@ -76,62 +89,79 @@ void report_metrics(const char *rows_kind, const json_t *metrics)
     grid_add(&grid, "naive guess");
     for (size_t i = first_figure(metrics), end = i + FIGURES_A_TASK; i < end; i++) {
         grid_add(&grid, "%s%s%s", rows_kind, *rows_kind ? " " : "", figures[i].title);
-        add_figure(&grid, metrics, figures[i].key);
-        add_figure(&grid, json_object_get(metrics, "naive"), figures[i].key);
+        add_figure(&grid, metrics, &figures[i]);
+        add_figure(&grid, json_object_get(metrics, "naive"), &figures[i]);
     }
     grid_print(&grid, stdout);
+}
+
+static void add_candidate(struct grid *grid, const json_t *entry, size_t first, const char *kept)
+{
+    const char *name = json_get_string(entry, "algorithm");
+    const char *skipped = json_get_string(entry, "skipped");
+    grid_add(grid, "%s", name);
+    for (size_t i = first; i < first + FIGURES_A_TASK; i++)
+        add_figure(grid, json_object_get(entry, "metrics"), &figures[i]);
+    if (*skipped) {
+        grid_add(grid, "-");
+        grid_add(grid, "-");
+        grid_add(grid, "skipped: %s", text_shown(slice_of(skipped)).text);
+        return;
+    }
+    grid_add(grid, "%s", format_duration(json_get_number(entry, "seconds")).text);
+    grid_add(grid, "%s", format_rate(json_get_number(entry, "samples_per_second")).text);
+    grid_add(grid, "%s", strcmp(name, kept) == 0 ? "kept" : "");
 }
 
 static void report_candidates(const struct model *model, const json_t *candidates)
 {
     size_t first = first_figure(json_object_get(model->training, "metrics"));
-    struct grid grid = GRID("lrrrrl");
+    struct grid grid = GRID("lrrrrrl");
     grid_add_all(&grid,
                  (const char *[]){"Candidate", figures[first].title, figures[first + 1].title,
-                                  figures[first + 2].title, "time", ""});
-    for (size_t i = 0; i < json_array_size(candidates); i++) {
-        const json_t *entry = json_array_get(candidates, i);
-        const char *name = json_get_string(entry, "algorithm");
-        const char *skipped = json_get_string(entry, "skipped");
-        bool kept = strcmp(name, algorithm_names[model->architecture.algorithm]) == 0;
-        grid_add(&grid, "%s", name);
-        for (size_t j = first; j < first + FIGURES_A_TASK; j++)
-            add_figure(&grid, json_object_get(entry, "metrics"), figures[j].key);
-        grid_add(&grid, "%s",
-                 *skipped ? "-" : format_duration(json_get_number(entry, "seconds")).text);
-        grid_add(&grid, "%s%s",
-                 kept       ? "kept"
-                 : *skipped ? "skipped: "
-                            : "",
-                 text_shown(slice_of(skipped)).text);
-    }
+                                  figures[first + 2].title, "time", "rows/s", ""});
+    for (size_t i = 0; i < json_array_size(candidates); i++)
+        add_candidate(&grid, json_array_get(candidates, i), first,
+                      algorithm_names[model->architecture.algorithm]);
     grid_print(&grid, stdout);
     putchar('\n');
+}
+
+/* 1 tree, 1,200 trees */
+static struct path counted(uint64_t count, const char *noun)
+{
+    return path_format("%s %s%s", number_with_commas(count).text, noun, count == 1 ? "" : "s");
 }
 
 static void report_shape(const struct model *model)
 {
     const struct architecture *a = &model->architecture;
-    printf("  %s", algorithm_names[a->algorithm]);
+    printf("  Model: %s", algorithm_names[a->algorithm]);
     for (size_t i = 0; i < a->depth; i++)
         printf("%s%zu", i ? "," : " ", a->hidden[i]);
-    struct number_text size = number_with_commas(model_parameter_count(model));
+    printf(" with ");
     if (model->forest)
-        printf(": %s trees, %s nodes", number_with_commas(forest_tree_count(model->forest)).text,
-               size.text);
-    else
-        printf(": %s weights", size.text);
+        printf("%s and ", counted(forest_tree_count(model->forest), "tree").text);
+    puts(counted(model_parameter_count(model), model->forest ? "node" : "weight").text);
+}
 
+static void report_course(const struct model *model)
+{
+    const char *unit = model->forest ? "round" : "step";
     uint64_t steps = json_get_count(model->training, "steps");
     uint64_t kept = json_get_count(model->training, "kept_step");
-    printf("; %s %s", number_with_commas(steps).text, model->forest ? "rounds" : "steps");
+    double epochs = json_get_number(model->training, "epochs");
+    printf("  Trained: %s", counted(steps, unit).text);
     if (model->network)
-        printf(" (%.4g epochs)", json_get_number(model->training, "epochs"));
+        printf(" (%s epoch%s)", number_format(epochs, epochs < 100 ? 3 : 6).text,
+               epochs == 1 ? "" : "s");
     const char *stopped = json_get_string(model->training, "stopped");
-    if (strcmp(stopped, "complete") != 0)
-        printf(", then %s", text_shown(slice_of(stopped)).text);
+    if (strcmp(stopped, STOPPED_BY_TIME) == 0)
+        printf(", until the time limit");
+    if (strcmp(stopped, STOPPED_EARLY) == 0)
+        printf(", until it stopped improving");
     if (kept != steps)
-        printf("; kept the best, from %s", number_with_commas(kept).text);
+        printf("; kept %s %s, the best", unit, number_with_commas(kept).text);
     puts("\n");
 }
 
@@ -141,8 +171,49 @@ void report_training(const struct model *model)
     if (candidates)
         report_candidates(model, candidates);
     report_shape(model);
+    report_course(model);
     report_metrics(json_get_string(model->training, "measured_on"),
                    json_object_get(model->training, "metrics"));
+}
+
+static void report_time(const struct ledger *ledger)
+{
+    static const char *const titles[] = {
+        "reading",   "waiting for input", "forward",    "backward",
+        "optimiser", "boosting",          "validation", "saving",
+    };
+    static_assert(COUNT_OF(titles) == PHASE_COUNT, "each phase has a title");
+
+    printf("\n  Time: %s", format_duration(ledger->wall_seconds).text);
+    if (ledger->counts[COUNTER_ATTEMPTS] > 1)
+        printf(" over %.0f attempts", ledger->counts[COUNTER_ATTEMPTS]);
+    size_t shown = 0;
+    for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
+        double percent = 100 * ledger->seconds[phase] / ledger->wall_seconds;
+        if (!(percent > 0.5))
+            continue;
+        const char *between = shown == PHASES_A_LINE ? ",\n        " : ", ";
+        printf("%s%s %.0f%%", shown == 0 ? " (" : between, titles[phase], percent);
+        shown++;
+    }
+    puts(shown ? ")" : "");
+}
+
+/* A row costs a tree and a network such different work that their joint rate means nothing. */
+static void report_speed(const struct ledger *ledger, uint64_t threads)
+{
+    double seconds = ledger_step_seconds(ledger), tree_seconds = ledger->seconds[PHASE_BOOSTING];
+    double flops = ledger->counts[COUNTER_FLOPS];
+    bool mixed = flops > 0 && tree_seconds > 0;
+    printf("  Speed: ");
+    if (!mixed)
+        printf("%s rows/s%s", format_rate(ledger->counts[COUNTER_SAMPLES] / seconds).text,
+               flops > 0 ? ", " : "");
+    if (flops > 0)
+        printf("%s GFLOP/s%s", number_format(flops / (seconds - tree_seconds) / 1e9, 3).text,
+               mixed ? " in the networks" : "");
+    printf(", with %s and %.0f MB of memory\n", counted(threads, "thread").text,
+           (double)ledger->peak_memory_bytes / 1e6);
 }
 
 void report_ledger(const json_t *json)
@@ -150,24 +221,8 @@ void report_ledger(const json_t *json)
     if (!json)
         return;
     struct ledger ledger = ledger_from_json(json);
-    printf("\n  Time: %s", format_duration(ledger.wall_seconds).text);
-    const char *between = " (";
-    for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
-        double percent = 100 * ledger.seconds[phase] / ledger.wall_seconds;
-        if (percent >= 0.5) {
-            printf("%s%s %.0f%%", between, phase_name(phase), percent);
-            between = ", ";
-        }
-    }
-    double seconds = ledger_step_seconds(&ledger);
-    double network_seconds = seconds - ledger.seconds[PHASE_BOOSTING];
-    printf("%s\n  Speed: %s rows/s", *between == ',' ? ")" : "",
-           format_rate(ledger.counts[COUNTER_SAMPLES] / seconds).text);
-    if (ledger.counts[COUNTER_FLOPS] > 0)
-        printf(", %.3g GFLOP/s", ledger.counts[COUNTER_FLOPS] / network_seconds / 1e9);
-    printf(" on %llu thread(s), in %.0f MB of memory\n",
-           (unsigned long long)json_get_count(json, "threads"),
-           (double)ledger.peak_memory_bytes / 1e6);
+    report_time(&ledger);
+    report_speed(&ledger, json_get_count(json, "threads"));
 }
 
 json_t *report_model_json(const struct model *model, const json_t *ledger)

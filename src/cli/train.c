@@ -58,6 +58,17 @@ static void print_summary(const struct train_settings *settings, const struct tr
     grid_print(&next, stdout);
 }
 
+static void warn_if_useless(const struct model *model)
+{
+    const json_t *metrics = json_object_get(model->training, "metrics");
+    const char *key = model->schema.label.task == TASK_REGRESSION ? "rmse" : "log_loss";
+    double naive_loss = json_get_number(json_object_get(metrics, "naive"), key);
+    if (json_get_number(metrics, key) > 0.99 * naive_loss)
+        log_warning("the model is hardly better than a naive guess, if at all, on the %s rows: the "
+                    "other columns may say little of the target, or it may need more rows or time",
+                    json_get_string(model->training, "measured_on"));
+}
+
 static bool report(const struct train_options *options, const struct table *table,
                    const struct train_result *result, struct err *err)
 {
@@ -65,10 +76,13 @@ static bool report(const struct train_options *options, const struct table *tabl
     if (result->was_finished)
         log_info("%s already holds the model of this very run; --overwrite trains it again",
                  s->out);
+    warn_if_useless(result->model);
     json_t *test = NULL;
-    if (table->has_test_part &&
-        !(test = scoring_evaluate(result->model, s->data_name, &s->data.read, false, err)))
-        return err_wrap(err, "the model is saved in %s, but its test failed", s->out);
+    if (table->has_test_part) {
+        test = scoring_evaluate(result->model, s->data_name, &s->data.read, false, err);
+        if (!test)
+            return err_wrap(err, "the model is saved in %s, but its test failed", s->out);
+    }
 
     if (options->json) {
         json_t *json = json_pack("{so}", "model", json_of_slice(slice_of(s->out)));
@@ -145,11 +159,10 @@ const struct command train_command = {
     .name = "train",
     .synopsis = "DATA --out DIR [--target COLUMN] [FLAGS]",
     .summary = "Train a model on a table or on IDX images",
-    .description = "Trains a model on DATA: a file, a folder, a quoted glob, or - for standard "
-                   "input, holding\n"
-                   "CSV, TSV, JSON Lines or IDX, gzipped or not. Ctrl-C saves a checkpoint and "
-                   "stops, and the\n"
-                   "same command resumes.\n",
+    .description =
+        "Trains a model on DATA: a file, a folder, a quoted glob, or - for standard input,\n"
+        "holding CSV, TSV, JSON Lines or IDX, gzipped or not. Ctrl-C saves a checkpoint and\n"
+        "stops, and the same command resumes.\n",
     .examples = "  trainyard train customers.csv --target churned --out model\n"
                 "  trainyard train 'sales-*.csv.gz' --target total --time-limit 60 --out model\n"
                 "  trainyard train fashion-mnist/ --algorithm mlp --epochs 5 --out model\n",

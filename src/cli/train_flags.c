@@ -117,9 +117,9 @@ static const struct flag network_flags[] = {
     {"epochs", "N", "Passes over the training rows.", FLAG_WHOLE, SETTING(epochs), 1, 1e9},
     {"steps", "N", "Batches, in place of --epochs.", FLAG_WHOLE, SETTING(steps), 1, 1e15},
     {"batch-size", "N", "Rows in a step.", FLAG_WHOLE, SETTING(batch_size), 1, 1 << 24},
-    {"learning-rate", "X", "Also the step size of boosted-trees.", FLAG_NUMBER,
-     SETTING(learning_rate), 1e-15, 1e38, .alias = "lr"},
-    {"optimiser", "NAME", "adamw by default.", FLAG_CHOICE, SETTING(optimiser),
+    {"learning-rate", "X", "Also the step size of boosted-trees, when that algorithm is named.",
+     FLAG_NUMBER, SETTING(learning_rate), 1e-15, 1e38, .alias = "lr"},
+    {"optimiser", "NAME", "The first is the default.", FLAG_CHOICE, SETTING(optimiser),
      .choices = optimiser_names, .alias = "optimizer"},
     {"momentum", "X", "SGD's momentum, or Adam's beta 1. 0.9 by default.", FLAG_NUMBER,
      SETTING(momentum), 0, 0.9999},
@@ -133,8 +133,7 @@ static const struct flag network_flags[] = {
     {"clip-norm", "X", "The largest L2 norm of a gradient. No clipping by default.", FLAG_NUMBER,
      SETTING(clip_norm), 0, 1e30},
     {"patience", "N",
-     "Validations without progress before stopping, for trees too; 0 never stops "
-     "early.",
+     "Validations without progress before stopping, for trees too; 0 never stops early.",
      FLAG_WHOLE, SETTING(patience), 0, 1e9},
     {0},
 };
@@ -173,6 +172,8 @@ static void warn_of_unused_flags(const struct train_settings *s)
         warn_if_unused(s, s->trees != UNSET, "trees");
         warn_if_unused(s, s->max_depth != UNSET, "max-depth");
     }
+    if (s->patience != UNSET && s->data.validation == 0)
+        log_warning("--patience has no effect with --validation 0");
     if (!trees)
         return;
     warn_if_unused(s, s->batch_size != UNSET, "batch-size");
@@ -191,6 +192,11 @@ bool train_options_finish(struct train_options *options, struct err *err)
     s->data.override_count = options->overrides.count;
     if (s->epochs != UNSET && s->steps != UNSET)
         return err_set(err, ERR_INVALID_ARGUMENT, "give --epochs or --steps, not both");
+    if (s->algorithm == ALGORITHM_BOOSTED_TREES && s->trees != UNSET &&
+        (s->epochs != UNSET || s->steps != UNSET))
+        return err_set(
+            err, ERR_INVALID_ARGUMENT,
+            "give one of --trees, --epochs and --steps: for boosted-trees they mean the same");
     warn_of_unused_flags(s);
     return true;
 }
