@@ -34,9 +34,9 @@ static void test_the_stored_form(void **state)
         "{sf s{sf sf sf sf sf sf sf sf sf} s{sI si si si si} si si si si si sf}", "wall_seconds",
         300.0, "seconds", "reading", 1.0, "input_wait", 2.0, "forward", 4.0, "backward", 8.0,
         "optimiser", 16.0, "boosting", 32.0, "validation", 64.0, "checkpoints", 128.0, "other",
-        45.0, "bytes", "peak_memory", (json_int_t)(5 * GIB), "source", 1860, "prepared", 2170,
-        "loaded", 2480, "checkpoints", 2790, "attempts", 310, "steps", 620, "samples", 930, "flops",
-        1240, "checkpoints", 1550, "samples_per_second", 930.0 / (2 + 4 + 8 + 16 + 32));
+        45.0, "bytes", "peak_memory", 5LL << 30, "source", 1860, "prepared", 2170, "loaded", 2480,
+        "checkpoints", 2790, "attempts", 310, "steps", 620, "samples", 930, "flops", 1240,
+        "checkpoints", 1550, "samples_per_second", 930.0 / (2 + 4 + 8 + 16 + 32));
     struct ledger ledger = sample();
     json_t *json = ledger_to_json(&ledger);
     assert_true(json_equal(json, expected));

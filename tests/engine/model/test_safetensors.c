@@ -73,6 +73,20 @@ static void test_the_layout_is_what_other_tools_read(void **state)
     buf_fini(&bytes);
 }
 
+/* Files that users already have depend on these two values. */
+static void test_the_checksums_never_change(void **state)
+{
+    struct err err;
+    struct safetensors file;
+    assert_ok(safetensors_open(&file, save(&format).text, &format, &err));
+    assert_string_equal(json_get_string(file.document, "tensors_checksum"),
+                        "xxh3:bec0865aa8a7596d");
+    json_object_set_new(file.document, "list", json_pack("[fbbn]", 0.1, true, false));
+    document_seal(file.document);
+    assert_string_equal(json_get_string(file.document, "checksum"), "xxh3:eec08f87593352e2");
+    safetensors_close(&file);
+}
+
 static void test_any_other_length_is_refused(void **state)
 {
     struct err err;
@@ -153,6 +167,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_tensors_and_the_document_come_back),
         cmocka_unit_test(test_the_layout_is_what_other_tools_read),
+        cmocka_unit_test(test_the_checksums_never_change),
         cmocka_unit_test(test_any_other_length_is_refused),
         cmocka_unit_test(test_any_flipped_bit_is_refused),
         cmocka_unit_test(test_a_header_that_lies_is_refused),

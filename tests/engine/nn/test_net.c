@@ -2,6 +2,8 @@
  * under ThreadSanitizer too. */
 #include "engine/nn/net.h"
 
+#include <pthread.h>
+
 #include "engine/nn/optimiser.h"
 #include "support/allocations.h"
 #include "support/floats.h"
@@ -62,6 +64,20 @@ static double take_step(struct net *net, struct optimiser *opt, const struct bat
     return sum / ROWS;
 }
 
+static void meet(void *barrier, size_t share, size_t share_count)
+{
+    pthread_barrier_wait(barrier);
+}
+
+/* A sanitizer allocates as each thread starts. */
+static void wait_for_workers(struct pool *pool)
+{
+    pthread_barrier_t barrier;
+    require(pthread_barrier_init(&barrier, NULL, (unsigned)pool_size(pool)) == 0);
+    pool_run(pool, pool_size(pool), meet, &barrier);
+    pthread_barrier_destroy(&barrier);
+}
+
 static struct outcome train(const char *kernels, size_t threads, enum update_rule rule)
 {
     struct err err;
@@ -75,6 +91,7 @@ static struct outcome train(const char *kernels, size_t threads, enum update_rul
     assert_ok(net &&
               optimiser_init(&opt, &g, (struct optimiser_settings){rule, 0.9F, 0.01F, 0.3F}, &err));
 
+    wait_for_workers(rig.pool);
     size_t allocations = allocations_so_far();
     outcome.first_loss = take_step(net, &opt, &batch, 1);
     for (uint64_t step = 2; step <= STEPS; step++)
@@ -89,15 +106,16 @@ static struct outcome train(const char *kernels, size_t threads, enum update_rul
     return outcome;
 }
 
-/* On one thread, since a new thread's start-up may allocate at any moment. */
 static void test_a_step_learns_and_allocates_nothing(void **state)
 {
-    size_t before = allocations_so_far();
-    struct outcome outcome = train(NULL, 1, UPDATE_ADAMW);
-    assert_true(allocations_so_far() > before); /* so the counter works */
-    assert_int_equal(outcome.allocations, 0);
-    assert_true(outcome.last_loss < outcome.first_loss / 2);
-    free(outcome.weights);
+    for (size_t threads = 1; threads <= 3; threads++) {
+        size_t before = allocations_so_far();
+        struct outcome outcome = train(NULL, threads, UPDATE_ADAMW);
+        assert_true(allocations_so_far() > before); /* so the counter works */
+        assert_int_equal(outcome.allocations, 0);
+        assert_true(outcome.last_loss < outcome.first_loss / 2);
+        free(outcome.weights);
+    }
 }
 
 static void test_the_same_thread_count_gives_the_same_bits(void **state)
