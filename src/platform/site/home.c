@@ -1,0 +1,142 @@
+#include "platform/site/home.h"
+
+#include <dirent.h>
+#include <poll.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define ANNOUNCEMENT "server.json"
+
+/* A process that a killed server had just forked holds its lock for a moment longer. */
+#define LOCK_TRIES 25
+#define LOCK_PAUSE_MS 20
+
+static const struct document_format announcement_format = {"trainyard-server", 1};
+
+bool user_folder_find(enum user_folder which, struct path *folder, struct err *err)
+{
+    static const struct {
+        const char *variable, *fallback;
+    } places[] = {
+        [USER_DATA] = {"XDG_DATA_HOME", ".local/share"},
+        [USER_CONFIG] = {"XDG_CONFIG_HOME", ".config"},
+        [USER_CACHE] = {"XDG_CACHE_HOME", ".cache"},
+    };
+    const char *base = getenv(places[which].variable), *user = getenv("HOME");
+    if (base && base[0] == '/') {
+        *folder = path_join(base, "trainyard");
+        return true;
+    }
+    if (!user || user[0] != '/') {
+        const struct passwd *account = getpwuid(geteuid());
+        user = account ? account->pw_dir : NULL;
+    }
+    if (!user)
+        return err_set(err, ERR_FAILED_PRECONDITION, "set HOME or %s", places[which].variable);
+    *folder = path_format("%s/%s/trainyard", user, places[which].fallback);
+    return true;
+}
+
+/* Resolves the links in as much of the path as exists. */
+static bool make_absolute(const char *path, struct path *out, struct err *err)
+{
+    if (realpath(path, out->text))
+        return true;
+    struct slice parent = slice_of(path);
+    while (slice_take_suffix(&parent, SLICE("/")))
+        continue;
+    struct path whole = path_format("%.*s", (int)parent.size, parent.data), above;
+    const char *name = path_name(whole.text);
+    if (!*name || strcmp(whole.text, ".") == 0)
+        return err_system(err, "cannot find %s", path);
+    struct path folder = path_format("%.*s", (int)(name - whole.text), whole.text);
+    if (!make_absolute(name == whole.text ? "." : folder.text, &above, err))
+        return false;
+    *out = path_join(above.text, name);
+    return true;
+}
+
+bool home_find(const char *chosen, struct path *home, struct err *err)
+{
+    const char *variable = getenv("TRAINYARD_HOME");
+    struct path usual;
+    if (chosen || (variable && *variable))
+        return make_absolute(chosen ? chosen : variable, home, err);
+    return user_folder_find(USER_DATA, &usual, err) && make_absolute(usual.text, home, err);
+}
+
+static bool check_contents(const char *home, struct err *err)
+{
+    static const char *const ours[] = {".",          "..",       HOME_CONFIG, HOME_KEYS,
+                                       HOME_BUCKETS, HOME_CACHE, "lost+found"};
+    DIR *folder = file_exists(path_join(home, HOME_DATABASE).text) ? NULL : opendir(home);
+    bool ok = true;
+    for (const struct dirent *entry; folder && ok && (entry = readdir(folder));) {
+        ok = false;
+        for (size_t i = 0; i < COUNT_OF(ours); i++)
+            ok |= strcmp(entry->d_name, ours[i]) == 0;
+        if (!ok)
+            err_format(err, ERR_FAILED_PRECONDITION,
+                       "%s is not a Trainyard home, and holds other things, such as %s; name a new "
+                       "or empty folder",
+                       home, entry->d_name);
+    }
+    if (folder)
+        closedir(folder);
+    return ok;
+}
+
+static bool take_lock(const char *home, int *lock_fd, struct err *err)
+{
+    for (int i = 0; i < LOCK_TRIES; i++) {
+        if (folder_lock(home, lock_fd, err))
+            return true;
+        if (err->code != ERR_UNAVAILABLE)
+            return false;
+        poll(NULL, 0, LOCK_PAUSE_MS);
+    }
+    struct err ignored;
+    json_t *other = home_load_announcement(home, &ignored);
+    err_format(err, ERR_UNAVAILABLE, "another server is already running on the home %s%s%s", home,
+               other ? ", at " : "", json_get_string(other, "url"));
+    json_decref(other);
+    return false;
+}
+
+bool home_claim(const char *home, int *lock_fd, struct err *err)
+{
+    *lock_fd = -1;
+    if (!folder_create(home, err) || !take_lock(home, lock_fd, err) || !check_contents(home, err))
+        return false;
+    if (fchmod(*lock_fd, S_IRWXU) != 0)
+        return err_system(err, "cannot make %s private", home);
+    return folder_create(path_join(home, HOME_KEYS).text, err);
+}
+
+bool home_announce(const char *home, const char *url, const char *authority_pem, struct err *err)
+{
+    json_t *old = home_load_announcement(home, err), *now = document_new(&announcement_format);
+    json_object_set_new(now, "url", json_string(url));
+    json_object_set_new(now, "authority", json_string(authority_pem));
+    /* Leaving it alone when it is right lets a server start on a full disk. */
+    bool ok = (strcmp(json_get_string(old, "url"), url) == 0 &&
+               strcmp(json_get_string(old, "authority"), authority_pem) == 0) ||
+              document_save(now, path_join(home, ANNOUNCEMENT).text, err);
+    json_decref(old);
+    json_decref(now);
+    return ok;
+}
+
+json_t *home_load_announcement(const char *home, struct err *err)
+{
+    json_t *announcement =
+        document_load(&announcement_format, path_join(home, ANNOUNCEMENT).text, err);
+    if (!announcement && err->code == ERR_NOT_FOUND)
+        err_format(err, ERR_NOT_FOUND,
+                   "no server has run on the home %s; start one with `trainyard up`, or use one "
+                   "elsewhere with `trainyard login URL`",
+                   home);
+    return announcement;
+}

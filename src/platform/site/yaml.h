@@ -1,0 +1,16 @@
+/* yaml.h: one YAML document as JSON, with its anchors and merge keys resolved. JSON is YAML too. */
+#pragma once
+#include "base/json.h"
+
+#define YAML_MAX_BYTES (4 * MIB)
+#define YAML_MAX_DEPTH 64
+#define YAML_MAX_VALUES 1000000 /* counting each use of an anchor in full */
+
+enum yaml_scalars {
+    YAML_TYPED,   /* unquoted numbers, true and false are such */
+    YAML_AS_TEXT, /* they stay as written, for a caller who knows each field's type */
+};
+
+/* An empty document is a JSON null. Fails with INVALID_ARGUMENT, giving the line. */
+MUST_USE json_t *yaml_parse(struct slice text, enum yaml_scalars scalars, struct err *err);
+MUST_USE json_t *yaml_load(const char *path, enum yaml_scalars scalars, struct err *err);
