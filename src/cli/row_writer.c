@@ -19,7 +19,7 @@ static void begin_field(const struct row_writer *w, struct buf *out, bool first,
 static bool is_formula(struct slice text)
 {
     struct slice bare = slice_trim(text);
-    return bare.size > 1 && memchr("=@+-", bare.data[0], 4) &&
+    return bare.size > 1 && char_is_in(bare.data[0], "=@+-") &&
            numeral_of_text(bare, MARK_POINT).kind != NUMERAL_NUMBER;
 }
 

@@ -80,6 +80,12 @@ def test_nesting_is_flattened_and_gaps_are_counted(tmp_path):
     assert {c["missing"] for c in found} == {1}
 
 
+def test_the_target_is_the_exact_key_though_a_near_one_comes_first(tmp_path):
+    data = save(tmp_path / "rows.jsonl", lines([{"Churned": "maybe"}, *ROWS]))
+    result = run_json("train", data, "--target", "churned", *QUICKLY, "--out", tmp_path / "model")
+    assert (result["classes"], result["rows"]["dropped"]) == (["no", "yes"], 1)
+
+
 def test_a_record_may_be_an_array(tmp_path):
     found = run_json("inspect", save(tmp_path / "rows.json", '[[1, "a"], [5, "b"]]'))["columns"]
     assert [(c["name"], c["type"]) for c in found] == [("c1", "number"), ("c2", "category")]

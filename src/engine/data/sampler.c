@@ -55,8 +55,9 @@ static void enter_window(struct sampler *s, size_t window)
         struct rng rng = rng_stream(s->seed, RNG_ROW_ORDER, s->epoch * s->window_count + window);
         rng_shuffle(&rng, s->window_rows, s->window_size);
     }
-    if (s->window_count > 1)
-        shards_release(shards);
+    if (s->window_count <= 1)
+        return;
+    shards_release(shards);
     if (window + 1 < s->window_count)
         read_ahead(s, window + 1);
 }

@@ -219,6 +219,16 @@ static void clear_counts(struct survey *survey)
     survey->rows = 0;
 }
 
+/* A JSON key that is the label's name exactly may come after one that differs from it in case.
+ * Returns whether the wrong column was counted. */
+static bool settle_label(struct survey *survey, const char *label)
+{
+    uint32_t counted = survey->label.column;
+    if (label)
+        survey->label.column = table_find_column(survey->table, slice_of(label));
+    return survey->label.column != counted;
+}
+
 struct survey *survey_table(struct table *table, const char *label, const struct schema *trained,
                             struct err *err)
 {
@@ -231,9 +241,9 @@ struct survey *survey_table(struct table *table, const char *label, const struct
     struct pass pass = {survey, label, VOCABULARY_SCRATCH};
     add_new_columns(&pass, &table->sheet);
     bool ok = table_read(table, note_row, &pass, err);
-    if (ok)
-        add_new_columns(&pass, &table->sheet); /* those of a last file that had no rows */
-    if (ok && settle_marks(survey, trained)) {
+    add_new_columns(&pass, &table->sheet); /* those of a last file that had no rows */
+    bool miscounted = settle_label(survey, label);
+    if (ok && (settle_marks(survey, trained) || miscounted)) {
         clear_counts(survey);
         ok = table_read(table, note_row, &pass, err);
     }

@@ -20,10 +20,11 @@ bool byte_stream_open(struct byte_stream *s, const struct source_file *file, str
     *s = (struct byte_stream){.file = fopen(file->path, "rbe"), .name = file->name};
     if (!s->file)
         return err_system(err, "cannot open %s", file->name);
-    bool is_gzip = getc(s->file) == 0x1f && getc(s->file) == 0x8b;
+    char magic[2];
+    size_t got = fread(magic, 1, sizeof magic, s->file);
     if (fseek(s->file, 0, SEEK_SET) != 0)
         return err_system(err, "cannot read %s", file->name);
-    if (!is_gzip)
+    if (!slice_equal((struct slice){magic, got}, SLICE("\x1f\x8b")))
         return true;
     s->unzipper = NEW(struct unzipper);
     return inflateInit2(&s->unzipper->zip, GZIP_WINDOW_BITS) == Z_OK ||

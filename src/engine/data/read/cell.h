@@ -51,6 +51,11 @@ struct tally {
     struct place first;
 };
 
+static inline bool char_is_in(char c, const char *set)
+{
+    return c != '\0' && strchr(set, c) != NULL;
+}
+
 /* Returns true the first time. */
 static inline bool tally_add(struct tally *tally, struct place place)
 {

@@ -165,19 +165,24 @@ static bool repeats_header(const struct csv_reader *r)
     return has_word;
 }
 
-/* The tally for a record that is not a row of the table, or NULL. */
-static struct tally *reason_to_skip(struct csv_reader *r)
+/* Counts a record that is not a row of the table, and returns true for it. */
+static bool skip_record(struct csv_reader *r)
 {
     struct sheet *sheet = r->reader.sheet;
-    if (is_comment(r))
-        return &sheet->comment_lines;
-    if (repeats_header(r))
-        return &sheet->repeat_headers;
-    struct tally *tally = starts_footer(r)  ? &sheet->comment_lines
-                          : is_total_row(r) ? &sheet->total_rows
-                                            : NULL;
-    r->in_footer = tally != NULL;
-    return tally;
+    if (is_comment(r)) {
+        tally_add(&sheet->comment_lines, sheet->place);
+    } else if (repeats_header(r)) {
+        tally_add(&sheet->repeat_headers, sheet->place);
+    } else if (starts_footer(r)) {
+        tally_add(&sheet->comment_lines, sheet->place);
+        r->in_footer = true;
+    } else if (is_total_row(r)) {
+        tally_add(&sheet->total_rows, sheet->place);
+        r->in_footer = true;
+    } else {
+        return false;
+    }
+    return true;
 }
 
 static bool check_width(const struct csv_reader *r, struct err *err)
@@ -204,16 +209,12 @@ static bool next(struct reader *reader, bool *ended, struct err *err)
 {
     struct csv_reader *r = (struct csv_reader *)reader;
     struct sheet *sheet = reader->sheet;
-    for (;;) {
+    do {
         if (!read_filled_record(r, ended, err))
             return false;
         if (*ended)
             return true;
-        struct tally *skipped = reason_to_skip(r);
-        if (!skipped)
-            break;
-        tally_add(skipped, sheet->place);
-    }
+    } while (skip_record(r));
     if (!check_width(r, err))
         return false;
     size_t columns = reader->dialect.column_count, given = MIN(r->record.count, columns);

@@ -155,7 +155,7 @@ bool csv_record_is_rule(const struct csv_record *record)
     for (size_t i = 0; i < record->count; i++) {
         struct slice text = record->fields[i].text;
         for (size_t j = 0; j < text.size; j++)
-            if (!memchr("-+:| ", text.data[j], 5))
+            if (!char_is_in(text.data[j], "-+:| "))
                 return false;
         is_long |= text.size >= 3 && memmem(text.data, text.size, "---", 3);
     }

@@ -86,11 +86,11 @@ static double compare_fit(const struct sample *a, const struct sample *b)
 
 static struct sample *choose_separator(const struct guess *guess, struct err *err)
 {
-    struct sample *best = NULL;
+    struct sample *best = try_separator(guess, separators[0].separator);
     char rival = 0;
-    for (size_t i = 0; i < COUNT_OF(separators); i++) {
+    for (size_t i = 1; i < COUNT_OF(separators); i++) {
         struct sample *sample = try_separator(guess, separators[i].separator);
-        double advantage = best ? compare_fit(sample, best) : 1;
+        double advantage = compare_fit(sample, best);
         if (advantage > 0) {
             sample_free(best);
             best = sample;
@@ -135,8 +135,8 @@ static char take_separator_line(struct slice *text)
     struct slice rest = *text;
     slice_take_prefix(&rest, SLICE("\""));
     if (rest.size < 6 || !slice_is_word((struct slice){rest.data, 4}, "sep=") ||
-        !memchr("\"\r\n", rest.data[5], 3) || (unsigned char)rest.data[4] >= 0x80 ||
-        memchr("\"\r\n", rest.data[4], 3))
+        !char_is_in(rest.data[5], "\"\r\n") || (unsigned char)rest.data[4] >= 0x80 ||
+        char_is_in(rest.data[4], "\"\r\n"))
         return 0;
     *text = skip_lines(*text, 1);
     return rest.data[4];

@@ -22,23 +22,22 @@ enum file_format { FORMAT_CSV, FORMAT_JSON, FORMAT_IDX };
 
 struct dialect {
     enum file_format format;
-    bool gzipped;
+    bool gzipped, has_bom;
     const char *encoding;
-    bool has_bom;
     uint64_t stray_bytes; /* in a file of UTF-8, those that had to be read as Windows-1252 */
 
     /* For JSON. */
+    const char *wrapper; /* the key of the records in a document like {"data": [...]}, or NULL */
     bool is_array;       /* the records are in one array, not one after another */
-    const char *wrapper; /* the key of that array in a document like {"data": [...]}, or NULL */
 
     /* For delimited text. */
     struct csv_syntax syntax;
-    const char *line_end;
     bool has_separator_line; /* Excel's "sep=;" */
-    uint64_t title_lines;    /* everything above the table, that one included */
     bool has_header;
     bool has_row_names; /* R's style: the header has no field for the first column */
     bool has_units_row;
+    const char *line_end;
+    uint64_t title_lines; /* everything above the table, a "sep=" line included */
     size_t column_count;
     size_t most_fields; /* above column_count where rows end in a separator */
     /* Below column_count once a row has been seen to end in empty cells. Excel sometimes leaves out

@@ -44,7 +44,7 @@ static bool read_with_point(struct slice text, char point, double *value)
         }
         bool run_fits = grouper ? c == grouper && (run == 3 || (run == 2 && c == ','))
                                 : run >= 1 && run <= 3 && plain[0] != '0';
-        if (!run_fits || !memchr(".,' ", c, 4))
+        if (!run_fits || !char_is_in(c, ".,' "))
             return false;
         grouper = c;
         run = 0;

@@ -41,7 +41,7 @@ MUST_USE struct reader *idx_reader_new(struct sheet *sheet, const struct source_
 
 bool json_reader_recognises(struct slice start);
 /* The number of dimensions if the file is IDX, or else 0. */
-size_t idx_rank(const struct source_file *file);
+size_t idx_rank(const struct source_file *source);
 /* The path of the labels that go with an IDX file of images. False if there is none. */
 bool idx_find_labels(const char *images_path, struct path *labels_path);
 

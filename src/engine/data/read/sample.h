@@ -31,7 +31,7 @@ struct sample *sample_new(struct csv_syntax syntax, struct slice text, bool text
                           const struct strset *expected_names);
 void sample_free(struct sample *sample); /* accepts NULL */
 
-/* Finds where the table starts, and fills the dialect's fields from `has_header` on. Returns the
+/* Finds where the table starts, and fills in the dialect's header and widths. Returns the
  * index of its first record. The sample must not be empty. */
 size_t sample_find_table(const struct sample *sample, const struct read_options *options,
                          struct dialect *dialect);
