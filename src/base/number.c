@@ -1,5 +1,6 @@
 #include "base/number.h"
 
+#include <assert.h>
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
@@ -181,14 +182,20 @@ static int leading_digits(double value, int count, char *digits)
 
 struct number_text number_format(double value, int digits)
 {
-    struct number_text out = {"0", 1};
+    assert(digits >= 1 && digits <= 15);
     if (value == 0)
-        return out;
+        return (struct number_text){"0", 1};
+    if (isnan(value))
+        return (struct number_text){"nan", 3};
+    if (isinf(value))
+        return value > 0 ? (struct number_text){"inf", 3} : (struct number_text){"-inf", 4};
+
     char figures[16] = {0};
     int exponent = leading_digits(fabs(value), digits, figures);
     while (digits > 1 && figures[digits - 1] == '0')
         digits--;
 
+    struct number_text out = {0};
     char *p = out.text;
     if (value < 0)
         *p++ = '-';

@@ -17,7 +17,8 @@ struct number_text {
     size_t size;
 };
 
-/* A finite value with at most `digits` (1 to 15) significant digits, valid in JSON and CSV. */
+/* With at most `digits` (1 to 15) significant digits. The text of a finite value is valid in JSON
+ * and CSV; the others are nan, inf and -inf. */
 struct number_text number_format(double value, int digits);
 
 struct number_text number_with_commas(uint64_t count); /* 1,234,567 */

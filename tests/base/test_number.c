@@ -139,6 +139,9 @@ static void test_format_gives_known_texts(void **state)
         {DBL_TRUE_MIN, 3, "4.94e-324"},
         {DBL_MAX, 15, "1.79769313486231e308"},
         {-DBL_MAX, 1, "-1e308"},
+        {NAN, 9, "nan"},
+        {INFINITY, 9, "inf"},
+        {-INFINITY, 9, "-inf"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct number_text out = number_format(cases[i].value, cases[i].digits);
