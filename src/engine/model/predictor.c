@@ -19,10 +19,11 @@ static bool allocate(struct predictor *p, struct err *err)
         return true;
     }
     const struct network *network = model->network;
-    return (p->backend = cpu_backend_new(NULL, NULL, err)) &&
-           (p->net =
-                net_new(&network->graph, p->backend, network->weights, p->max_rows, false, err)) &&
-           features_batch_init(&network->features, &p->batch, p->max_rows, err);
+    p->backend = cpu_backend_new_for_predicting(err);
+    if (!p->backend)
+        return false;
+    p->net = net_new(&network->graph, p->backend, network->weights, p->max_rows, false, err);
+    return p->net && features_batch_init(&network->features, &p->batch, p->max_rows, err);
 }
 
 struct predictor *predictor_new(const struct model *model, struct err *err)

@@ -34,7 +34,7 @@ static void *run_full_batch(void *predictor)
     return predictor_run(p, p->max_rows, &failed, &err) ? p : NULL;
 }
 
-static void test_a_rows_answer_depends_on_no_other_row_or_thread(void **state)
+static void check_rows_are_independent(void)
 {
     for (enum algorithm algorithm = ALGORITHM_LINEAR; algorithm < ALGORITHM_COUNT; algorithm++) {
         struct err err;
@@ -55,6 +55,15 @@ static void test_a_rows_answer_depends_on_no_other_row_or_thread(void **state)
         predictor_free(single);
         predictor_free(batched);
         model_free(model);
+    }
+}
+
+static void test_a_rows_answer_depends_on_no_other_row_or_thread(void **state)
+{
+    static const char *const kernels[] = {"blas", "plain", ""};
+    for (size_t i = 0; i < COUNT_OF(kernels); i++) {
+        setenv("TRAINYARD_KERNELS", kernels[i], 1);
+        check_rows_are_independent();
     }
 }
 

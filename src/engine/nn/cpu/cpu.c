@@ -52,6 +52,15 @@ struct backend *cpu_backend_new(struct pool *pool, const char *kernels, struct e
     return &team->backend;
 }
 
+struct backend *cpu_backend_new_for_predicting(struct err *err)
+{
+    struct kernels avx2;
+    const char *name = getenv("TRAINYARD_KERNELS");
+    if (!name || !*name)
+        name = kernels_avx2(&avx2, err) ? "avx2" : "plain";
+    return cpu_backend_new(NULL, strcmp(name, "blas") == 0 ? "plain" : name, err);
+}
+
 #if defined(__x86_64__)
 #include <pmmintrin.h>
 
