@@ -24,6 +24,7 @@ struct call {
     /* After call_allow, also when it refuses. The project is zero if there is none. */
     struct project project;
     const char *permission, *resource;
+    const char *detail; /* what a change did, where those two do not say it all */
 };
 
 /* Answers by itself and returns NULL if the query is malformed. */
@@ -38,8 +39,18 @@ MUST_USE bool call_authenticate(struct call *call, struct err *err);
 MUST_USE bool call_allow(struct call *call, struct slice project, const char *permission,
                          const char *resource, struct err *err);
 
+/* Names, for the audit log, what a call does outside any project. It checks nothing. */
+void call_attempt(struct call *call, const char *permission, const char *resource);
+
 /* Audits a refusal that call_allow could not make. `err` holds the reason. Returns false. */
 bool call_refuse(struct call *call, const struct err *err);
 
 /* db_end for a change: the audit record of the last call_allow is committed with it. */
 MUST_USE bool call_commit(struct call *call, struct txn *t, bool ok, struct err *err);
+
+/* Text that lasts as long as the call. */
+PRINTF_LIKE(2) const char *call_format(struct call *call, const char *format, ...);
+
+/* Whether the password in a proxy URL may open tunnels: any live credential may. Audits a refusal.
+ */
+bool call_may_tunnel(const struct platform *platform, struct slice token);

@@ -18,4 +18,20 @@ struct own_route {
 };
 
 /* Each ends in a route without a method. */
-extern const struct own_route access_routes[], job_routes[];
+extern const struct own_route access_routes[], credential_routes[], audit_routes[], job_routes[];
+
+/* fields_read (base/fields.h) on the request's body. */
+struct field;
+MUST_USE bool own_read_body(const struct own_request *request, const struct field *fields,
+                            void *out, struct err *err);
+
+/* A whole number from 0 up, in a path or a query. `text` may be NULL, which leaves `*value`. */
+MUST_USE bool own_read_number(const char *text, const char *what, int64_t *value, struct err *err);
+
+/* These end a transaction, the second as call_commit does, and pass `answer` on. It is NULL if the
+ * work failed, and is released if the transaction does. */
+json_t *own_end_read(struct txn *t, json_t *answer, struct err *err);
+json_t *own_commit(struct call *call, struct txn *t, json_t *answer, struct err *err);
+
+/* Sends and releases `answer`, or sends `err` if that is NULL. */
+void own_respond(struct exchange *x, json_t *answer, const struct err *err);

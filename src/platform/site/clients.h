@@ -12,6 +12,8 @@ struct client_setup {
 
 /* Writes the credentials and the CA bundle into `folder`, for their owner alone, and adds the
  * variables to the object `variables`. The path must be absolute, and the same for the clients.
- * It runs before each job, so it takes about a millisecond and syncs nothing. */
+ * It runs before each job, so it takes about a millisecond and syncs nothing. Clients may be
+ * reading the folder meanwhile. What this process's own variables say of trusted certificates and
+ * of hosts that need no proxy is carried over. */
 MUST_USE bool clients_prepare(const struct client_setup *setup, const char *folder,
                               json_t *variables, struct err *err);

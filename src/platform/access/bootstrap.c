@@ -1,0 +1,59 @@
+/* access_bootstrap: the way in for whoever can read the server's home. */
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "platform/access/audit.h"
+#include "platform/access/credentials.h"
+#include "platform/access/principals.h"
+
+#define OWNER "admin"
+
+static bool opens_as_owner(struct db *db, const char *token_path)
+{
+    struct err ignored;
+    struct caller caller = {0};
+    struct buf text = BUF_WITH_LIMIT(KIB);
+    bool ok = file_read(token_path, &text, &ignored);
+    struct txn *t = db_begin_read(db);
+    ok = ok && credential_check_token(t, slice_trim(buf_slice(&text)), &caller, &ignored);
+    buf_fini(&text);
+    return db_end(t, ok, &ignored) && caller.is_site_admin && strcmp(caller.name, OWNER) == 0;
+}
+
+static bool issue_to_owner(struct txn *t, struct token *token, struct err *err)
+{
+    struct principal owner;
+    if (principal_find(t, OWNER, &owner) ? !principal_set_site_admin(t, &owner, true, err)
+                                         : !principal_add_user(t, OWNER, true, &owner, err))
+        return false;
+    credentials_revoke_kind(t, CREDENTIAL_HOME);
+    audit_add_change(t, &(struct audit_record){
+                            .permission = "trainyard.credentials.create",
+                            .resource = "members/" OWNER,
+                            .reason = "the server put a site admin's token in its home",
+                        });
+    struct credential credential = {.kind = CREDENTIAL_HOME, .principal_id = owner.id};
+    return credential_add_token(t, &credential, token, err);
+}
+
+static bool save_token(const char *path, const struct token *token, struct err *err)
+{
+    struct file_writer w;
+    if (!file_writer_open(&w, path, err))
+        return false;
+    bool ok = (fchmod(w.fd, 0600) == 0 || err_system(err, "cannot protect %s", path)) &&
+              file_writer_add(&w, slice_of(token->text), err) &&
+              file_writer_add(&w, SLICE("\n"), err) && file_writer_commit(&w, err);
+    file_writer_abandon(&w);
+    return ok;
+}
+
+/* After a crash between the two steps, the next start revokes the token that nobody holds. */
+bool access_bootstrap(struct db *db, const char *token_path, struct err *err)
+{
+    if (opens_as_owner(db, token_path))
+        return true;
+    struct token token;
+    struct txn *t = db_begin_write(db);
+    return db_end(t, issue_to_owner(t, &token, err), err) && save_token(token_path, &token, err);
+}

@@ -1,0 +1,48 @@
+/* credentials.h: tokens and keys: making, listing, recognising and revoking them.
+ *
+ * The database holds a token's hash and a key's public half, and nothing that lets its reader sign
+ * in. A credential ends with its parent, its principal and its sponsor. */
+#pragma once
+#include "platform/access/access.h"
+#include "platform/access/jwt.h"
+
+#define TOKEN_PREFIX "tyd_" /* so that people and scanners can tell one when they see it */
+
+enum credential_kind {
+    CREDENTIAL_TOKEN,
+    CREDENTIAL_KEY,
+    CREDENTIAL_HOME,     /* the token in the server's home */
+    CREDENTIAL_JOB,      /* its note is the job's name */
+    CREDENTIAL_BORROWED, /* of someone who acts as a service account for a while */
+};
+
+/* What is 0 does not apply. */
+struct credential {
+    enum credential_kind kind;
+    int64_t principal_id, sponsor_id, parent_id, only_project;
+    int64_t expire_time_us; /* is brought forward to the parent's */
+    const char *note;
+    int64_t id; /* once it has been added */
+};
+
+/* These also drop the credentials that have expired. A principal holds a limited number of tokens
+ * and keys; one more fails with FAILED_PRECONDITION. */
+MUST_USE bool credential_add_token(struct txn *t, struct credential *credential,
+                                   struct token *token, struct err *err);
+/* The note is the key's id. */
+MUST_USE bool credential_add_key(struct txn *t, struct credential *credential,
+                                 struct slice public_key, struct err *err);
+
+bool credential_find_owner(struct txn *t, int64_t id, int64_t *principal_id);
+void credential_revoke(struct txn *t, int64_t id);
+void credentials_revoke_kind(struct txn *t, enum credential_kind kind);
+
+/* New JSON, without secrets. The list has the live ones, oldest first. */
+json_t *credential_describe(struct txn *t, int64_t id);
+json_t *credentials_list(struct txn *t, int64_t principal_id);
+
+/* The two halves of access_authenticate. The second accepts a JWT of either purpose. */
+MUST_USE bool credential_check_token(struct txn *t, struct slice token, struct caller *caller,
+                                     struct err *err);
+MUST_USE bool credential_check_jwt(struct txn *t, const struct jwt *jwt, struct caller *caller,
+                                   struct err *err);

@@ -1,0 +1,219 @@
+#include "platform/access/roles.h"
+
+#include <fnmatch.h>
+
+#include "base/mem.h"
+#include "base/text.h"
+
+#define MAX_ROLE_NAME 63
+
+enum rank { VIEWER, EDITOR, ADMIN, RANK_COUNT };
+
+static const char *const built_in[RANK_COUNT] = {"viewer", "editor", "admin"};
+
+static const struct permission {
+    const char *name;
+    enum rank least;
+} permissions[] = {
+    {"aiplatform.customJobs.cancel", EDITOR},
+    {"aiplatform.customJobs.create", EDITOR},
+    {"aiplatform.customJobs.delete", EDITOR},
+    {"aiplatform.customJobs.get", VIEWER},
+    {"aiplatform.customJobs.list", VIEWER},
+    {"aiplatform.datasets.create", EDITOR},
+    {"aiplatform.datasets.delete", EDITOR},
+    {"aiplatform.datasets.get", VIEWER},
+    {"aiplatform.datasets.list", VIEWER},
+    {"aiplatform.datasets.update", EDITOR},
+    {"aiplatform.locations.get", VIEWER},
+    {"aiplatform.locations.list", VIEWER},
+    {"aiplatform.operations.cancel", EDITOR},
+    {"aiplatform.operations.delete", EDITOR},
+    {"aiplatform.operations.get", VIEWER},
+    {"aiplatform.operations.list", VIEWER},
+    {"iam.serviceAccountKeys.create", ADMIN},
+    {"iam.serviceAccountKeys.delete", ADMIN},
+    {"iam.serviceAccountKeys.list", ADMIN},
+    {"iam.serviceAccounts.actAs", EDITOR},
+    {"iam.serviceAccounts.create", ADMIN},
+    {"iam.serviceAccounts.delete", ADMIN},
+    {"iam.serviceAccounts.list", VIEWER},
+    {"logging.logEntries.list", VIEWER},
+    {"logging.privateLogEntries.list", ADMIN},
+    {"resourcemanager.projects.get", VIEWER},
+    {"resourcemanager.projects.getIamPolicy", VIEWER},
+    {"resourcemanager.projects.setIamPolicy", ADMIN},
+    {"storage.buckets.create", EDITOR},
+    {"storage.buckets.delete", EDITOR},
+    {"storage.buckets.get", VIEWER},
+    {"storage.buckets.getIamPolicy", VIEWER},
+    {"storage.buckets.list", VIEWER},
+    {"storage.buckets.setIamPolicy", EDITOR},
+    {"storage.buckets.update", EDITOR},
+    {"storage.objects.create", EDITOR},
+    {"storage.objects.delete", EDITOR},
+    {"storage.objects.get", VIEWER},
+    {"storage.objects.list", VIEWER},
+    {"storage.objects.update", EDITOR},
+};
+
+struct role {
+    const char *name;
+    bool holds[COUNT_OF(permissions)];
+};
+
+struct roles {
+    struct role *items;
+    size_t count;
+};
+
+static const struct permission *find_permission(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(permissions); i++)
+        if (strcmp(permissions[i].name, name) == 0)
+            return &permissions[i];
+    return NULL;
+}
+
+static const struct role *find_role(const struct roles *roles, const char *name)
+{
+    for (size_t i = 0; i < roles->count; i++)
+        if (strcmp(roles->items[i].name, name) == 0)
+            return &roles->items[i];
+    return NULL;
+}
+
+/* For a pattern that ends in a star, the candidates are patterns too. */
+static bool refuse_pattern(const char *pattern, struct err *err)
+{
+    struct nearest nearest = {.word = slice_of(pattern)};
+    bool is_family = slice_take_suffix(&nearest.word, SLICE(".*"));
+    for (size_t i = 0; i < COUNT_OF(permissions); i++) {
+        const char *name = permissions[i].name;
+        for (const char *dot = name; is_family && (dot = strchr(dot + 1, '.'));)
+            nearest_offer(&nearest, slice_between(name, dot));
+        if (!is_family)
+            nearest_offer(&nearest, slice_of(name));
+    }
+    err_format(err, ERR_INVALID_ARGUMENT, "no permission matches \"%s\"",
+               text_shown(slice_of(pattern)).text);
+    if (nearest.best.size)
+        err_append(err, "; did you mean \"%.*s%s\"?", (int)nearest.best.size, nearest.best.data,
+                   is_family ? ".*" : "");
+    return false;
+}
+
+static bool add_matches(struct role *role, const char *pattern, struct err *err)
+{
+    bool matched = false, granted = false;
+    for (size_t i = 0; i < COUNT_OF(permissions); i++) {
+        if (fnmatch(pattern, permissions[i].name, 0) != 0)
+            continue;
+        matched = true;
+        if (permissions[i].least != ADMIN)
+            granted = role->holds[i] = true;
+    }
+    if (!matched)
+        return refuse_pattern(pattern, err);
+    return granted || err_set(err, ERR_INVALID_ARGUMENT, "only the role admin can hold \"%s\"",
+                              text_shown(slice_of(pattern)).text);
+}
+
+static bool add_site_role(struct roles *roles, const char *name, const json_t *patterns,
+                          struct err *err)
+{
+    size_t length =
+        strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-");
+    if (length == 0 || length > MAX_ROLE_NAME || name[length] || name[0] == '.' || name[0] == '-')
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "name it with up to %d letters, digits, dots, dashes and underscores",
+                       MAX_ROLE_NAME);
+    /* The command line gives the last two a meaning of their own. */
+    if (find_role(roles, name) || strcmp(name, "site-admin") == 0 || strcmp(name, "none") == 0)
+        return err_set(err, ERR_INVALID_ARGUMENT, "that name is built in; choose another");
+
+    struct role *role = &roles->items[roles->count++];
+    role->name = name;
+    bool is_list = json_is_array(patterns);
+    for (size_t i = 0; is_list && i < json_array_size(patterns); i++) {
+        const char *pattern = json_string_value(json_array_get(patterns, i));
+        is_list = pattern != NULL;
+        if (pattern && !add_matches(role, pattern, err))
+            return false;
+    }
+    return is_list || err_set(err, ERR_INVALID_ARGUMENT,
+                              "it must be a list of permissions, such as [\"storage.objects.*\"]");
+}
+
+struct roles *roles_new(const json_t *section, struct err *err)
+{
+    if (section && !json_is_null(section) && !json_is_object(section)) {
+        err_format(err, ERR_INVALID_ARGUMENT, "\"roles\" must map names to lists of permissions");
+        return NULL;
+    }
+    struct roles *roles = NEW(struct roles);
+    roles->items = NEW_ARRAY(struct role, RANK_COUNT + json_object_size(section));
+    for (enum rank rank = VIEWER; rank < RANK_COUNT; rank++) {
+        struct role *role = &roles->items[roles->count++];
+        role->name = built_in[rank];
+        for (size_t i = 0; i < COUNT_OF(permissions); i++)
+            role->holds[i] = permissions[i].least <= rank;
+    }
+    const char *name;
+    json_t *patterns;
+    json_object_foreach((json_t *)section, name, patterns) {
+        if (!add_site_role(roles, name, patterns, err)) {
+            err_prefix(err, "the role \"%s\"", text_shown(slice_of(name)).text);
+            roles_free(roles);
+            return NULL;
+        }
+    }
+    return roles;
+}
+
+void roles_free(struct roles *roles)
+{
+    if (roles)
+        free(roles->items);
+    free(roles);
+}
+
+bool roles_check_name(const struct roles *roles, const char *role, struct err *err)
+{
+    if (find_role(roles, role))
+        return true;
+    struct nearest nearest = {.word = slice_of(role)};
+    for (size_t i = 0; i < roles->count; i++)
+        nearest_offer(&nearest, slice_of(roles->items[i].name));
+    err_format(err, ERR_INVALID_ARGUMENT, "there is no role \"%s\"", text_shown(nearest.word).text);
+    nearest_suggest(&nearest, err);
+    for (size_t i = 0; !nearest.best.size && i < roles->count; i++)
+        err_append(err, "%s%s", i ? ", " : "; the roles are ", roles->items[i].name);
+    return false;
+}
+
+bool roles_grant(const struct roles *roles, const char *role, const char *permission)
+{
+    const struct role *r = find_role(roles, role);
+    const struct permission *p = find_permission(permission);
+    return r && p && r->holds[p - permissions];
+}
+
+const char *permission_least_role(const char *permission)
+{
+    const struct permission *p = find_permission(permission);
+    return built_in[p ? p->least : ADMIN];
+}
+
+json_t *roles_describe(const struct roles *roles)
+{
+    json_t *all = json_array();
+    for (const struct role *role = roles->items; role < roles->items + roles->count; role++) {
+        json_t *held = json_array();
+        for (size_t i = 0; i < COUNT_OF(permissions); i++)
+            if (role->holds[i])
+                json_array_append_new(held, json_string(permissions[i].name));
+        json_array_append_new(all, json_pack("{ss so}", "name", role->name, "permissions", held));
+    }
+    return all;
+}

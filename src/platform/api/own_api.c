@@ -1,0 +1,145 @@
+#include "platform/api/own_api.h"
+
+#include "base/fields.h"
+#include "base/text.h"
+#include "platform/api/apis.h"
+
+#define PREFIX "/trainyard/v1/"
+#define MAX_BODY_BYTES MIB
+#define MAX_DIGITS 18
+
+static const struct own_route *const families[] = {access_routes, credential_routes, audit_routes,
+                                                   job_routes};
+
+struct dispatch {
+    const struct own_route *route;
+    struct own_request request;
+};
+
+static bool matches(const char *pattern, const char *path, struct slice parts[OWN_MAX_PARTS])
+{
+    for (size_t count = 0; *pattern; pattern++) {
+        size_t length = *pattern == '*' ? strcspn(path, "/:") : *path == *pattern;
+        if (length == 0)
+            return false;
+        if (*pattern == '*' && count < OWN_MAX_PARTS)
+            parts[count++] = (struct slice){path, length};
+        path += length;
+    }
+    return *path == '\0';
+}
+
+static bool decode_parts(struct own_request *request, const struct slice parts[OWN_MAX_PARTS],
+                         struct err *err)
+{
+    for (size_t i = 0; i < OWN_MAX_PARTS && parts[i].size; i++)
+        if (!(request->parts[i] = url_decode(request->call->arena, parts[i])))
+            return err_set(err, ERR_INVALID_ARGUMENT, "\"%s\" in the path has a bad %% escape",
+                           text_shown(parts[i]).text);
+    return true;
+}
+
+static bool find_route(struct dispatch *d, struct err *err)
+{
+    const struct request_head *head = d->request.call->head;
+    struct slice path = slice_of(head->path);
+    bool is_ours = slice_take_prefix(&path, SLICE(PREFIX));
+    const char *other_method = NULL;
+    for (size_t i = 0; is_ours && i < COUNT_OF(families); i++) {
+        for (d->route = families[i]; d->route->method; d->route++) {
+            struct slice parts[OWN_MAX_PARTS] = {{0}};
+            if (!matches(d->route->pattern, path.data, parts))
+                continue;
+            if (strcmp(d->route->method, head->method) == 0)
+                return decode_parts(&d->request, parts, err);
+            other_method = d->route->method;
+        }
+    }
+    err_format(err, ERR_NOT_FOUND, "there is no route %s %s",
+               text_shown(slice_of(head->method)).text, text_shown(slice_of(head->path)).text);
+    if (other_method)
+        err_append(err, "; did you mean %s?", other_method);
+    return false;
+}
+
+static bool parse_body(struct slice text, json_t **body, struct err *err)
+{
+    json_error_t problem;
+    if (text.size == 0)
+        return true;
+    if (!(*body = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, &problem)))
+        return err_set(err, ERR_INVALID_ARGUMENT, "the body is not JSON: line %d, column %d: %s",
+                       problem.line, problem.column, problem.text);
+    return json_is_object(*body) ||
+           err_set(err, ERR_INVALID_ARGUMENT, "the body must be a JSON object");
+}
+
+void own_respond(struct exchange *x, json_t *answer, const struct err *err)
+{
+    exchange_add_header(x, "Cache-Control", "no-store"); /* some answers hold secrets */
+    if (answer)
+        exchange_respond_json(x, 200, answer);
+    else
+        exchange_fail(x, err);
+    json_decref(answer);
+}
+
+static void respond(void *context, struct slice text)
+{
+    struct dispatch *d = context;
+    struct err err;
+    json_t *body = NULL, *result = NULL;
+    if (parse_body(text, &body, &err)) {
+        d->request.body = body;
+        result = d->route->handle(&d->request, &err);
+    }
+    own_respond(d->request.call->exchange, result, &err);
+    json_decref(body);
+}
+
+void own_api_serve(struct call *call)
+{
+    struct dispatch *d = arena_alloc(call->arena, sizeof *d);
+    d->request.call = call;
+    struct err err;
+    if (find_route(d, &err))
+        exchange_collect(call->exchange, MAX_BODY_BYTES, respond, d);
+    else
+        exchange_fail(call->exchange, &err);
+}
+
+bool own_read_body(const struct own_request *request, const struct field *fields, void *out,
+                   struct err *err)
+{
+    return fields_read(request->body, fields, out, err) || err_wrap(err, "in the request's body");
+}
+
+bool own_read_number(const char *text, const char *what, int64_t *value, struct err *err)
+{
+    if (!text || !*text)
+        return true;
+    size_t digits = strspn(text, "0123456789");
+    if (digits > MAX_DIGITS || text[digits])
+        return err_set(err, ERR_INVALID_ARGUMENT, "%s must be a whole number, not \"%s\"", what,
+                       text_shown(slice_of(text)).text);
+    *value = strtoll(text, NULL, 10);
+    return true;
+}
+
+static json_t *keep_if(bool ok, json_t *result)
+{
+    if (ok)
+        return result;
+    json_decref(result);
+    return NULL;
+}
+
+json_t *own_end_read(struct txn *t, json_t *answer, struct err *err)
+{
+    return keep_if(db_end(t, answer != NULL, err), answer);
+}
+
+json_t *own_commit(struct call *call, struct txn *t, json_t *answer, struct err *err)
+{
+    return keep_if(call_commit(call, t, answer != NULL, err), answer);
+}
