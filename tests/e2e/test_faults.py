@@ -65,6 +65,16 @@ def test_auto_goes_on_without_a_candidate_that_diverges(tmp_path, spend_csv):
     assert sum("diverged" in c.get("skipped", "") for c in result["candidates"]) == 3
 
 
+def test_without_xgboost_auto_goes_on_and_trees_say_what_to_install(tmp_path, churn_csv):
+    for name in ["libxgboost.so.0", "libxgboost.so"]:
+        (tmp_path / name).write_text("The loader finds this first, and gives up.")
+    env, advice = {"LD_LIBRARY_PATH": str(tmp_path)}, "apt-get install libxgboost0"
+    args = training(churn_csv, tmp_path / "model", "--epochs 2")
+    assert advice in refusal(*args, "--algorithm", "boosted-trees", env=env)
+    candidates = run_json(*args, env=env)["candidates"]
+    assert [advice in c.get("skipped", "") for c in candidates] == [False, True, False, False]
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
