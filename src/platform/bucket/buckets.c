@@ -1,0 +1,110 @@
+#include "platform/bucket/buckets.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "platform/bucket/beneath.h"
+#include "platform/bucket/draft.h"
+#include "platform/bucket/folders.h"
+#include "platform/bucket/janitor.h"
+#include "platform/bucket/store.h"
+#include "platform/bucket/uploads.h"
+
+static bool open_folders(struct buckets *store, const char *root, struct err *err)
+{
+    if (!folder_create(root, err))
+        return false;
+    if (!realpath(root, store->root.text) ||
+        (store->root_fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        (store->staging_fd = beneath_make_folders(store->root_fd, SLICE(STAGING_FOLDER), 0700)) < 0)
+        return err_system(err, "cannot keep buckets in %s", root);
+    return true;
+}
+
+/* A crash can fall between a bucket's row and its folder, or leave a project's folder writable. */
+static bool restore_folders(struct buckets *store, struct err *err)
+{
+    struct txn *t = db_begin_read(store->db);
+    struct cursor c =
+        sql_query(t, "SELECT p.id, b.name FROM buckets b JOIN projects p ON p.number = b.project");
+    while (cursor_next(&c))
+        if (!folders_make_bucket(store, cursor_text(&c, 0), cursor_text(&c, 1), err))
+            log_warning("%s", err->message);
+    return db_end(t, true, err);
+}
+
+struct buckets *buckets_open(struct db *db, const char *root, struct err *err)
+{
+    struct buckets *store = NEW(struct buckets);
+    store->db = db;
+    store->root_fd = store->staging_fd = -1;
+    holds_init(&store->holds);
+    pthread_mutex_init(&store->folders_lock, NULL);
+    pthread_mutex_init(&store->uploads_lock, NULL);
+
+    if (open_folders(store, root, err) && restore_folders(store, err)) {
+        folder_remove_matching(path_join(root, STAGING_FOLDER).text, DRAFT_PREFIX "*");
+        store->janitor = janitor_start(store, err);
+    }
+    if (store->janitor)
+        return store;
+    buckets_close(store);
+    return NULL;
+}
+
+void buckets_close(struct buckets *buckets)
+{
+    if (!buckets)
+        return;
+    janitor_stop(buckets->janitor);
+    uploads_unload_idle(buckets, INT64_MAX);
+    if (buckets->staging_fd >= 0)
+        close(buckets->staging_fd);
+    if (buckets->root_fd >= 0)
+        close(buckets->root_fd);
+    pthread_mutex_destroy(&buckets->uploads_lock);
+    pthread_mutex_destroy(&buckets->folders_lock);
+    holds_fini(&buckets->holds);
+    free(buckets);
+}
+
+bool buckets_project_folder(struct buckets *buckets, const struct project *project,
+                            struct path *folder, struct err *err)
+{
+    *folder = path_join(buckets->root.text, project->id);
+    return folders_make_bucket(buckets, project->id, NULL, err);
+}
+
+bool bucket_uri_parse(const char *uri, struct slice *bucket, struct slice *name, struct err *err)
+{
+    *name = slice_of(uri);
+    if (!slice_take_prefix(name, SLICE("gs://")))
+        return err_set(err, ERR_INVALID_ARGUMENT, "\"%s\" does not start with gs://",
+                       text_shown(*name).text);
+    *bucket = slice_take_until(name, '/');
+    return bucket_check_name(*bucket, err) && (name->size == 0 || object_check_name(*name, err));
+}
+
+bool buckets_make_folder(struct buckets *buckets, const struct project *project, const char *uri,
+                         struct err *err)
+{
+    struct slice bucket_name, name;
+    if (!bucket_uri_parse(uri, &bucket_name, &name, err))
+        return false;
+    slice_take_suffix(&name, SLICE("/"));
+    struct path folder = path_format("%.*s%s", (int)name.size, name.data, name.size ? "/" : "");
+
+    struct bucket bucket = {0};
+    bool ok =
+        bucket_find(buckets, path_format("%.*s", (int)bucket_name.size, bucket_name.data).text,
+                    &bucket, err) &&
+        (bucket.project.number == project->number ||
+         err_set(err, ERR_PERMISSION_DENIED, "the bucket \"%s\" is not in the project %s",
+                 bucket.name, project->id)) &&
+        folders_keep(&bucket, folder.text, err);
+    bucket_fini(&bucket);
+    return ok;
+}
