@@ -17,12 +17,15 @@ struct field_rule {
 };
 
 /* `rules` ends in one without a path. Removes output-only fields from `message`, which is in
- * canonical form. Fails with UNIMPLEMENTED if a refused field is set. */
+ * canonical form. Fails with UNIMPLEMENTED if a refused field is set, or an honoured one holds an
+ * enum's number that we do not know. An empty message asks for nothing, unless it is the choice of
+ * a oneof, so in a refused field it is removed. */
 MUST_USE bool rules_apply(const struct message_type *type, const struct field_rule *rules,
                           json_t *message, struct err *err);
 
 /* Calls `visit` for the fewest paths that cover every field a client can set, in the descriptor's
- * order. Fails with INTERNAL if a rule names no field. */
+ * order. The rule that it gets lasts for that call. Fails with INTERNAL if a rule names no field,
+ * or two name the same. */
 MUST_USE bool rules_list(const struct message_type *type, const struct field_rule *rules,
                          void (*visit)(void *context, const struct field_rule *rule), void *context,
                          struct err *err);

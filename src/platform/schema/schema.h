@@ -2,7 +2,16 @@
  *
  * Inside the server a message is a JSON object in canonical form, which is protobuf's own JSON
  * mapping: lowerCamelCase names, enums by name, 64-bit integers as strings, no nulls outside a
- * Value, and no defaults in fields without presence. codec.h converts to and from it. */
+ * Value, and no defaults in fields without presence. codec.h converts to and from it. Where the
+ * mapping leaves a choice, or has no answer:
+ * - A whole number under 2^53 is a JSON integer, whatever its type. NaN, Infinity and -Infinity are
+ *   strings, in a Value too.
+ * - An enum's number that has no name stays a number.
+ * - A timestamp has six decimals, as timestamp_format gives, or nine if it needs them.
+ * - A FieldMask keeps the spelling it came in, since a path may hold a map's key.
+ * - No key or string holds a NUL, except a string in a Value.
+ *
+ * Threads: any. Nothing here needs setting up, and what it returns lasts as long as the program. */
 #pragma once
 #include "base/json.h"
 
@@ -10,7 +19,15 @@ struct message_type;
 struct message_field;
 struct method;
 
-/* By full name, such as google.cloud.aiplatform.v1.CustomJob. NULL if there is none. */
+/* Vertex AI's v1beta1 is served as v1. It numbers a few fields differently, lacks some and adds
+ * others, so whatever reads or writes a message for a caller must know which of them it speaks. */
+enum api_version { API_V1, API_V1BETA1 };
+
+/* The package and version that the descriptors of Vertex AI came from. */
+const char *schema_source(void);
+
+/* By full name, such as google.cloud.aiplatform.v1.CustomJob; a name in v1beta1 finds its v1 twin.
+ * NULL if there is none. */
 const struct message_type *message_type_find(struct slice name);
 const char *message_type_name(const struct message_type *type);
 
@@ -38,7 +55,7 @@ struct field_facts {
     enum value_kind kind;
     const struct message_type *type; /* for VALUE_MESSAGE */
     bool is_list, is_map;
-    bool is_required, is_output_only, is_immutable; /* from google.api.field_behavior */
+    bool is_required, is_output_only, is_immutable; /* as Google documents it */
 };
 
 struct field_facts message_field_facts(const struct message_field *field);
