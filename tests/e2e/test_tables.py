@@ -266,6 +266,7 @@ def test_repeated_and_empty_names_are_made_distinct(tmp_path):
         (PLAIN + "30,1.5,Bern\n" + BODY, "line 42 has 3 fields"),
         (PLAIN + "30,1.5,Paris, TX,no\n", "line 42 has 5 fields, but the header has 4; a value"),
         (PLAIN + '30,1.5,"two\nlines",no\n7\n', "line 44 has 1 field,"),
+        ("name,age,churned\nAnn Lee,30,no\nAl Wu,31,yes\n\nBo Ray,3", "line 5 has 2 fields"),
         (PLAIN + "30,1.", "line 42 has 2 fields"),
         (PLAIN + '30,1.5,"Bern,no\n', "line 42: the quote that opens field 3 is not closed"),
         (PLAIN + '30,1.5,"Bern,no\n' + BODY, "line 42: the quote that opens field 3"),

@@ -1,5 +1,7 @@
 #include "engine/data/sampler.h"
 
+#include <assert.h>
+
 #include "base/mem.h"
 #include "base/rng.h"
 
@@ -29,6 +31,7 @@ void sampler_fini(struct sampler *s)
 
 static struct range blocks_of(const struct sampler *s, size_t window)
 {
+    assert(s->window_count > 0);
     return range_share(s->block_count, 1, window, s->window_count);
 }
 
@@ -55,9 +58,8 @@ static void enter_window(struct sampler *s, size_t window)
         struct rng rng = rng_stream(s->seed, RNG_ROW_ORDER, s->epoch * s->window_count + window);
         rng_shuffle(&rng, s->window_rows, s->window_size);
     }
-    if (s->window_count <= 1)
-        return;
-    shards_release(shards);
+    if (s->window_count > 1)
+        shards_release(shards);
     if (window + 1 < s->window_count)
         read_ahead(s, window + 1);
 }

@@ -86,9 +86,9 @@ static bool read_filled_record(struct csv_reader *r, bool *ended, struct err *er
 /* A note fills one cell, or is a sentence that its commas cut into too few for a row. */
 static bool is_note(const struct csv_reader *r, const struct csv_record *record)
 {
-    return record->filled <= 1 ||
-           (record->count < r->reader.dialect.least_fields &&
-            memchr(record->fields[0].text.data, ' ', record->fields[0].text.size));
+    struct slice first = record->fields[0].text;
+    return record->filled <= 1 || (record->count < r->reader.dialect.least_fields &&
+                                   record->has_line_end && memchr(first.data, ' ', first.size));
 }
 
 /* Whether nothing that could be a row of the table is left. */

@@ -49,7 +49,8 @@ static bool read_with_point(struct slice text, char point, double *value)
         grouper = c;
         run = 0;
     }
-    if (grouper && run != 3)
+    bool exponent_follows = i < text.size && text.data[i] != point;
+    if (grouper && (run != 3 || exponent_follows)) /* the comma of 1,230E+05 groups nothing */
         return false;
     for (; i < text.size; i++) {
         if (text.data[i] == '.' && point != '.')
