@@ -35,6 +35,14 @@ const struct flag reading_flags[] = {
     {0},
 };
 
+static const char *advice_on_extras(const struct command *command)
+{
+    return command->takes_tail ? "; put -- before the command to run"
+           : strstr(command->synopsis, "DATA")
+               ? "; to read many files, name their folder or quote the pattern"
+               : "";
+}
+
 bool command_parse(const struct command *command, int argc, char **argv, void *options,
                    struct operands *operands)
 {
@@ -43,13 +51,22 @@ bool command_parse(const struct command *command, int argc, char **argv, void *o
     if (ok && operands->count < command->least_operands)
         ok = err_set(&err, ERR_INVALID_ARGUMENT, "an argument is missing");
     if (ok && operands->count > command->most_operands)
-        ok = err_set(&err, ERR_INVALID_ARGUMENT,
-                     "unexpected argument \"%s\"; to read many files, name their folder or quote "
-                     "the pattern",
-                     operands->items[command->most_operands]);
+        ok = err_set(&err, ERR_INVALID_ARGUMENT, "unexpected argument \"%s\"%s",
+                     operands->items[command->most_operands], advice_on_extras(command));
     if (!ok)
         command_misused(command, err.message);
     return ok;
+}
+
+char **command_take_tail(int *argc, char **argv)
+{
+    for (int i = 0; i < *argc; i++) {
+        if (strcmp(argv[i], "--") == 0) {
+            *argc = i;
+            return argv + i + 1;
+        }
+    }
+    return argv + *argc;
 }
 
 enum exit_status command_misused(const struct command *command, const char *message)

@@ -11,10 +11,15 @@ struct command {
     const struct flag_group *groups;
     size_t least_operands, most_operands;
     enum exit_status (*run)(int argc, char **argv); /* the arguments after the command's name */
+
+    bool takes_tail; /* a command line of the user's follows "--" */
+    /* Instead of flags and `run`: commands with names like "jobs list". Ends in NULL. */
+    const struct command *const *verbs;
 };
 
 extern const struct command train_command, predict_command, evaluate_command, inspect_command,
-    serve_command;
+    serve_command, up_command, env_command, exec_command, login_command, doctor_command,
+    jobs_command, storage_command, users_command;
 
 /* For a `struct read_options`. */
 extern const struct flag reading_flags[];
@@ -22,6 +27,9 @@ extern const struct flag reading_flags[];
 /* Reports a wrong command line itself, and returns false. */
 MUST_USE bool command_parse(const struct command *command, int argc, char **argv, void *options,
                             struct operands *operands);
+
+/* Cuts the arguments at the first "--", and returns those after it, which end in NULL. */
+char **command_take_tail(int *argc, char **argv);
 
 /* These print the message and return the status. */
 enum exit_status command_misused(const struct command *command, const char *message);

@@ -4,30 +4,60 @@
 #include "base/text.h"
 #include "cli/command.h"
 
-static const struct command *const commands[] = {
-    &train_command, &predict_command, &evaluate_command, &inspect_command, &serve_command,
+static const struct command program = {
+    .name = "",
+    .synopsis = "COMMAND [ARGUMENTS]",
+    .description = "Trainyard trains and serves models on your own machines, and runs the jobs of\n"
+                   "Google's Vertex AI clients there. `trainyard --version` gives its version.\n",
+    .examples = "  trainyard train customers.csv --target churned --out model\n"
+                "  trainyard serve model --port 8080\n"
+                "  trainyard exec --ephemeral -- python vertex_script.py\n",
+    .verbs =
+        (const struct command *const[]){&train_command, &predict_command, &evaluate_command,
+                                        &inspect_command, &serve_command, &up_command, &env_command,
+                                        &exec_command, &login_command, &doctor_command,
+                                        &jobs_command, &storage_command, &users_command, NULL},
 };
 
-static void print_overview(FILE *out)
+static const char *last_word(const struct command *command)
 {
-    fputs("Trainyard trains models on your own machine, and serves them.\n\n"
-          "Usage: trainyard COMMAND [ARGUMENTS]\n\nCommands:\n",
-          out);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(out, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
-    fputs("\nExample:\n"
-          "  trainyard train customers.csv --target churned --out model\n"
-          "  trainyard serve model --port 8080\n\n"
-          "`trainyard COMMAND --help` describes a command; `trainyard --version` gives the "
-          "version.\n",
-          out);
+    const char *space = strrchr(command->name, ' ');
+    return space ? space + 1 : command->name;
 }
 
-static void print_help(const struct command *command)
+static const char *space_after(const struct command *command)
 {
-    printf("Usage: trainyard %s %s\n\n%s", command->name, command->synopsis, command->description);
-    flags_print_help(command->groups, stdout);
-    printf("\nExamples:\n%s", command->examples);
+    return *command->name ? " " : "";
+}
+
+static void print_help(const struct command *command, FILE *out)
+{
+    fprintf(out, "Usage: trainyard %s%s%s\n\n%s", command->name, space_after(command),
+            command->synopsis, command->description);
+    if (command->verbs) {
+        fputs("\nCommands, each with its own --help:\n", out);
+        for (const struct command *const *verb = command->verbs; *verb; verb++)
+            fprintf(out, "  %-10s %s\n", last_word(*verb), (*verb)->summary);
+    } else {
+        flags_print_help(command->groups, out);
+    }
+    fprintf(out, "\nExamples:\n%s", command->examples);
+}
+
+static const struct command *find_verb(const struct command *command, const char *word)
+{
+    struct nearest nearest = {.word = slice_of(word)};
+    for (const struct command *const *verb = command->verbs; *verb; verb++) {
+        if (strcmp(word, last_word(*verb)) == 0)
+            return *verb;
+        nearest_offer(&nearest, slice_of(last_word(*verb)));
+    }
+    struct err err;
+    err_format(&err, ERR_INVALID_ARGUMENT, "unknown command \"%s\"", word);
+    nearest_suggest(&nearest, &err);
+    log_error("%s", err.message);
+    log_info("`trainyard %s%s--help` lists the commands.", command->name, space_after(command));
+    return NULL;
 }
 
 static bool asks_for_help(const char *argument)
@@ -35,46 +65,26 @@ static bool asks_for_help(const char *argument)
     return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
 }
 
-static const struct command *find_command(const char *name)
-{
-    struct nearest nearest = {.word = slice_of(name)};
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (strcmp(name, commands[i]->name) == 0)
-            return commands[i];
-        nearest_offer(&nearest, slice_of(commands[i]->name));
-    }
-    struct err err;
-    err_format(&err, ERR_INVALID_ARGUMENT, "unknown command \"%s\"", name);
-    nearest_suggest(&nearest, &err);
-    log_error("%s", err.message);
-    log_info("`trainyard --help` lists the commands.");
-    return NULL;
-}
-
 static enum exit_status dispatch(int argc, char **argv)
 {
-    if (argc == 0) {
-        print_overview(stderr);
-        return EXIT_USAGE;
-    }
-    if (strcmp(argv[0], "--version") == 0 || strcmp(argv[0], "version") == 0) {
+    if (argc > 0 && (strcmp(argv[0], "--version") == 0 || strcmp(argv[0], "version") == 0)) {
         puts("trainyard " TRAINYARD_VERSION);
         return EXIT_DONE;
     }
-    bool help = asks_for_help(argv[0]) || strcmp(argv[0], "help") == 0;
-    if (help && argc == 1) {
-        print_overview(stdout);
-        return EXIT_DONE;
+    const struct command *command = &program;
+    bool help = false;
+    for (; command->verbs && argc > 0; argc--, argv++) {
+        if (asks_for_help(argv[0]) || strcmp(argv[0], "help") == 0)
+            help = true;
+        else if (!(command = find_verb(command, argv[0])))
+            return EXIT_USAGE;
     }
-    const struct command *command = find_command(argv[help ? 1 : 0]);
-    if (!command)
-        return EXIT_USAGE;
-    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+    for (int i = 0; i < argc && strcmp(argv[i], "--") != 0; i++)
         help |= asks_for_help(argv[i]);
-    if (!help)
-        return command->run(argc - 1, argv + 1);
-    print_help(command);
-    return EXIT_DONE;
+    if (!help && !command->verbs)
+        return command->run(argc, argv);
+    print_help(command, help ? stdout : stderr);
+    return help ? EXIT_DONE : EXIT_USAGE;
 }
 
 int main(int argc, char **argv)

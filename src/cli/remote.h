@@ -21,15 +21,29 @@ struct remote {
     const char *project;        /* from --project, GOOGLE_CLOUD_PROJECT, or the server's default */
     struct http_client *client; /* sends the token, and uses no proxy */
     struct arena arena;
+
+    const char *home; /* NULL unless the server was found through its home */
+    json_t *server;   /* its answer to GET /trainyard/v1/server */
 };
 
 /* Close it whether or not this succeeds. */
 MUST_USE bool remote_open(struct remote *r, const struct remote_options *options, struct err *err);
 void remote_close(struct remote *r);
 
+/* The second half of remote_open, for a caller who has filled in the URL and the token. */
+MUST_USE bool remote_connect(struct remote *r, struct err *err);
+/* Whether a token may be sent there: by https, or to loopback. Drops any slash at the end. */
+MUST_USE bool remote_check_url(struct slice *url, struct err *err);
+
 /* http_client_json, at a path on the server. `body` may be NULL, and is released. */
 MUST_USE PRINTF_LIKE(5) json_t *remote_ask(struct remote *r, const char *method, json_t *body,
                                            struct err *err, const char *path_format, ...);
+
+/* Adds the variables that point Google's clients at the server (site/clients.h). */
+MUST_USE bool remote_variables(struct remote *r, json_t *variables, struct err *err);
+
+/* Whether the options and the variables lead to a home on this machine. */
+bool remote_is_local(const struct remote_options *options);
 
 /* `text` escaped for a path or a query. It lasts as long as `r`. */
 const char *remote_escape(struct remote *r, const char *text);

@@ -16,27 +16,49 @@ import pytest
 from harness import ROOT, command, refusal, run, run_json
 from training_runs import listing, train, training, weights
 
-COMMANDS = ["train", "predict", "evaluate", "inspect", "serve"]
+COMMANDS = [
+    *("train", "predict", "evaluate", "inspect", "serve"),
+    *("up", "env", "exec", "login", "doctor", "jobs", "storage", "users"),
+]
+
+
+def verbs_in(text):
+    listed = text.partition("\nCommands")[2].partition("\n\n")[0]
+    return re.findall(r"^  ([\w-]+) ", listed, re.MULTILINE)
 
 
 def test_the_overview_lists_the_commands():
     overview = run("--help").stdout
-    assert re.findall(r"^  (\w+)  ", overview, re.MULTILINE) == COMMANDS
-    assert "Example:\n  trainyard train" in overview
+    assert verbs_in(overview) == COMMANDS
+    assert "Examples:\n  trainyard train" in overview
     assert refusal(status=2) == overview == run("help").stdout
     assert re.fullmatch(r"trainyard \d+\.\d+\.\d+\n", run("--version").stdout)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_every_help_has_examples_with_real_flags(name):
-    text = run(name, "--help").stdout
-    assert text == run("help", name).stdout == run(name, "some", "--nonsense", "-h").stdout
+def check_help(*words):
+    text = run(*words, "--help").stdout
+    assert text == run("help", *words).stdout
     assert max(map(len, text.splitlines())) <= 100
     description, examples = text.split("\nExamples:\n")
-    ours = [line for line in examples.splitlines() if f"trainyard {name} " in line]
+    ours = [line for line in examples.splitlines() if " ".join(["trainyard", *words]) in line]
     assert ours
-    for flag in re.findall(r"--[\w-]+", " ".join(ours)):
-        assert f"\n  {flag} " in description
+    for verb in verbs_in(text):
+        check_help(*words, verb)
+    if not verbs_in(text):
+        assert text == run(*words, "some", "--nonsense", "-h").stdout
+        for line in ours:
+            for flag in re.findall(r"--[\w-]+", line.partition(" -- ")[0]):
+                assert f"\n  {flag} " in description
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_help_has_examples_with_real_flags(name):
+    check_help(name)
+
+
+def test_a_mistyped_verb_gets_the_nearest():
+    assert 'did you mean "submit"?' in refusal("jobs", "sumbit", status=2)
+    assert "submit" in verbs_in(refusal("jobs", status=2))
 
 
 def test_every_flag_of_train_is_documented():

@@ -1,9 +1,12 @@
 #include "platform/site/home.h"
 
 #include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <pwd.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -88,6 +91,11 @@ static bool check_contents(const char *home, struct err *err)
     return ok;
 }
 
+static json_t *load_announcement(const char *home, struct err *err)
+{
+    return document_load(&announcement_format, path_join(home, ANNOUNCEMENT).text, err);
+}
+
 static bool take_lock(const char *home, int *lock_fd, struct err *err)
 {
     for (int i = 0; i < LOCK_TRIES; i++) {
@@ -98,7 +106,7 @@ static bool take_lock(const char *home, int *lock_fd, struct err *err)
         poll(NULL, 0, LOCK_PAUSE_MS);
     }
     struct err ignored;
-    json_t *other = home_load_announcement(home, &ignored);
+    json_t *other = load_announcement(home, &ignored);
     err_format(err, ERR_UNAVAILABLE, "another server is already running on the home %s%s%s", home,
                other ? ", at " : "", json_get_string(other, "url"));
     json_decref(other);
@@ -117,7 +125,7 @@ bool home_claim(const char *home, int *lock_fd, struct err *err)
 
 bool home_announce(const char *home, const char *url, const char *authority_pem, struct err *err)
 {
-    json_t *old = home_load_announcement(home, err), *now = document_new(&announcement_format);
+    json_t *old = load_announcement(home, err), *now = document_new(&announcement_format);
     json_object_set_new(now, "url", json_string(url));
     json_object_set_new(now, "authority", json_string(authority_pem));
     /* Leaving it alone when it is right lets a server start on a full disk. */
@@ -129,14 +137,24 @@ bool home_announce(const char *home, const char *url, const char *authority_pem,
     return ok;
 }
 
-json_t *home_load_announcement(const char *home, struct err *err)
+static bool is_held(const char *home)
 {
-    json_t *announcement =
-        document_load(&announcement_format, path_join(home, ANNOUNCEMENT).text, err);
-    if (!announcement && err->code == ERR_NOT_FOUND)
-        err_format(err, ERR_NOT_FOUND,
-                   "no server has run on the home %s; start one with `trainyard up`, or use one "
-                   "elsewhere with `trainyard login URL`",
-                   home);
-    return announcement;
+    int fd = open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return errno != ENOENT; /* let reading it say what is wrong */
+    bool is_free = flock(fd, LOCK_SH | LOCK_NB) == 0;
+    close(fd);
+    return !is_free;
+}
+
+/* Once the server has gone its port may be anyone's, and must not be sent the admin's token. */
+json_t *home_find_server(const char *home, struct err *err)
+{
+    if (is_held(home))
+        return load_announcement(home, err);
+    err_format(err, ERR_UNAVAILABLE,
+               "no server is running on the home %s; start one with `trainyard up`, or use one "
+               "elsewhere with `trainyard login URL`",
+               home);
+    return NULL;
 }

@@ -26,5 +26,5 @@ MUST_USE bool home_claim(const char *home, int *lock_fd, struct err *err);
 /* Where the home's server listens, for the commands that talk to it. */
 MUST_USE bool home_announce(const char *home, const char *url, const char *authority_pem,
                             struct err *err);
-/* A new {"url", "authority"}. Fails with NOT_FOUND if no server has ever run there. */
-MUST_USE json_t *home_load_announcement(const char *home, struct err *err);
+/* A new {"url", "authority"}. Fails with UNAVAILABLE unless a server holds the home. */
+MUST_USE json_t *home_find_server(const char *home, struct err *err);

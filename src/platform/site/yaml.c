@@ -72,7 +72,22 @@ static json_t *read_scalar(struct reader *r)
     return value;
 }
 
+static bool count_values(struct reader *r, size_t values, size_t depth)
+{
+    r->values += values;
+    r->deepest = MAX(r->deepest, depth);
+    if (depth > YAML_MAX_DEPTH)
+        return fail_here(r, "the document is nested too deeply", SLICE(""));
+    return r->values <= YAML_MAX_VALUES || fail_here(r, "the document is too large", SLICE(""));
+}
+
 static json_t *read_value(struct reader *r, size_t depth);
+
+/* A long text counts as many values, since each alias of it is a copy. */
+static size_t weight(const yaml_event_t *event)
+{
+    return 1 + (event->type == YAML_SCALAR_EVENT ? event->data.scalar.length / 64 : 0);
+}
 
 static bool read_items(struct reader *r, json_t *list, size_t depth)
 {
@@ -107,7 +122,7 @@ static bool read_member(struct reader *r, json_t *mapping, size_t depth)
     bool ok = key || fail_here(r, "this cannot be a name: ", name);
     if (ok && json_object_get(mapping, json_string_value(key)))
         ok = fail_here(r, "this name is given twice: ", name);
-    ok = ok && advance(r) &&
+    ok = ok && count_values(r, weight(&r->event), depth) && advance(r) &&
          json_object_set_new(mapping, json_string_value(key), read_value(r, depth + 1)) == 0;
     json_decref(key);
     return ok;
@@ -124,15 +139,6 @@ static bool read_members(struct reader *r, json_t *mapping, size_t depth)
     return false;
 }
 
-static bool count_values(struct reader *r, size_t values, size_t depth)
-{
-    r->values += values;
-    r->deepest = MAX(r->deepest, depth);
-    if (depth > YAML_MAX_DEPTH)
-        return fail_here(r, "the document is nested too deeply", SLICE(""));
-    return r->values <= YAML_MAX_VALUES || fail_here(r, "the document is too large", SLICE(""));
-}
-
 static json_t *read_alias(struct reader *r, size_t depth)
 {
     const char *name = (const char *)r->event.data.alias.anchor;
@@ -147,7 +153,7 @@ static json_t *read_alias(struct reader *r, size_t depth)
 
 static json_t *read_content(struct reader *r, size_t depth)
 {
-    if (!count_values(r, 1, depth))
+    if (!count_values(r, weight(&r->event), depth))
         return NULL;
     if (r->event.type == YAML_SCALAR_EVENT)
         return read_scalar(r);

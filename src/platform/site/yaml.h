@@ -2,9 +2,9 @@
 #pragma once
 #include "base/json.h"
 
-#define YAML_MAX_BYTES (4 * MIB)
+#define YAML_MAX_BYTES MIB
 #define YAML_MAX_DEPTH 64
-#define YAML_MAX_VALUES 1000000 /* counting each use of an anchor in full */
+#define YAML_MAX_VALUES 100000 /* counting each use of an anchor in full */
 
 enum yaml_scalars {
     YAML_TYPED,   /* unquoted numbers, true and false are such */

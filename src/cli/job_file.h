@@ -1,0 +1,7 @@
+/* job_file.h: the YAML that `gcloud ai custom-jobs create --config` takes. */
+#pragma once
+#include "base/json.h"
+
+/* A new CustomJob in canonical form. The file holds its CustomJobSpec, as for gcloud, or all of it.
+ */
+MUST_USE json_t *job_file_load(const char *path, struct err *err);

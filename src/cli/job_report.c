@@ -1,0 +1,148 @@
+#include "cli/job_report.h"
+
+#include <time.h>
+
+#include "base/timestamp.h"
+#include "cli/command.h"
+#include "cli/grid.h"
+#include "cli/job_client.h"
+
+struct brief {
+    char text[32];
+};
+
+static bool time_of(const json_t *object, const char *field, int64_t *time_us)
+{
+    return timestamp_parse(json_slice(json_object_get(object, field)), time_us);
+}
+
+static struct brief local_time(const json_t *object, const char *field)
+{
+    struct brief out = {""};
+    int64_t time_us;
+    struct tm local;
+    if (time_of(object, field, &time_us) && localtime_r(&(time_t){time_us / SECOND_US}, &local))
+        strftime(out.text, sizeof out.text, "%Y-%m-%d %H:%M:%S", &local);
+    return out;
+}
+
+static struct brief running_time(const json_t *object)
+{
+    struct brief out = {""};
+    int64_t start, end = timestamp_now();
+    if (!time_of(object, "startTime", &start))
+        return out;
+    time_of(object, "endTime", &end);
+    long long seconds = (end - start) / SECOND_US;
+    if (seconds < 60)
+        snprintf(out.text, sizeof out.text, "%.1fs", (double)MAX(end - start, 0) / 1e6);
+    else if (seconds < 3600)
+        snprintf(out.text, sizeof out.text, "%lldm%02llds", seconds / 60, seconds % 60);
+    else
+        snprintf(out.text, sizeof out.text, "%lldh%02lldm", seconds / 3600, seconds / 60 % 60);
+    return out;
+}
+
+void job_report_list(const json_t *jobs)
+{
+    struct grid grid = GRID("lllrl");
+    grid_add_all(&grid, (const char *[]){"ID", "STATE", "CREATED", "RAN", "NAME"});
+    for (size_t i = 0; i < json_array_size(jobs); i++) {
+        const json_t *job = json_array_get(jobs, i);
+        struct brief created = local_time(job, "createTime"), ran = running_time(job);
+        grid_add_all(&grid, (const char *[]){job_id(job), job_state(job), created.text, ran.text,
+                                             json_get_string(job, "displayName")});
+    }
+    grid_print(&grid, stdout);
+}
+
+/* A row for each line of the value, and none if it is empty. */
+static void add_fact(struct grid *grid, const char *title, const char *value)
+{
+    for (struct slice rest = slice_of(value); rest.size; title = "") {
+        struct slice line = slice_take_until(&rest, '\n');
+        grid_add(grid, "%s", title);
+        grid_add(grid, "%.*s", (int)line.size, line.data);
+    }
+}
+
+static void add_words(struct buf *out, const json_t *words)
+{
+    for (size_t i = 0; i < json_array_size(words); i++) {
+        add_shell_word(out, json_string_value(json_array_get(words, i)));
+        buf_add_char(out, ' ');
+    }
+}
+
+static void describe_pool(struct buf *out, const json_t *pool)
+{
+    const json_t *container = json_object_get(pool, "containerSpec");
+    const json_t *package = json_object_get(pool, "pythonPackageSpec");
+    const char *count = json_get_string(pool, "replicaCount");
+    if (!container && !package)
+        return;
+    buf_printf(out, "%s x %s, %s%s\n", *count ? count : "1",
+               json_get_string(json_object_get(pool, "machineSpec"), "machineType"),
+               json_get_string(container, "imageUri"),
+               json_get_string(package, "executorImageUri"));
+    if (package)
+        buf_printf(out, "python -m %s ", json_get_string(package, "pythonModule"));
+    add_words(out, json_object_get(container, "command"));
+    add_words(out, json_object_get(package ? package : container, "args"));
+}
+
+static void describe_attempt(struct buf *out, const json_t *attempt)
+{
+    const json_t *replicas = json_object_get(attempt, "replicas");
+    for (size_t i = 0; i < json_array_size(replicas); i++) {
+        const json_t *replica = json_array_get(replicas, i);
+        buf_printf(out, "%s: %s\n", json_get_string(replica, "name"),
+                   json_get_string(replica, "summary"));
+    }
+}
+
+static void add_each(struct grid *grid, const char *title, size_t first_number, const json_t *items,
+                     void (*describe)(struct buf *, const json_t *))
+{
+    struct buf text = BUF_WITH_LIMIT(16 * MIB);
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        char numbered[40];
+        snprintf(numbered, sizeof numbered, "%s %zu", title, first_number + i);
+        buf_clear(&text);
+        describe(&text, json_array_get(items, i));
+        add_fact(grid, numbered, buf_string(&text));
+    }
+    buf_fini(&text);
+}
+
+static void add_pairs(struct grid *grid, const char *title, json_t *pairs, const char *between)
+{
+    struct buf text = BUF_WITH_LIMIT(16 * MIB);
+    const char *name;
+    json_t *value;
+    json_object_foreach(pairs, name, value)
+        buf_printf(&text, "%s%s%s\n", name, between, json_slice(value).data);
+    add_fact(grid, title, buf_string(&text));
+    buf_fini(&text);
+}
+
+void job_report_one(const json_t *job, const json_t *details)
+{
+    const json_t *spec = json_object_get(job, "jobSpec");
+    struct grid grid = GRID("ll");
+    add_fact(&grid, "Job", json_get_string(job, "displayName"));
+    add_fact(&grid, "Name", json_get_string(job, "name"));
+    add_fact(&grid, "State", job_state(job));
+    add_fact(&grid, "Waiting", json_get_string(details, "waiting"));
+    add_fact(&grid, "Submitted by", json_get_string(details, "submitter"));
+    add_fact(&grid, "Created", local_time(job, "createTime").text);
+    add_fact(&grid, "Ran for", running_time(job).text);
+    add_fact(&grid, "Output",
+             json_get_string(json_object_get(spec, "baseOutputDirectory"), "outputUriPrefix"));
+    add_pairs(&grid, "Labels", json_object_get(job, "labels"), "=");
+    add_each(&grid, "Pool", 0, json_object_get(spec, "workerPoolSpecs"), describe_pool);
+    add_each(&grid, "Attempt", 1, json_object_get(details, "attempts"), describe_attempt);
+    add_pairs(&grid, "Packages", json_object_get(details, "packages"), "==");
+    add_fact(&grid, "Error", json_get_string(json_object_get(job, "error"), "message"));
+    grid_print(&grid, stdout);
+}

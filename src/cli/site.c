@@ -1,0 +1,189 @@
+#include "cli/site.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/mem.h"
+#include "platform/access/access.h"
+#include "platform/api/front.h"
+#include "platform/site/home.h"
+
+static const char *const runtime_names[] = {
+    [RUNTIME_AUTO] = "auto", [RUNTIME_HOST] = "host", [RUNTIME_CONTAINER] = "container", NULL};
+
+static bool parse_runtime(void *field, const char *value, struct err *err)
+{
+    unsigned index;
+    *(const char **)field = value;
+    return flag_parse_choice(runtime_names, value, &index, err);
+}
+
+const struct flag site_flags[] = {
+    {"config", "FILE", "Read this instead of config.yaml in the home.", FLAG_TEXT,
+     offsetof(struct site_options, config)},
+    {"runtime", "WORD",
+     "auto, host or container. auto runs the images that it knows in a Python environment; host "
+     "runs every image's command with the server's PATH.",
+     FLAG_CUSTOM, offsetof(struct site_options, runtime), .parse = parse_runtime},
+    {0},
+};
+
+static struct path folder_or(const char *chosen, const struct path *home, const char *name)
+{
+    return chosen ? path_format("%s", chosen) : path_join(home->text, name);
+}
+
+static bool plan_executor(struct site_plan *plan, bool is_ephemeral, struct err *err)
+{
+    const struct config *c = &plan->config;
+    plan->gangs = path_join(plan->home.text, HOME_GANGS);
+    plan->buckets = folder_or(is_ephemeral ? NULL : c->buckets, &plan->home, HOME_BUCKETS);
+    plan->cache = folder_or(c->cache, &plan->home, HOME_CACHE);
+    /* Python environments are worth keeping when the home is not. */
+    if (is_ephemeral && !c->cache && !user_folder_find(USER_CACHE, &plan->cache, err))
+        return false;
+    unsigned runtime;
+    if (!flag_parse_choice(runtime_names, c->runtime, &runtime, err))
+        return err_wrap(err, "%s: runtime", c->path.text);
+    plan->executor = (struct local_settings){
+        .gangs_folder = plan->gangs.text,
+        .cache_folder = plan->cache.text,
+        .home_folder = plan->home.text,
+        .buckets_folder = plan->buckets.text,
+        .runtime = (enum runtime_choice)runtime,
+        .images = c->images,
+        .python = c->python,
+        .sandbox = c->sandbox,
+    };
+    return true;
+}
+
+bool site_plan_init(struct site_plan *plan, const struct site_options *o, struct err *err)
+{
+    struct config *c = &plan->config;
+    c->document = NULL;
+    if (!home_find(o->home, &plan->home, err) ||
+        !config_load(c, folder_or(o->config, &plan->home, HOME_CONFIG).text, o->config, err))
+        return false;
+    c->host = o->host ? o->host : c->host;
+    c->port = o->port != SITE_PORT_UNSET ? o->port : c->port;
+    c->runtime = o->runtime ? o->runtime : c->runtime;
+    c->project = o->project ? o->project : c->project;
+    return project_check_id(slice_of(c->project), err) &&
+           address_of_host(&plan->address, c->host, (unsigned)c->port, err) &&
+           plan_executor(plan, o->is_ephemeral, err);
+}
+
+void site_plan_fini(struct site_plan *plan)
+{
+    config_fini(&plan->config);
+}
+
+static bool open_listener(struct site *site, struct err *err)
+{
+    if (!listener_open(&site->listener, &site->plan.address, err)) {
+        err_append(err, "; choose another port with --port");
+        return false;
+    }
+    /* The listener's URL is http://ADDRESS:PORT. */
+    const char *address = site->listener.url + strlen("http://"), *port = strrchr(address, ':');
+    struct slice host = slice_between(address, port);
+    bool is_everywhere = slice_is_word(host, "0.0.0.0") || slice_is_word(host, "[::]");
+    bool is_local = address_is_local(&site->listener.address);
+    if (is_everywhere)
+        snprintf(site->url, sizeof site->url, "http://127.0.0.1%s", port);
+    else
+        snprintf(site->url, sizeof site->url, "%s://%s", is_local ? "http" : "https", address);
+
+    const json_t *configured = site->plan.config.names;
+    site->names = configured ? json_deep_copy(configured) : json_array();
+    char machine[256] = "";
+    if (is_everywhere && !configured && gethostname(machine, sizeof machine - 1) == 0)
+        json_array_append_new(site->names, json_string(machine));
+    if (slice_take_prefix(&host, SLICE("[")))
+        slice_take_suffix(&host, SLICE("]"));
+    if (!is_everywhere && !is_local)
+        json_array_append_new(site->names, json_of_slice(host));
+    return true;
+}
+
+/* A mistake in a section of the configuration is found by the part that it configures. */
+static bool blame_config(const struct site *site, struct err *err)
+{
+    if (err->code == ERR_INVALID_ARGUMENT && site->plan.config.document)
+        err_prefix(err, "%s", site->plan.config.path.text);
+    return false;
+}
+
+static bool open_state(struct site *site, struct err *err)
+{
+    const char *home = site->plan.home.text;
+    struct platform *p = &site->platform;
+    if (!(p->db = db_open(path_join(home, HOME_DATABASE).text, err)) ||
+        !(p->access = site->access = access_new(site->plan.config.roles, err)) ||
+        !access_bootstrap(p->db, path_join(home, HOME_ADMIN_TOKEN).text, err) ||
+        !(site->authority = authority_open(path_join(home, HOME_KEYS).text, site->names, err)))
+        return false;
+    p->authority_pem = authority_pem(site->authority);
+    p->default_project = site->plan.config.project;
+    return (p->buckets = buckets_open(p->db, site->plan.buckets.text, err));
+}
+
+static bool start_threads(struct site *site, struct err *err)
+{
+    const struct config *c = &site->plan.config;
+    struct platform *p = &site->platform;
+    if (!(site->executor = local_executor_new(&site->plan.executor, err)))
+        return false;
+    site->control_settings = (struct control_settings){
+        p->db, p->buckets, site->executor, site->url, p->authority_pem, c->jobs, p->is_ephemeral};
+    site->gateway_settings =
+        (struct gateway_settings){site->authority, c->certificate, c->key, c->proxy};
+    site->service = front_service(p);
+    return (p->control = control_start(&site->control_settings, err)) &&
+           (site->gateway =
+                gateway_start(&site->listener, &site->gateway_settings, &site->service, err));
+}
+
+struct site *site_start(const struct site_options *options, struct err *err)
+{
+    struct site *site = NEW(struct site);
+    site->lock_fd = site->listener.fd = -1;
+    site->platform.is_ephemeral = options->is_ephemeral;
+    signal(SIGPIPE, SIG_IGN);
+    const char *home = site->plan.home.text;
+    if (site_plan_init(&site->plan, options, err) && home_claim(home, &site->lock_fd, err) &&
+        open_listener(site, err) &&
+        ((open_state(site, err) &&
+          home_announce(home, site->url, site->platform.authority_pem, err) &&
+          start_threads(site, err)) ||
+         blame_config(site, err)))
+        return site;
+    site_stop(site);
+    return NULL;
+}
+
+void site_stop(struct site *site)
+{
+    if (!site)
+        return;
+    struct platform *p = &site->platform;
+    gateway_stop(site->gateway);
+    listener_close(&site->listener);
+    if (p->control && p->is_ephemeral)
+        control_end_all(p->control);
+    control_stop(p->control);
+    if (site->executor)
+        site->executor->free(site->executor);
+    buckets_close(p->buckets);
+    if (site->access)
+        access_flush(site->access, p->db);
+    authority_close(site->authority);
+    access_free(site->access);
+    db_close(p->db);
+    if (site->lock_fd >= 0)
+        close(site->lock_fd);
+    json_decref(site->names);
+    site_plan_fini(&site->plan);
+    free(site);
+}

@@ -1,0 +1,56 @@
+/* site.h: a whole server, put together from its home and its configuration. */
+#pragma once
+#include "cli/flags.h"
+#include "net/gateway.h"
+#include "platform/api/platform.h"
+#include "platform/control/control.h"
+#include "platform/executor/local.h"
+#include "platform/site/config.h"
+
+#define SITE_PORT_UNSET SIZE_MAX
+
+/* What the command line says. It overrides the configuration. */
+struct site_options {
+    const char *home, *config, *host, *runtime, *project;
+    size_t port;
+    bool is_ephemeral;
+};
+
+/* --config and --runtime, for a `struct site_options`. */
+extern const struct flag site_flags[];
+
+/* What follows from the options, before anything is started or changed. */
+struct site_plan {
+    struct config config;
+    struct path home, gangs, cache, buckets;
+    struct address address;
+    struct local_settings executor;
+};
+
+/* The plan must not move. Finish it whether or not this succeeds. */
+MUST_USE bool site_plan_init(struct site_plan *plan, const struct site_options *options,
+                             struct err *err);
+void site_plan_fini(struct site_plan *plan);
+
+struct site {
+    struct site_plan plan;
+    char url[192]; /* for clients on this machine */
+    json_t *names; /* for clients on others */
+    struct platform platform;
+
+    int lock_fd;
+    struct listener listener;
+    struct authority *authority;
+    struct access *access;
+    struct executor *executor;
+    struct control_settings control_settings;
+    struct gateway_settings gateway_settings;
+    struct gateway_service service;
+    struct gateway *gateway;
+};
+
+/* Returns once it is answering requests. */
+MUST_USE struct site *site_start(const struct site_options *options, struct err *err);
+
+/* Leaves jobs running, unless the site is ephemeral. Accepts NULL. */
+void site_stop(struct site *site);

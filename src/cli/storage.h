@@ -1,0 +1,13 @@
+/* storage.h: what other commands need of a server's buckets. */
+#pragma once
+#include "cli/remote.h"
+
+/* Makes the bucket in the remote's project unless it is there, and copies into it all that is in
+ * `folder`, if that is not NULL. */
+MUST_USE bool storage_fill_bucket(struct remote *r, const char *bucket, const char *folder,
+                                  struct err *err);
+
+/* Packs the folder as a .tar.gz, less what git ignores, and uploads it under a name made from its
+ * contents, unless the bucket has that already. Appends its gs:// URI to `uri`. */
+MUST_USE bool storage_upload_snapshot(struct remote *r, const char *folder, const char *bucket,
+                                      struct buf *uri, struct err *err);

@@ -1,0 +1,99 @@
+#include <poll.h>
+
+#include "base/log.h"
+#include "base/stop.h"
+#include "cli/command.h"
+#include "cli/site.h"
+
+struct options {
+    struct site_options site;
+    bool json;
+};
+
+static void print_next_steps(const struct site *site, const char *chosen_home)
+{
+    struct buf home = BUF_WITH_LIMIT(64 * KIB);
+    if (chosen_home) {
+        buf_add(&home, SLICE(" --home "));
+        add_shell_word(&home, site->plan.home.text);
+    }
+    const char *flag = buf_string(&home);
+    printf("Trainyard is ready on %s, with its home in %s\n\n"
+           "In another terminal:\n"
+           "  trainyard exec%s -- python script.py          # a script written for Vertex AI\n"
+           "  trainyard jobs submit%s -- python train.py    # this folder's code, as a job\n"
+           "  eval \"$(trainyard env%s)\"                     # points gcloud and the SDK here\n",
+           site->url, site->plan.home.text, flag, flag, flag);
+
+    struct fingerprint fingerprint;
+    struct err err;
+    if (!address_is_local(&site->listener.address) && json_array_size(site->names) &&
+        authority_fingerprint(slice_of(site->platform.authority_pem), &fingerprint, &err)) {
+        const char *name = json_string_value(json_array_get(site->names, 0));
+        bool is_ipv6 = strchr(name, ':');
+        printf("\nOn another machine, with a token from `trainyard users add`:\n"
+               "  trainyard login https://%s%s%s%s --fingerprint %s\n",
+               is_ipv6 ? "[" : "", name, is_ipv6 ? "]" : "", strrchr(site->url, ':'),
+               fingerprint.text);
+    }
+    printf("\nCtrl-C stops the server. Jobs run on, and the next `trainyard up` adopts them.\n");
+    buf_fini(&home);
+}
+
+static enum exit_status run(int argc, char **argv)
+{
+    struct options options = {.site.port = SITE_PORT_UNSET};
+    struct operands operands;
+    if (!command_parse(&up_command, argc, argv, &options, &operands))
+        return EXIT_USAGE;
+
+    struct err err;
+    stop_catch_signals();
+    struct site *site = site_start(&options.site, &err);
+    if (!site)
+        return command_failed(&err);
+    if (!site->executor->capacity(site->executor).is_sandboxed)
+        log_warning(
+            "jobs run without a sandbox, so they can reach all that this user can, and only "
+            "admins may submit them; `trainyard doctor` says why");
+    if (options.json)
+        command_print_json(json_pack("{ss so ss}", "url", site->url, "home",
+                                     json_of_slice(slice_of(site->plan.home.text)), "project",
+                                     site->platform.default_project));
+    else
+        print_next_steps(site, options.site.home);
+    fflush(stdout);
+
+    while (!stop_requested())
+        poll(&(struct pollfd){stop_descriptor(), POLLIN}, 1, -1);
+    site_stop(site);
+    log_info("Stopped");
+    return EXIT_DONE;
+}
+
+#define OPTION(field) offsetof(struct options, field)
+
+static const struct flag flags[] = {
+    {"home", "DIR",
+     "Where all state is kept. By default TRAINYARD_HOME, or ~/.local/share/trainyard.", FLAG_TEXT,
+     OPTION(site.home)},
+    {"port", "N", "8470 by default; 0 picks a free one.", FLAG_SIZE, OPTION(site.port), 0, 65535},
+    {"host", "ADDRESS", "127.0.0.1 by default. Other machines always need TLS and a token.",
+     FLAG_TEXT, OPTION(site.host)},
+    {"json", NULL, "Print {\"url\", \"home\", \"project\"} once ready.", FLAG_SWITCH, OPTION(json)},
+    {0},
+};
+
+const struct command up_command = {
+    .name = "up",
+    .synopsis = "[--home DIR] [--port N] [FLAGS]",
+    .summary = "Run the server that Google's SDK and gcloud can use as Vertex AI",
+    .description =
+        "Serves Vertex AI, Cloud Storage and Cloud Logging on one port, and runs jobs on\n"
+        "this machine, until SIGTERM or Ctrl-C. GET /healthz answers once it is ready.\n",
+    .examples = "  trainyard up\n"
+                "  trainyard up --home /srv/trainyard --host 0.0.0.0\n",
+    .groups =
+        (const struct flag_group[]){{"Flags", flags}, {"Jobs", site_flags, OPTION(site)}, {0}},
+    .run = run,
+};

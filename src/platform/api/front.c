@@ -1,0 +1,104 @@
+#include "platform/api/front.h"
+
+#include "base/text.h"
+#include "platform/api/apis.h"
+
+/* Under googleapis.com. A regional host has a prefix that ends in a dash. */
+static const char *const our_services[] = {
+    "aiplatform", "cloudresourcemanager", "iamcredentials", "logging", "oauth2", "storage", "sts",
+    "www",
+};
+
+static bool check_service(const struct request_head *head, struct err *err)
+{
+    struct slice service = slice_of(head->host);
+    if (!slice_take_suffix(&service, SLICE(".googleapis.com")))
+        return true;
+    for (size_t i = 0; i < COUNT_OF(our_services); i++) {
+        struct slice region = service;
+        if (slice_take_suffix(&region, slice_of(our_services[i])) &&
+            (region.size == 0 || slice_ends_with(region, SLICE("-"))))
+            return true;
+    }
+    return err_set(err, ERR_UNIMPLEMENTED,
+                   "Trainyard does not provide %s; to let clients reach Google's, list it under "
+                   "proxy.pass_through in the server's config.yaml",
+                   text_shown(slice_of(head->host)).text);
+}
+
+/* A web page can make a browser call us from another origin, or under a name of the page's own
+ * that it has pointed at loopback. Inside TLS, our certificate already rules out the second. */
+static bool check_not_from_a_page(const struct call *call, struct err *err)
+{
+    const struct request_head *head = call->head;
+    const char *origin = exchange_header(call->exchange, "Origin");
+    struct slice host = slice_of(head->host);
+    if (origin && strcasecmp(origin, head->base_url) != 0)
+        return err_set(err, ERR_PERMISSION_DENIED, "the web page at %s may not use this server",
+                       text_shown(slice_of(origin)).text);
+    if (!head->is_secure && host.size && !host_is_loopback(host) && !slice_is_word(host, "::1"))
+        return err_set(err, ERR_PERMISSION_DENIED,
+                       "plain HTTP must be addressed to localhost, not to %s; use https",
+                       text_shown(host).text);
+    return true;
+}
+
+static bool asks_for(const struct request_head *head, const char *path)
+{
+    return strcmp(head->path, path) == 0 &&
+           (strcmp(head->method, "GET") == 0 || strcmp(head->method, "HEAD") == 0);
+}
+
+/* It is public, and `trainyard login` needs it before it can send a token safely. */
+static void send_authority(struct call *call)
+{
+    json_t *answer = json_pack("{ss}", "pem", call->platform->authority_pem);
+    exchange_respond_json(call->exchange, 200, answer);
+    json_decref(answer);
+}
+
+static void serve_with_token(struct call *call)
+{
+    struct err err;
+    if (!call_authenticate(call, &err)) {
+        exchange_add_header(call->exchange, "WWW-Authenticate", "Bearer");
+        exchange_fail(call->exchange, &err);
+    } else if (!call->head->is_grpc &&
+               slice_starts_with(slice_of(call->head->path), SLICE("/trainyard/"))) {
+        own_api_serve(call);
+    } else {
+        rpc_api_serve(call);
+    }
+}
+
+static void serve(void *context, struct exchange *x)
+{
+    struct call *call = call_new(context, x);
+    if (!call)
+        return;
+    const struct request_head *head = call->head;
+    struct err err;
+    if (!(check_not_from_a_page(call, &err) || call_refuse(call, &err)) ||
+        !check_service(head, &err))
+        exchange_fail(x, &err);
+    else if (asks_for(head, "/healthz"))
+        exchange_respond(x, 200, "application/json", SLICE("{\"status\":\"ok\"}\n"));
+    else if (asks_for(head, "/trainyard/v1/authority"))
+        send_authority(call);
+    else if (!head->is_grpc && token_api_claims(head))
+        token_api_serve(call);
+    else if (!head->is_grpc && storage_api_claims(head))
+        storage_api_serve(call);
+    else
+        serve_with_token(call);
+}
+
+static bool may_tunnel(void *context, struct slice token)
+{
+    return call_may_tunnel(context, token);
+}
+
+struct gateway_service front_service(struct platform *platform)
+{
+    return (struct gateway_service){serve, may_tunnel, platform};
+}
