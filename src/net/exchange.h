@@ -1,11 +1,12 @@
-/* exchange.h: one request and its answer, over HTTP/1.1 or unary gRPC.
+/* exchange.h: one request and its answer, over HTTP/1.1, HTTP/2 or unary gRPC.
  *
  * The gateway (gateway.h) hands each exchange to its service once the headers have come. From then
  * on exactly one party holds it. The holder passes it on with one of the calls marked "gives up",
  * and touches neither it nor its memory afterwards.
  *
  * Threads: every callback runs on one of the gateway's workers, and may use the disk. Callbacks of
- * one exchange never overlap. No worker ever waits for a client. */
+ * one exchange never overlap. No worker ever waits for a client. A holder may return and give the
+ * exchange up later, from any thread; one given up in a callback moves on when that returns. */
 #pragma once
 #include "base/arena.h"
 #include "base/json.h"
@@ -15,14 +16,14 @@ struct exchange;
 struct request_head {
     const char *method;
     const char *path, *query; /* as they were sent; the query has no "?" and may be "" */
-    const char *host;         /* in lower case, without a port; may be "" */
+    const char *host;         /* in lower case, without a port, IPv6 in brackets; may be "" */
     const char *base_url; /* how the client addressed us, such as https://storage.googleapis.com */
     const char *peer;     /* its address */
     int64_t content_length; /* -1 if it is not known in advance */
     bool is_grpc, is_secure, from_loopback;
 };
 
-/* What these return lasts as long as the exchange. */
+/* What these return lasts as long as the exchange. Repeats of a header are joined by ", ". */
 const struct request_head *exchange_head(const struct exchange *x);
 const char *exchange_header(const struct exchange *x, const char *name); /* any case; or NULL */
 struct arena *exchange_arena(struct exchange *x);
@@ -32,15 +33,15 @@ struct arena *exchange_arena(struct exchange *x);
 void exchange_defer(struct exchange *x, void (*clean_up)(void *context), void *context);
 
 /* Gives up the exchange until the whole body has come; for gRPC that is its one message. A body
- * past the limit is refused, and then `resume` is not called. */
+ * past the limit is refused, and then `resume` is not called. A NUL follows the body. */
 void exchange_collect(struct exchange *x, size_t limit_bytes,
                       void (*resume)(void *context, struct slice body), void *context);
 
 struct body_sink {
     /* The pieces in order, in constant memory. After a false the rest is dropped. */
     bool (*write)(void *context, struct slice piece);
-    /* Holds the exchange again, at the body's end or after a false. Not called if the client left.
-     */
+    /* Holds the exchange again, at the body's end or after a false. Not called if the client left
+     * or stalled. */
     void (*finish)(void *context);
 };
 
@@ -52,7 +53,8 @@ void exchange_stream(struct exchange *x, const struct body_sink *sink, void *con
 void exchange_pause(struct exchange *x, unsigned delay_ms, void (*resume)(void *context),
                     void *context);
 
-/* Copies both. A value with control characters is left out. For gRPC this is metadata. */
+/* Copies both. A value with control characters is left out, and so are the headers that frame a
+ * message, such as Content-Length. For gRPC this is metadata. */
 void exchange_add_header(struct exchange *x, const char *name, const char *value);
 
 /* Each of the rest answers, and gives up the exchange for good. The body need not have been read.
@@ -65,3 +67,5 @@ void exchange_respond_file(struct exchange *x, unsigned status, const char *cont
                            uint64_t offset, uint64_t size_bytes);
 /* {"error": {"code", "message", "status"}} as Google's APIs answer, or a gRPC status. */
 void exchange_fail(struct exchange *x, const struct err *err);
+/* The same, with an HTTP status other than the usual one for the error's code. */
+void exchange_fail_with(struct exchange *x, unsigned status, const struct err *err);

@@ -20,16 +20,26 @@ struct gateway_service {
     void *context;
 };
 
-/* All of it must outlast the gateway. */
-struct gateway_settings {
-    const struct authority *authority;
-    /* The site's own PEM files, for clients that connect directly under one of its names. Optional.
-     */
-    const char *certificate_file, *key_file;
-    const json_t *proxy; /* the `proxy` section of the configuration; may be NULL */
+/* Each that is 0 takes its default, which docs/network.md gives. */
+struct gateway_limits {
+    unsigned opening_ms;    /* for a CONNECT and a handshake, and again for a request's headers */
+    unsigned stall_ms;      /* for a body, either way, to make progress */
+    unsigned idle_ms;       /* between requests */
+    unsigned stop_ms;       /* for the exchanges under way at a stop */
+    size_t collected_bytes; /* held by all collected bodies together */
+    size_t workers;
 };
 
-/* Borrows the listener. */
+/* What it points to must outlast the gateway. */
+struct gateway_settings {
+    const struct authority *authority;
+    /* Optional: the site's own PEM files, for clients that connect directly by a name in them. */
+    const char *certificate_file, *key_file;
+    const json_t *proxy; /* the `proxy` section of the configuration; may be NULL */
+    struct gateway_limits limits;
+};
+
+/* Borrows the listener, and raises the process's soft limit on descriptors. */
 MUST_USE struct gateway *gateway_start(const struct listener *listener,
                                        const struct gateway_settings *settings,
                                        const struct gateway_service *service, struct err *err);

@@ -1,0 +1,187 @@
+#include "net/gateway.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/thread.h"
+#include "net/reception.h"
+
+#define MAX_DESCRIPTORS 16384
+#define RESOLVERS 16
+#define ACCEPTS_PER_TURN 64
+#define FULL_PAUSE_MS 20
+#define WARNING_INTERVAL_SECONDS 60
+
+static const struct gateway_limits defaults = {
+    .opening_ms = 30 * 1000,
+    .stall_ms = 60 * 1000,
+    .idle_ms = 620 * 1000, /* outlasts the 600 s for which load balancers reuse a connection */
+    .stop_ms = 3 * 1000,
+    .collected_bytes = 256 * MIB,
+    .workers = 64,
+};
+
+struct gateway {
+    struct gateway_service service;
+    struct proxy *proxy;
+    struct loop *loop;
+    struct exchanges exchanges;
+    struct tunnels tunnels;
+    struct reception reception;
+
+    struct event *accepting, *pause;
+    size_t max_members;
+    double next_warning;
+
+    pthread_t thread;
+    struct task stop;
+};
+
+static void pause_accepting(struct gateway *g)
+{
+    event_del(g->accepting); /* the listener stays readable, so do not spin on it */
+    timer_start(g->pause, FULL_PAUSE_MS);
+    if (clock_seconds() < g->next_warning)
+        return;
+    g->next_warning = clock_seconds() + WARNING_INTERVAL_SECONDS;
+    log_warning("there are too many connections, so new ones wait and idle ones are closed");
+}
+
+static void on_pause_over(int fd, short what, void *owner)
+{
+    struct gateway *g = owner;
+    event_add(g->accepting, NULL);
+}
+
+static void on_connections(int listener_fd, short what, void *owner)
+{
+    struct gateway *g = owner;
+    for (int turn = 0; turn < ACCEPTS_PER_TURN; turn++) {
+        if (g->loop->member_count >= g->max_members) {
+            if (turn > 0) /* nobody is evicted unless a client is known to be waiting */
+                return;
+            if (!loop_evict(g->loop)) {
+                pause_accepting(g);
+                return;
+            }
+        }
+        struct address peer = {.size = sizeof peer.storage};
+        int fd = accept4(listener_fd, &peer.any, &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0) {
+            if (turn == 0 && errno != EAGAIN && errno != ECONNABORTED && !loop_evict(g->loop))
+                pause_accepting(g);
+            return;
+        }
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        reception_admit(&g->reception, fd, &peer);
+    }
+}
+
+/* A connection behind TLS is two members with three descriptors, the most for any kind. So at least
+ * a quarter are left for the database and the buckets. */
+static size_t claim_descriptors(void)
+{
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    struct rlimit raised = {MIN(files.rlim_max, MAX_DESCRIPTORS), files.rlim_max};
+    if (raised.rlim_cur > files.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0)
+        files = raised;
+    return MIN(files.rlim_cur, MAX_DESCRIPTORS) / 2;
+}
+
+static struct gateway_limits with_defaults(struct gateway_limits given)
+{
+#define OR_DEFAULT(name) .name = given.name ? given.name : defaults.name
+    return (struct gateway_limits){OR_DEFAULT(opening_ms),      OR_DEFAULT(stall_ms),
+                                   OR_DEFAULT(idle_ms),         OR_DEFAULT(stop_ms),
+                                   OR_DEFAULT(collected_bytes), OR_DEFAULT(workers)};
+#undef OR_DEFAULT
+}
+
+static unsigned port_of(const struct address *address)
+{
+    const void *raw = &address->storage;
+    if (address->any.sa_family == AF_INET)
+        return ntohs(((const struct sockaddr_in *)raw)->sin_port);
+    return address->any.sa_family == AF_INET6 ? ntohs(((const struct sockaddr_in6 *)raw)->sin6_port)
+                                              : 0;
+}
+
+static bool assemble(struct gateway *g, const struct listener *listener,
+                     const struct gateway_settings *settings, struct err *err)
+{
+    struct gateway_limits limits = with_defaults(settings->limits);
+    unsigned port = port_of(&listener->address);
+    g->max_members = claim_descriptors();
+    g->proxy = proxy_new(settings->proxy, settings->authority, port, err);
+    g->loop = g->proxy ? loop_new(&limits, err) : NULL;
+    if (!g->loop)
+        return false;
+    g->accepting = loop_event(g->loop, listener->fd, EV_READ | EV_PERSIST, on_connections, g);
+    g->pause = loop_event(g->loop, -1, 0, on_pause_over, g);
+    event_add(g->accepting, NULL);
+
+    g->exchanges = (struct exchanges){g->loop, &g->service, g->proxy, port};
+    g->tunnels = (struct tunnels){g->loop, .proxy = g->proxy, .service = &g->service};
+    g->reception = (struct reception){g->loop, .exchanges = &g->exchanges, .tunnels = &g->tunnels};
+    return (g->reception.tls = tls_open(settings, err)) &&
+           (g->reception.http1 = http1_start(&g->exchanges, err)) &&
+           (g->exchanges.workers = workers_start("worker", limits.workers, err)) &&
+           (g->tunnels.resolvers = workers_start("resolver", RESOLVERS, err));
+}
+
+static void dismantle(struct gateway *g)
+{
+    workers_stop(g->tunnels.resolvers);
+    workers_stop(g->exchanges.workers);
+    http1_stop(g->reception.http1);
+    tls_close(g->reception.tls);
+    if (g->loop) {
+        event_free(g->accepting);
+        event_free(g->pause);
+    }
+    loop_free(g->loop);
+    proxy_free(g->proxy);
+    free(g);
+}
+
+static void *run(void *loop)
+{
+    loop_run(loop);
+    return NULL;
+}
+
+struct gateway *gateway_start(const struct listener *listener,
+                              const struct gateway_settings *settings,
+                              const struct gateway_service *service, struct err *err)
+{
+    struct gateway *g = NEW(struct gateway);
+    g->service = *service;
+    if (assemble(g, listener, settings, err) &&
+        thread_start(&g->thread, "network", run, g->loop, err))
+        return g;
+    dismantle(g);
+    return NULL;
+}
+
+static void on_stop(void *owner)
+{
+    struct gateway *g = owner;
+    event_del(g->accepting);
+    event_del(g->pause);
+    loop_stop(g->loop);
+}
+
+void gateway_stop(struct gateway *g)
+{
+    if (!g)
+        return;
+    g->stop = (struct task){on_stop, g};
+    loop_post(g->loop, &g->stop);
+    pthread_join(g->thread, NULL);
+    dismantle(g);
+}

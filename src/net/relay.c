@@ -1,0 +1,101 @@
+#include "net/relay.h"
+
+#include "base/mem.h"
+#include "net/farewell.h"
+
+#define SILENCE_MS (3600U * 1000)
+
+struct flow {
+    struct wire *from, *to;
+    struct buf unsent;
+    bool source_ended, source_broke, sink_broke;
+};
+
+struct relay {
+    struct member member;
+    enum relay_kind kind;
+    struct flow from_client, to_client;
+};
+
+static void finish(struct relay *r)
+{
+    member_leave(&r->member);
+    wire_close(r->from_client.from);
+    wire_close(r->from_client.to);
+    buf_fini(&r->from_client.unsent);
+    buf_fini(&r->to_client.unsent);
+    free(r);
+}
+
+static void stop(void *owner, bool at_once)
+{
+    struct relay *r = owner;
+    if (at_once || r->kind == RELAY_TUNNEL)
+        finish(r);
+}
+
+/* Returns whether anything moved. What a broken sink cannot take is dropped. */
+static bool pump(struct loop *loop, struct flow *f)
+{
+    size_t waiting_bytes = f->unsent.size;
+    if (!wire_flush(f->to, &f->unsent)) {
+        f->sink_broke = true;
+        buf_fini(&f->unsent);
+    }
+    bool moved = f->unsent.size < waiting_bytes;
+    for (int turn = 0; !f->unsent.size && !f->source_ended; turn++) {
+        if (turn == WIRE_READS_PER_TURN) {
+            wire_poke(f->from);
+            break;
+        }
+        ssize_t got = wire_read(f->from, loop->scratch, sizeof loop->scratch);
+        if (got == WIRE_AGAIN)
+            break;
+        moved = true;
+        f->source_ended = got <= 0;
+        f->source_broke = got == WIRE_BROKEN;
+        struct slice piece = {loop->scratch, (size_t)MAX(got, 0)};
+        f->sink_broke = f->sink_broke || !wire_write(f->to, &piece);
+        if (piece.size && !f->sink_broke)
+            buf_add(&f->unsent, piece);
+        f->sink_broke |= f->unsent.failed;
+    }
+    return moved;
+}
+
+static void on_change(void *owner)
+{
+    struct relay *r = owner;
+    struct loop *loop = r->member.loop;
+    struct flow *in = &r->from_client, *out = &r->to_client;
+    bool was_open = !in->source_ended, was_stalled = out->unsent.size;
+    bool took = pump(loop, in), gave = !in->source_broke && pump(loop, out);
+    if (in->source_broke || out->sink_broke) {
+        finish(r);
+        return;
+    }
+    if (out->source_ended) {
+        farewell_start(loop, in->from, SLICE(""));
+        in->from = NULL;
+        finish(r);
+        return;
+    }
+    if (was_open && in->source_ended)
+        wire_end_writing(in->to);
+    if (gave || (took && !was_stalled))
+        member_wait(&r->member, out->unsent.size ? loop->limits.stall_ms : SILENCE_MS);
+}
+
+void relay_start(struct loop *loop, enum relay_kind kind, struct wire *client, struct wire *other,
+                 struct slice greeting)
+{
+    struct relay *r = NEW(struct relay);
+    r->kind = kind;
+    r->from_client = (struct flow){client, other, BUF_WITH_LIMIT(2 * sizeof loop->scratch)};
+    r->to_client = (struct flow){other, client, BUF_WITH_LIMIT(2 * sizeof loop->scratch)};
+    buf_add(&r->to_client.unsent, greeting);
+    member_join(&r->member, loop, stop, r);
+    member_wait(&r->member, SILENCE_MS);
+    wire_watch(client, on_change, r);
+    wire_watch(other, on_change, r);
+}
