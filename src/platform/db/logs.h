@@ -24,10 +24,15 @@ struct log_line {
     struct slice text; /* any bytes */
 };
 
-/* Lines keep the order in which they were added. */
+#define LOG_LINE_MAX_BYTES (256 * KIB) /* as in Cloud Logging */
+
+/* Lines keep the order in which they were added. A NUL, or a byte that is not UTF-8, becomes
+ * U+FFFD. A line past the limit becomes several. */
 void logs_add(struct txn *t, const struct log_line *line);
 
 /* Appends the task's last lines, oldest first, each ending in a newline. */
 void logs_tail(struct txn *t, const char *job_id, const char *task, size_t count, struct buf *out);
 
+/* The lines are gone at once for every reader. A long log's space comes back as others are added.
+ */
 void logs_delete(struct txn *t, const char *job_id);
