@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/macros.h"
@@ -90,8 +91,13 @@ size_t machine_cpu_count(void)
 
 size_t machine_memory_bytes(void)
 {
-    double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    return (size_t)fmin(installed, own_limits().memory_bytes);
+    double bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    struct rlimit limit; /* batch systems set these where they have no cgroups */
+    if (getrlimit(RLIMIT_DATA, &limit) == 0)
+        bytes = fmin(bytes, (double)limit.rlim_cur);
+    if (getrlimit(RLIMIT_AS, &limit) == 0)
+        bytes = fmin(bytes, (double)limit.rlim_cur);
+    return (size_t)fmin(bytes, own_limits().memory_bytes);
 }
 
 size_t machine_peak_resident_bytes(void)

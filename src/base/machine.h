@@ -1,4 +1,4 @@
-/* machine.h: what this process may use, after affinity masks and cgroup (v1 or v2) limits. */
+/* machine.h: what this process may use, after affinity masks, rlimits and cgroups (v1 or v2). */
 #pragma once
 #include <stddef.h>
 

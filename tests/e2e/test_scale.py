@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from harness import run_json
+from harness import run, run_json
 from training_runs import training
 
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(3600)]
@@ -64,3 +64,16 @@ def test_data_larger_than_the_memory_allowed(tmp_path):
     assert sizes["prepared"] > 2 * allowed > 2 * sizes["peak_memory"]
     assert result["ledger"]["samples"] == 2 * 2_900_000
     assert_near_the_best_possible(tmp_path, 40)
+
+
+def test_trees_fit_a_sample_when_memory_is_short(tmp_path):
+    allowed = 300 * 2**20
+    write_sales(tmp_path / "sales.csv", 1_000_000, 40, seed=0)
+    flags = "--algorithm boosted-trees --trees 40 --threads 2"
+    done = run(
+        *training(tmp_path / "sales.csv", tmp_path / "model", flags, "sold"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (allowed, allowed)),
+    )
+    assert "fits an even sample" in done.stderr
+    best = write_sales(tmp_path / "test.csv", CHUNK_ROWS, 40, seed=1)
+    assert run_json("evaluate", tmp_path / "model", tmp_path / "test.csv")["auc"] > best - 0.05
