@@ -16,8 +16,6 @@
 #define MAX_TEXT_BYTES (128 * KIB)
 #define AUTHORITY_DAYS (20 * 365L)
 
-static const char *const own_addresses[] = {"127.0.0.1", "::1"};
-
 struct authority {
     struct endpoint *names;
     size_t name_count;
@@ -93,17 +91,14 @@ static void list_constraints(const struct authority *a, struct buf *out)
 
 static void list_names(const struct authority *a, enum leaf_kind kind, struct buf *out)
 {
-    static const char *const address_types[LEAF_KINDS] = {
-        [LEAF_ADDRESSES] = "IP", [LEAF_ADDRESSES_AS_TEXT] = "URI"};
-    const char *address_type = address_types[kind];
-    buf_printf(out, "DNS:*.googleapis.com,DNS:localhost");
-    for (size_t i = 0; address_type && i < COUNT_OF(own_addresses); i++)
-        buf_printf(out, ",%s:%s", address_type, own_addresses[i]);
+    bool with_addresses = kind == LEAF_NAMES_AND_ADDRESSES;
+    buf_printf(out, "DNS:*.googleapis.com,DNS:localhost%s",
+               with_addresses ? ",IP:127.0.0.1,IP:::1" : "");
     for (size_t i = 0; i < a->name_count; i++) {
         struct slice name;
-        const char *type = name_at(a, i, &name) ? address_type : "DNS";
-        if (type)
-            buf_printf(out, ",%s:%.*s", type, (int)name.size, name.data);
+        bool is_address = name_at(a, i, &name);
+        if (with_addresses || !is_address)
+            buf_printf(out, ",%s:%.*s", is_address ? "IP" : "DNS", (int)name.size, name.data);
     }
 }
 
@@ -148,7 +143,7 @@ static bool make_issuer(struct authority *a, struct err *err)
 static const char *find_fault(const struct authority *a)
 {
     struct buf names = BUF_WITH_LIMIT(MAX_TEXT_BYTES);
-    list_names(a, LEAF_ADDRESSES, &names);
+    list_names(a, LEAF_NAMES_AND_ADDRESSES, &names);
     bool covers_names = certificate_permits(a->issuer.certificate, buf_string(&names));
     buf_fini(&names);
     if (!covers_names)

@@ -19,15 +19,10 @@ const char *authority_pem(const struct authority *authority); /* what clients mu
 /* Whether `host`, as in struct request_head, is one of the `names`. */
 bool authority_has_name(const struct authority *authority, const char *host);
 
-/* Each covers *.googleapis.com, localhost and the server's host names. They differ in how they
- * hold its addresses, because BoringSSL, which gRPC's C core uses, cannot check a constraint on
- * addresses, and so refuses any certificate of ours that has one. */
-enum leaf_kind {
-    LEAF_NAMES,
-    LEAF_ADDRESSES,
-    LEAF_ADDRESSES_AS_TEXT, /* which gRPC's C core compares with the address that it dialled */
-    LEAF_KINDS,
-};
+/* Both cover *.googleapis.com, localhost and the server's host names. Only those who dialled an
+ * address are shown the server's addresses, because BoringSSL, as gRPC's C core uses it, cannot
+ * check a constraint on addresses, and so refuses any certificate of ours that has one. */
+enum leaf_kind { LEAF_NAMES, LEAF_NAMES_AND_ADDRESSES, LEAF_KINDS };
 
 #define LEAF_DAYS 397L
 

@@ -126,32 +126,28 @@ static SSL_CTX *own_context(struct tls *tls, enum leaf_kind kind)
     return *current;
 }
 
-/* What follows the first `skipped` bytes of an extension of the hello; empty if it has none. */
-static struct slice hello_extension(SSL *session, unsigned type, size_t skipped)
+/* Empty for a client that dialled an address (RFC 6066, section 3). */
+static struct slice requested_name(SSL *session)
 {
+    const size_t header_bytes = 5; /* the list's size, then the type and size of its one name */
     const unsigned char *bytes;
     size_t size;
-    if (SSL_client_hello_get0_ext(session, type, &bytes, &size) != 1 || size <= skipped)
+    if (SSL_client_hello_get0_ext(session, TLSEXT_TYPE_server_name, &bytes, &size) != 1 ||
+        size <= header_bytes)
         return SLICE("");
-    return (struct slice){(const char *)bytes + skipped, size - skipped};
+    return slice_from((struct slice){(const char *)bytes, size}, header_bytes);
 }
 
-/* A client that dialled an address sends no name (RFC 6066). */
 static SSL_CTX *choose_context(struct tls *tls, SSL *session)
 {
-    struct slice name = hello_extension(session, TLSEXT_TYPE_server_name, 5); /* one, with sizes */
-    struct slice protocols =
-        hello_extension(session, TLSEXT_TYPE_application_layer_protocol_negotiation, 2);
+    struct slice name = requested_name(session);
     struct in6_addr ip;
-    if (name.size && !ip_parse(name, &ip)) {
-        SSL_CTX *site = SSL_get_app_data(session);
-        bool is_for_site = site && X509_check_host(SSL_CTX_get0_certificate(site), name.data,
-                                                   name.size, 0, NULL) == 1;
-        return is_for_site ? site : own_context(tls, LEAF_NAMES);
-    }
-    bool is_grpc = memmem(protocols.data, protocols.size, "\x02h2", 3) &&
-                   !memmem(protocols.data, protocols.size, "\x08http/1.1", 9);
-    return own_context(tls, is_grpc ? LEAF_ADDRESSES_AS_TEXT : LEAF_ADDRESSES);
+    if (name.size == 0 || ip_parse(name, &ip))
+        return own_context(tls, LEAF_NAMES_AND_ADDRESSES);
+    SSL_CTX *site = SSL_get_app_data(session);
+    if (site && X509_check_host(SSL_CTX_get0_certificate(site), name.data, name.size, 0, NULL) == 1)
+        return site;
+    return own_context(tls, LEAF_NAMES);
 }
 
 static int on_hello(SSL *session, int *alert, void *tls)
