@@ -37,7 +37,7 @@ static void print_help(const struct command *command, FILE *out)
     if (command->verbs) {
         fputs("\nCommands, each with its own --help:\n", out);
         for (const struct command *const *verb = command->verbs; *verb; verb++)
-            fprintf(out, "  %-10s %s\n", last_word(*verb), (*verb)->summary);
+            fprintf(out, "  %-13s %s\n", last_word(*verb), (*verb)->summary);
     } else {
         flags_print_help(command->groups, out);
     }

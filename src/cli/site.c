@@ -104,6 +104,14 @@ static bool open_listener(struct site *site, struct err *err)
         slice_take_suffix(&host, SLICE("]"));
     if (!is_everywhere && !is_local)
         json_array_append_new(site->names, json_of_slice(host));
+
+    const char *name = json_string_value(json_array_get(site->names, 0));
+    if (name && !is_local) {
+        bool is_ipv6 = strchr(name, ':');
+        snprintf(site->public_url, sizeof site->public_url, "https://%s%s%s%s", is_ipv6 ? "[" : "",
+                 name, is_ipv6 ? "]" : "", port);
+        site->platform.public_url = site->public_url;
+    }
     return true;
 }
 

@@ -35,6 +35,7 @@ void site_plan_fini(struct site_plan *plan);
 struct site {
     struct site_plan plan;
     char url[192]; /* for clients on this machine */
+    char public_url[320];
     json_t *names; /* for clients on others */
     struct platform platform;
 

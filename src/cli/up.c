@@ -27,15 +27,11 @@ static void print_next_steps(const struct site *site, const char *chosen_home)
 
     struct fingerprint fingerprint;
     struct err err;
-    if (!address_is_local(&site->listener.address) && json_array_size(site->names) &&
-        authority_fingerprint(slice_of(site->platform.authority_pem), &fingerprint, &err)) {
-        const char *name = json_string_value(json_array_get(site->names, 0));
-        bool is_ipv6 = strchr(name, ':');
+    if (site->platform.public_url &&
+        authority_fingerprint(slice_of(site->platform.authority_pem), &fingerprint, &err))
         printf("\nOn another machine, with a token from `trainyard users add`:\n"
-               "  trainyard login https://%s%s%s%s --fingerprint %s\n",
-               is_ipv6 ? "[" : "", name, is_ipv6 ? "]" : "", strrchr(site->url, ':'),
-               fingerprint.text);
-    }
+               "  trainyard login %s --fingerprint %s\n",
+               site->platform.public_url, fingerprint.text);
     printf("\nCtrl-C stops the server. Jobs run on, and the next `trainyard up` adopts them.\n");
     buf_fini(&home);
 }

@@ -61,7 +61,6 @@ static void serve_with_token(struct call *call)
 {
     struct err err;
     if (!call_authenticate(call, &err)) {
-        exchange_add_header(call->exchange, "WWW-Authenticate", "Bearer");
         exchange_fail(call->exchange, &err);
     } else if (!call->head->is_grpc &&
                slice_starts_with(slice_of(call->head->path), SLICE("/trainyard/"))) {

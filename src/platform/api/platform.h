@@ -10,5 +10,6 @@ struct platform {
 
     const char *default_project; /* its id */
     const char *authority_pem;
-    bool is_ephemeral; /* it serves one `trainyard exec` */
+    const char *public_url; /* for other machines; NULL if they cannot reach the server */
+    bool is_ephemeral;      /* it serves one `trainyard exec` */
 };

@@ -7,14 +7,28 @@
 
 #define BUSY_TIMEOUT_MS 5000 /* only another program, such as a backup, can make us wait */
 
+/* SQLite calls only ENOSPC a full disk. For a quota, the file that failed knows the cause. */
+static bool lacks_room(sqlite3 *sqlite)
+{
+    int causes[3] = {sqlite3_system_errno(sqlite)};
+    sqlite3_file *log = NULL;
+    sqlite3_file_control(sqlite, "main", SQLITE_FCNTL_LAST_ERRNO, &causes[1]);
+    sqlite3_file_control(sqlite, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+    if (log && log->pMethods)
+        log->pMethods->xFileControl(log, SQLITE_FCNTL_LAST_ERRNO, &causes[2]);
+    for (size_t i = 0; i < COUNT_OF(causes); i++)
+        if (causes[i] == ENOSPC || causes[i] == EDQUOT || causes[i] == EFBIG)
+            return true;
+    return false;
+}
+
 static void record_failure(struct txn *t)
 {
     if (t->failed)
         return;
     t->failed = true;
-    int code = sqlite3_errcode(t->sqlite), cause = sqlite3_system_errno(t->sqlite);
-    bool no_room = cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
-    if (code == SQLITE_FULL || ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && no_room))
+    int code = sqlite3_errcode(t->sqlite);
+    if (code == SQLITE_FULL || (code == SQLITE_IOERR && lacks_room(t->sqlite)))
         err_format(&t->failure, ERR_RESOURCE_EXHAUSTED,
                    "the disk that holds the server's database is full, so nothing was changed");
     else

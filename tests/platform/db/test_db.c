@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "platform/db/projects.h"
+#include "support/disk.h"
 #include "support/scratch.h"
 #include "support/test.h"
 
@@ -148,6 +149,18 @@ static void a_full_database_refuses_and_then_recovers(void **state)
     assert_int_equal(count_things(*state), 1);
 }
 
+static void a_quota_is_a_full_disk_too(void **state)
+{
+    struct err err;
+    disk_limit(1);
+    bool added = add_thing(*state, 1, sql_int(0), true, &err);
+    int64_t count = count_things(*state);
+    disk_unlimit();
+    assert_fails(added, ERR_RESOURCE_EXHAUSTED, "full");
+    assert_int_equal(count, 0);
+    assert_ok(add_thing(*state, 1, sql_int(0), true, &err));
+}
+
 static void an_acknowledged_write_survives_a_kill(void **state)
 {
     db_close(*state);
@@ -209,6 +222,7 @@ int main(void)
         TEST(a_reader_keeps_its_snapshot),
         TEST(writers_that_share_a_commit_fail_alone),
         TEST(a_full_database_refuses_and_then_recovers),
+        TEST(a_quota_is_a_full_disk_too),
         TEST(an_acknowledged_write_survives_a_kill),
         TEST(other_files_are_refused),
         TEST(a_project_is_found_by_its_id_or_exactly_its_number),
