@@ -151,7 +151,7 @@ struct upload *upload_open(struct buckets *store, const char *id, struct upload_
                            struct err *err)
 {
     struct upload *u = find_or_add(store, hash_of(id));
-    struct upload_progress saved;
+    struct upload_progress saved = {0};
     pthread_mutex_lock(&u->lock);
     bool ok = read_row(u, terms, &saved, err) &&
               (u->state == UPLOAD_UNLOADED ? load(u, saved, err)

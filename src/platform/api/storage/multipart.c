@@ -22,7 +22,7 @@ struct slice mime_header(struct slice headers, const char *name)
 {
     while (headers.size) {
         struct slice value = slice_take_until(&headers, '\n');
-        if (slice_is_word(slice_take_until(&value, ':'), name))
+        if (value.size && slice_is_word(slice_take_until(&value, ':'), name))
             return slice_trim(value);
     }
     return SLICE("");
