@@ -20,10 +20,11 @@ bool mime_take_headers(struct slice *text, struct slice *headers)
 
 struct slice mime_header(struct slice headers, const char *name)
 {
+    size_t size = strlen(name);
     while (headers.size) {
-        struct slice value = slice_take_until(&headers, '\n');
-        if (value.size && slice_is_word(slice_take_until(&value, ':'), name))
-            return slice_trim(value);
+        struct slice line = slice_take_until(&headers, '\n');
+        if (line.size > size && line.data[size] == ':' && strncasecmp(line.data, name, size) == 0)
+            return slice_trim(slice_from(line, size + 1));
     }
     return SLICE("");
 }

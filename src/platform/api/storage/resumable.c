@@ -13,18 +13,17 @@
 #define STATUS_INCOMPLETE 308
 #define STATUS_CANCELLED 499
 
+/* Being a site admin is left out, so that it too is looked up each time. */
 static json_t *caller_to_json(const struct caller *c)
 {
-    return json_pack("{s:s, s:s, s:b, s:I, s:I, s:I, s:I}", "name", c->name, "job", c->job,
-                     "isSiteAdmin", c->is_site_admin, "principal", (json_int_t)c->principal_id,
-                     "token", (json_int_t)c->token_id, "onlyProject", (json_int_t)c->only_project,
-                     "sponsor", (json_int_t)c->sponsor_id);
+    return json_pack("{s:s, s:s, s:I, s:I, s:I, s:I}", "name", c->name, "job", c->job, "principal",
+                     (json_int_t)c->principal_id, "token", (json_int_t)c->token_id, "onlyProject",
+                     (json_int_t)c->only_project, "sponsor", (json_int_t)c->sponsor_id);
 }
 
 static void caller_from_json(const json_t *json, struct caller *c)
 {
     *c = (struct caller){
-        .is_site_admin = json_is_true(json_object_get(json, "isSiteAdmin")),
         .principal_id = json_integer_value(json_object_get(json, "principal")),
         .token_id = json_integer_value(json_object_get(json, "token")),
         .only_project = json_integer_value(json_object_get(json, "onlyProject")),
