@@ -97,6 +97,8 @@ static enum exit_status run_add(int argc, char **argv)
 static const struct flag add_flags[] = {
     {"role", "ROLE", "viewer (the default), editor, admin, a site's role, site-admin or none.",
      FLAG_TEXT, USERS_OPTION(role)},
+    SERVICE_ACCOUNT_FLAG,
+    EXPIRES_FLAG("How long a user's token lasts, such as 90d. By default, until revoked."),
     {0},
 };
 
@@ -108,8 +110,7 @@ const struct command users_add = {
                    "Site admins add users; a project's admins add its service accounts.\n",
     .examples = "  trainyard users add ana --role editor\n"
                 "  trainyard users add nightly --service-account --role editor\n",
-    .groups = USERS_GROUPS({"Member", add_flags}, {"Kind", service_account_flags},
-                           {"First token", expiry_flags}, ),
+    .groups = USERS_GROUPS(add_flags),
     .least_operands = 1,
     .most_operands = 1,
     .run = run_add,
@@ -188,7 +189,7 @@ const struct command users_list = {
     .description = "Lists the users and service accounts of the project, with their roles.\n",
     .examples = "  trainyard users list --project lab\n"
                 "  trainyard users list --site\n",
-    .groups = USERS_GROUPS({"Flags", list_flags}, ),
+    .groups = USERS_GROUPS(list_flags),
     .run = run_list,
 };
 
@@ -219,7 +220,7 @@ const struct command users_remove = {
     .description = "Ends their roles and every credential of theirs at once. Their jobs run on,\n"
                    "but can no longer call the server. The last site admin cannot be removed.\n",
     .examples = "  trainyard users remove ana\n",
-    .groups = USERS_GROUPS({"Flags", service_account_flags}, ),
+    .groups = USERS_GROUPS(service_account_flags),
     .least_operands = 1,
     .most_operands = 1,
     .run = run_remove,
@@ -268,7 +269,7 @@ const struct command users_grant = {
         "Roles add up. `trainyard users roles` lists them; site-admin holds everywhere.\n",
     .examples = "  trainyard users grant ana admin --project lab\n"
                 "  trainyard users grant ana site-admin\n",
-    .groups = USERS_GROUPS({"Flags", service_account_flags}, ),
+    .groups = USERS_GROUPS(service_account_flags),
     .least_operands = 2,
     .most_operands = 2,
     .run = run_grant,
@@ -296,11 +297,14 @@ const struct command users_revoke = {
     .description = "It counts at once, for their running jobs too. For a token or a key, see\n"
                    "`trainyard users revoke-token`.\n",
     .examples = "  trainyard users revoke ana editor --project lab\n",
-    .groups = USERS_GROUPS({"Flags", service_account_flags}, ),
+    .groups = USERS_GROUPS(service_account_flags),
     .least_operands = 2,
     .most_operands = 2,
     .run = run_revoke,
 };
+
+static const struct flag_group server_only[] = {{"Server", remote_flags, USERS_OPTION(remote)},
+                                                {0}};
 
 static json_t *ask_roles(struct users_verb *v, struct err *err)
 {
@@ -333,7 +337,7 @@ const struct command users_roles = {
     .summary = "List the roles and their permissions",
     .description = "The site's own roles come from `roles` in the server's config.yaml.\n",
     .examples = "  trainyard users roles | grep editor\n",
-    .groups = USERS_GROUPS(),
+    .groups = server_only,
     .run = run_roles,
 };
 
@@ -378,7 +382,7 @@ const struct command users_whoami = {
     .summary = "Say who you are to the server, and your roles",
     .description = "Prints your name, the id of the credential in use, and your roles.\n",
     .examples = "  trainyard users whoami\n",
-    .groups = USERS_GROUPS(),
+    .groups = server_only,
     .run = run_whoami,
 };
 

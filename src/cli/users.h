@@ -14,17 +14,29 @@ struct users_options {
 };
 
 #define USERS_OPTION(field) offsetof(struct users_options, field)
-/* A verb's own flags, given as groups, and then those of every verb. */
-#define USERS_GROUPS(...)                                                                          \
+/* A verb's own flags, and then those of every verb. */
+#define USERS_GROUPS(flags)                                                                        \
     (const struct flag_group[])                                                                    \
     {                                                                                              \
-        __VA_ARGS__{"Server", remote_flags, USERS_OPTION(remote)},                                 \
+        {"Flags", flags}, {"Server", remote_flags, USERS_OPTION(remote)},                          \
         {                                                                                          \
             0                                                                                      \
         }                                                                                          \
     }
 
-extern const struct flag service_account_flags[], expiry_flags[];
+#define SERVICE_ACCOUNT_FLAG                                                                       \
+    {                                                                                              \
+        "service-account", NULL, "NAME is a service account of the project, not a user.",          \
+            FLAG_SWITCH, USERS_OPTION(service_account)                                             \
+    }
+#define EXPIRES_FLAG(help)                                                                         \
+    {                                                                                              \
+        "expires", "TIME", help, FLAG_CUSTOM, USERS_OPTION(lifetime_s),                            \
+            .parse = users_parse_lifetime                                                          \
+    }
+
+extern const struct flag service_account_flags[]; /* that one alone */
+MUST_USE bool users_parse_lifetime(void *field, const char *value, struct err *err);
 
 struct users_verb {
     struct users_options options;

@@ -80,6 +80,6 @@ const struct command users_audit = {
         "belong to no project, so they need --site.\n",
     .examples = "  trainyard users audit --caller ana\n"
                 "  trainyard users audit --site --refused --json\n",
-    .groups = USERS_GROUPS({"Flags", flags}, ),
+    .groups = USERS_GROUPS(flags),
     .run = run,
 };

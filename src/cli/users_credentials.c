@@ -6,6 +6,8 @@
 #include "cli/grid.h"
 #include "cli/users.h"
 
+#define HOW_LONG "How long it lasts, such as 12h or 90d. By default, until revoked."
+
 /* Sends a request about the named member, or else about the caller. Releases `body`. */
 static json_t *ask_member(struct users_verb *v, const char *method, const char *below, json_t *body,
                           struct err *err)
@@ -52,6 +54,8 @@ static enum exit_status run_token(int argc, char **argv)
 static const struct flag token_flags[] = {
     {"note", "TEXT", "What it is for, as `users tokens` will show it.", FLAG_TEXT,
      USERS_OPTION(note)},
+    EXPIRES_FLAG(HOW_LONG),
+    SERVICE_ACCOUNT_FLAG,
     {0},
 };
 
@@ -64,8 +68,7 @@ const struct command users_token = {
         "admin, a token that you make for yourself ends when the one that you are using does.\n",
     .examples = "  trainyard users token --note laptop --expires 90d\n"
                 "  trainyard users token nightly --service-account\n",
-    .groups = USERS_GROUPS({"Token", token_flags}, {"Expiry", expiry_flags},
-                           {"Member", service_account_flags}, ),
+    .groups = USERS_GROUPS(token_flags),
     .most_operands = 1,
     .run = run_token,
 };
@@ -118,6 +121,7 @@ static enum exit_status run_key(int argc, char **argv)
 static const struct flag key_flags[] = {
     {"out", "FILE", "A new file, which only you can read. By default, standard output.", FLAG_TEXT,
      USERS_OPTION(out)},
+    EXPIRES_FLAG(HOW_LONG),
     {0},
 };
 
@@ -128,7 +132,7 @@ const struct command users_key = {
     .description = "Writes a key file in Google's format. The server keeps only the public half.\n",
     .examples = "  trainyard users key nightly --out key.json\n"
                 "  trainyard exec -- env GOOGLE_APPLICATION_CREDENTIALS=key.json python train.py\n",
-    .groups = USERS_GROUPS({"Key", key_flags}, {"Expiry", expiry_flags}, ),
+    .groups = USERS_GROUPS(key_flags),
     .least_operands = 1,
     .most_operands = 1,
     .run = run_key,
@@ -168,7 +172,7 @@ const struct command users_tokens = {
     .summary = "List tokens and keys",
     .description = "Lists the live credentials of NAME, or yours, by id. It shows no secret.\n",
     .examples = "  trainyard users tokens ana\n",
-    .groups = USERS_GROUPS({"Flags", service_account_flags}, ),
+    .groups = USERS_GROUPS(service_account_flags),
     .most_operands = 1,
     .run = run_tokens,
 };
@@ -210,7 +214,7 @@ const struct command users_revoke_token = {
         "Ends a credential of NAME's, or of yours, at once. `trainyard users tokens` lists\n"
         "the ids.\n",
     .examples = "  trainyard users revoke-token ana 7\n",
-    .groups = USERS_GROUPS({"Flags", service_account_flags}, ),
+    .groups = USERS_GROUPS(service_account_flags),
     .least_operands = 1,
     .most_operands = 2,
     .run = run_revoke_token,

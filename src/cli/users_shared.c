@@ -6,7 +6,7 @@
 
 #define DEFAULT_AUDIT_ENTRIES 50
 
-static bool parse_lifetime(void *field, const char *value, struct err *err)
+bool users_parse_lifetime(void *field, const char *value, struct err *err)
 {
     double seconds;
     if (!duration_parse(slice_of(value), &seconds) || seconds < 1 || seconds > UINT32_MAX)
@@ -15,17 +15,7 @@ static bool parse_lifetime(void *field, const char *value, struct err *err)
     return true;
 }
 
-const struct flag expiry_flags[] = {
-    {"expires", "TIME", "How long it lasts, such as 12h or 90d. By default, until it is revoked.",
-     FLAG_CUSTOM, USERS_OPTION(lifetime_s), .parse = parse_lifetime},
-    {0},
-};
-
-const struct flag service_account_flags[] = {
-    {"service-account", NULL, "NAME is a service account of the project, not a user.", FLAG_SWITCH,
-     USERS_OPTION(service_account)},
-    {0},
-};
+const struct flag service_account_flags[] = {SERVICE_ACCOUNT_FLAG, {0}};
 
 const char *users_account_address(struct users_verb *v, const char *name)
 {

@@ -6,7 +6,8 @@
 #include "base/entropy.h"
 #include "base/timestamp.h"
 
-#define MAX_LASTING 100 /* tokens and keys of one principal */
+#define MAX_LASTING 100 /* tokens and keys of one principal; so also the longest line of parents   \
+                         */
 
 static const char *const kind_names[] = {
     [CREDENTIAL_TOKEN] = "token", [CREDENTIAL_KEY] = "key",           [CREDENTIAL_HOME] = "home",
@@ -45,16 +46,13 @@ static bool check_room(struct txn *t, const struct credential *credential, struc
 
 static bool fit_to_parent(struct txn *t, struct credential *credential, struct err *err)
 {
-    if (!credential->parent_id)
+    if (!credential->parent)
         return true;
-    struct cursor c = sql_query(t, "SELECT expire_time FROM credentials WHERE id = ?",
-                                sql_int(credential->parent_id));
-    if (!cursor_next(&c))
-        return err_set(err, ERR_UNAUTHENTICATED, "the caller's credential has just ended");
-    int64_t limit_us = cursor_int(&c, 0);
+    int64_t limit_us = credential->parent->expire_time_us, owner_id;
     if (limit_us && (!credential->expire_time_us || credential->expire_time_us > limit_us))
         credential->expire_time_us = limit_us;
-    return true;
+    return credential_find_owner(t, credential->parent->token_id, &owner_id) ||
+           err_set(err, ERR_UNAUTHENTICATED, "the caller's credential has just ended");
 }
 
 static bool insert(struct txn *t, struct credential *c, struct slice name, struct slice public_key,
@@ -69,9 +67,9 @@ static bool insert(struct txn *t, struct credential *c, struct slice name, struc
             "INSERT INTO credentials VALUES (NULL, ?, ?, nullif(?, x''), ?, nullif(?, 0), "
             "nullif(?, 0), nullif(?, 0), ?, ?, nullif(?, 0))",
             sql_text(kind_names[c->kind]), sql_digest(&digest), sql_blob(public_key),
-            sql_int(c->principal_id), sql_int(c->sponsor_id), sql_int(c->parent_id),
-            sql_int(c->only_project), sql_text(c->note ? c->note : ""), sql_int(now_us),
-            sql_int(c->expire_time_us));
+            sql_int(c->principal_id), sql_int(c->sponsor_id),
+            sql_int(c->parent ? c->parent->token_id : 0), sql_int(c->only_project),
+            sql_text(c->note ? c->note : ""), sql_int(now_us), sql_int(c->expire_time_us));
     c->id = sql_last_id(t);
     return true;
 }

@@ -16,11 +16,12 @@ enum credential_kind {
     CREDENTIAL_BORROWED, /* of someone who acts as a service account for a while */
 };
 
-/* What is 0 does not apply. */
+/* What is 0 or NULL does not apply. */
 struct credential {
     enum credential_kind kind;
-    int64_t principal_id, sponsor_id, parent_id, only_project;
-    int64_t expire_time_us; /* is brought forward to the parent's */
+    int64_t principal_id, sponsor_id, only_project;
+    const struct caller *parent; /* who made it, if it is to end with their credential */
+    int64_t expire_time_us;      /* is brought forward to the parent's */
     const char *note;
     int64_t id; /* once it has been added */
 };

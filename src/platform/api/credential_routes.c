@@ -128,7 +128,7 @@ static json_t *add_token(const struct own_request *request, struct txn *t,
         return NULL;
     credential->principal_id = member.id;
     if (!access_is_admin(t, &call->caller, member.project_number))
-        credential->parent_id = call->caller.token_id;
+        credential->parent = &call->caller;
     json_t *answer = issue_token(t, credential, err);
     call->detail = call_format(call, "made token %lld", (long long)credential->id);
     return answer;

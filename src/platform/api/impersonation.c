@@ -47,6 +47,15 @@ static bool read_expiry(struct slice text, int64_t *expire_time_us, struct err *
     return ok;
 }
 
+/* SQLite cannot delete a line of parents that is a thousand long, so none may grow. */
+static bool check_not_borrowed(struct call *call, struct err *err)
+{
+    if (!call->caller.only_project || *call->caller.job)
+        return true;
+    err_format(err, ERR_PERMISSION_DENIED, "a borrowed credential cannot borrow another");
+    return call_refuse(call, err);
+}
+
 /* The token is confined as a job's is, since whoever may borrow it could start such a job. */
 static json_t *lend(struct call *call, struct txn *t, const char *name, int64_t expire_time_us,
                     struct err *err)
@@ -60,7 +69,7 @@ static json_t *lend(struct call *call, struct txn *t, const char *name, int64_t 
         .kind = CREDENTIAL_BORROWED,
         .principal_id = account.id,
         .sponsor_id = caller->sponsor_id ? caller->sponsor_id : caller->principal_id,
-        .parent_id = caller->token_id,
+        .parent = caller,
         .only_project = account.project_number,
         .expire_time_us = expire_time_us,
         .note = caller->name,
@@ -89,7 +98,7 @@ static json_t *generate_access_token(struct call *call, struct slice body, struc
     int64_t expire_time_us;
     const char *resource = call_format(call, "members/%s", name);
     if (!call_allow(call, project, "iam.serviceAccounts.actAs", resource, err) ||
-        !read_expiry(body, &expire_time_us, err))
+        !check_not_borrowed(call, err) || !read_expiry(body, &expire_time_us, err))
         return NULL;
     struct txn *t = db_begin_write(call->platform->db);
     return own_commit(call, t, lend(call, t, name, expire_time_us, err), err);

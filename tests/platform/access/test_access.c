@@ -161,9 +161,9 @@ static void a_token_ends_with_its_parent_and_no_later(void **state)
     struct token chain[3] = {
         issue((struct credential){.principal_id = ana, .expire_time_us = soon_us})};
     for (int i = 1; i < 3; i++) {
-        chain[i] = issue((struct credential){.principal_id = ana,
-                                             .parent_id = holder(chain[i - 1]).token_id,
-                                             .expire_time_us = i == 1 ? 0 : 2 * soon_us});
+        struct caller parent = holder(chain[i - 1]);
+        chain[i] = issue((struct credential){
+            .principal_id = ana, .parent = &parent, .expire_time_us = i == 1 ? 0 : 2 * soon_us});
         assert_int_equal(holder(chain[i]).expire_time_us, soon_us);
     }
     credential_revoke(t, holder(chain[0]).token_id);
