@@ -14,26 +14,18 @@ struct users_options {
 };
 
 #define USERS_OPTION(field) offsetof(struct users_options, field)
-/* A verb's own flags, and then those of every verb. */
-#define USERS_GROUPS(flags)                                                                        \
-    (const struct flag_group[])                                                                    \
-    {                                                                                              \
-        {"Flags", flags}, {"Server", remote_flags, USERS_OPTION(remote)},                          \
-        {                                                                                          \
-            0                                                                                      \
-        }                                                                                          \
-    }
 
-#define SERVICE_ACCOUNT_FLAG                                                                       \
-    {                                                                                              \
-        "service-account", NULL, "NAME is a service account of the project, not a user.",          \
-            FLAG_SWITCH, USERS_OPTION(service_account)                                             \
-    }
-#define EXPIRES_FLAG(help)                                                                         \
-    {                                                                                              \
-        "expires", "TIME", help, FLAG_CUSTOM, USERS_OPTION(lifetime_s),                            \
-            .parse = users_parse_lifetime                                                          \
-    }
+// clang-format off
+/* A verb's own flags, and then those of every verb. */
+#define USERS_GROUPS(flags) (const struct flag_group[]){ \
+    {"Flags", flags}, {"Server", remote_flags, USERS_OPTION(remote)}, {0}}
+
+#define SERVICE_ACCOUNT_FLAG \
+    {"service-account", NULL, "NAME is a service account of the project, not a user.", \
+     FLAG_SWITCH, USERS_OPTION(service_account)}
+#define EXPIRES_FLAG(help) \
+    {"expires", "TIME", help, FLAG_CUSTOM, USERS_OPTION(lifetime_s), .parse = users_parse_lifetime}
+// clang-format on
 
 extern const struct flag service_account_flags[]; /* that one alone */
 MUST_USE bool users_parse_lifetime(void *field, const char *value, struct err *err);

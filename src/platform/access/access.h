@@ -43,6 +43,11 @@ struct caller {
 MUST_USE bool access_authenticate(struct txn *t, struct slice token, struct caller *caller,
                                   struct err *err);
 
+/* An earlier caller as they stand now, for work that goes on without their token. Fails with
+ * UNAUTHENTICATED if that credential has ended. */
+MUST_USE bool access_recall(struct txn *t, int64_t token_id, struct caller *caller,
+                            struct err *err);
+
 /* Only a site admin holds a permission that roles.c does not list. */
 bool access_allows(const struct access *access, struct txn *t, const struct caller *caller,
                    int64_t project_number, const char *permission);

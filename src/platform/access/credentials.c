@@ -6,8 +6,9 @@
 #include "base/entropy.h"
 #include "base/timestamp.h"
 
-#define MAX_LASTING 100 /* tokens and keys of one principal; so also the longest line of parents   \
-                         */
+#define MAX_LASTING                                                                                \
+    100 /* tokens and keys of one principal; so also the longest line of parents                   \
+         */
 
 static const char *const kind_names[] = {
     [CREDENTIAL_TOKEN] = "token", [CREDENTIAL_KEY] = "key",           [CREDENTIAL_HOME] = "home",
@@ -141,17 +142,14 @@ json_t *credentials_list(struct txn *t, int64_t principal_id)
     return all;
 }
 
+#define SELECT_CALLER                                                                              \
+    "SELECT c.id, principal, sponsor, only_project, expire_time, is_site_admin, name, "            \
+    "iif(kind = 'job', note, ''), public_key "                                                     \
+    "FROM credentials c JOIN principals p ON p.id = principal "
+
 /* The public key is empty for a token, and lasts until the next look-up. */
-static bool look_up(struct txn *t, struct slice name, struct caller *found,
-                    struct slice *public_key)
+static bool read_caller(struct cursor c, struct caller *found, struct slice *public_key)
 {
-    struct digest digest = digest_of(name);
-    struct cursor c =
-        sql_query(t,
-                  "SELECT c.id, principal, sponsor, only_project, expire_time, is_site_admin, "
-                  "name, iif(kind = 'job', note, ''), public_key "
-                  "FROM credentials c JOIN principals p ON p.id = principal WHERE digest = ?",
-                  sql_digest(&digest));
     if (!cursor_next(&c))
         return false;
     *found = (struct caller){.token_id = cursor_int(&c, 0),
@@ -166,12 +164,34 @@ static bool look_up(struct txn *t, struct slice name, struct caller *found,
     return true;
 }
 
+static bool look_up(struct txn *t, struct slice name, struct caller *found,
+                    struct slice *public_key)
+{
+    struct digest digest = digest_of(name);
+    return read_caller(sql_query(t, SELECT_CALLER "WHERE digest = ?", sql_digest(&digest)), found,
+                       public_key);
+}
+
 static bool check_expiry(const struct caller *found, const char *what, struct err *err)
 {
     return !found->expire_time_us || found->expire_time_us > timestamp_now() ||
            err_set(err, ERR_UNAUTHENTICATED, "%s %lld of %s expired at %s", what,
                    (long long)found->token_id, found->name,
                    timestamp_format(found->expire_time_us).text);
+}
+
+bool access_recall(struct txn *t, int64_t token_id, struct caller *caller, struct err *err)
+{
+    struct caller found;
+    struct slice public_key;
+    if (!read_caller(sql_query(t, SELECT_CALLER "WHERE c.id = ?", sql_int(token_id)), &found,
+                     &public_key))
+        return err_set(err, ERR_UNAUTHENTICATED, "credential %lld has expired or been revoked",
+                       (long long)token_id);
+    if (!check_expiry(&found, "credential", err))
+        return false;
+    *caller = found;
+    return true;
 }
 
 bool credential_check_token(struct txn *t, struct slice token, struct caller *caller,

@@ -154,6 +154,18 @@ static void the_last_site_admin_stays(void **state)
     assert_ok(principal_remove(t, &first, &err));
 }
 
+static void a_recalled_caller_is_as_they_stand_now(void **state)
+{
+    struct principal ana = user("ana", NULL);
+    struct caller caller = signed_in(ana);
+    user("other", NULL);
+    assert_ok(principal_set_site_admin(t, &ana, false, &err));
+    assert_ok(access_recall(t, caller.token_id, &caller, &err));
+    assert_false(caller.is_site_admin);
+    credential_revoke(t, caller.token_id);
+    assert_fails(access_recall(t, caller.token_id, &caller, &err), ERR_UNAUTHENTICATED, "revoked");
+}
+
 static void a_token_ends_with_its_parent_and_no_later(void **state)
 {
     int64_t ana = user("ana", "viewer").id, soon_us = timestamp_now() + 600 * SECOND_US;
@@ -294,6 +306,7 @@ int main(void)
         IN_TRANSACTION(a_service_account_stays_in_its_project),
         IN_TRANSACTION(names_are_checked),
         IN_TRANSACTION(the_last_site_admin_stays),
+        IN_TRANSACTION(a_recalled_caller_is_as_they_stand_now),
         IN_TRANSACTION(a_token_ends_with_its_parent_and_no_later),
         IN_TRANSACTION(expired_tokens_are_refused_and_purged_and_live_ones_are_limited),
         IN_TRANSACTION(a_job_is_confined_even_for_a_site_admin),
