@@ -421,8 +421,9 @@ def test_the_command_line_follows_a_user_from_first_to_last(site, project):
     users("remove", name)
     assert name_of(site, token) is None
     assert "setIamPolicy" in users("audit", "--refused", "--caller", name).stdout
-    last = json.loads(users("audit", "--site", "--limit", 2, "--json").stdout)["entries"]
-    assert [entry["outcome"] for entry in last] == ["refused", "changed"]
+    last = json.loads(users("audit", "--site", "--caller", "admin", "--limit", 2, "--json").stdout)
+    permissions = [entry["permission"] for entry in last["entries"]]
+    assert permissions == ["trainyard.users.delete", "trainyard.users.update"]
 
 
 def test_the_command_line_keeps_a_key_private_and_overwrites_nothing(site, project, tmp_path):

@@ -4,12 +4,12 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-import google.auth as google_auth
 import pytest
 from google.api_core.exceptions import Forbidden
-from google.auth import downscoped, exceptions, impersonated_credentials
+from google.auth import downscoped, exceptions, identity_pool, impersonated_credentials
 from google.auth.transport.requests import Request
 from google.cloud import aiplatform, aiplatform_v1, storage
+from google.oauth2 import service_account
 
 from members import OWN, add_account, add_user, audit, name_of, unique
 from site_rig import REGION
@@ -95,13 +95,13 @@ def test_the_variables_alone_serve_the_sdk_and_nothing_is_refused_or_written(goo
 
 def test_a_key_passed_in_code_signs_for_itself(google, tmp_path):
     holder = make_editor(google, "service_account", tmp_path)
-    key, _ = google_auth.load_credentials_from_file(str(holder.file))
+    key = service_account.Credentials.from_service_account_file(holder.file)
     assert aiplatform.CustomJob.list(project=holder.project, location=REGION, credentials=key) == []
 
 
 def test_a_jwt_cannot_be_turned_into_a_lasting_token(google, tmp_path):
     holder = make_editor(google, "service_account", tmp_path)
-    key, _ = google_auth.load_credentials_from_file(str(holder.file), SCOPES)
+    key = service_account.Credentials.from_service_account_file(holder.file, scopes=SCOPES)
     key.refresh(Request())
     made = google.post(f"{OWN}/members/{holder.name}/tokens", token=key.token)
     assert made["parent"] == holder.credential
@@ -111,7 +111,7 @@ def test_a_jwt_cannot_be_turned_into_a_lasting_token(google, tmp_path):
 def test_an_editor_borrows_a_service_account_but_cannot_narrow_a_token(google, tmp_path):
     holder = make_editor(google, "external_account", tmp_path)
     account = add_account(google, "viewer", holder.project)
-    own, _ = google_auth.load_credentials_from_file(str(holder.file), SCOPES)
+    own = identity_pool.Credentials.from_file(holder.file, scopes=SCOPES)
     borrowed = impersonated_credentials.Credentials(own, account, SCOPES, lifetime=600)
     assert list_jobs(holder.project, "grpc", borrowed) == []
     assert name_of(google, borrowed.token) == account
