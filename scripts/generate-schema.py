@@ -22,6 +22,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 Descriptor = Any  # protobuf has no type annotations
+Variable = tuple[str, int, int]  # the field, and how many segments lie before it and after it
 
 OUT = Path(__file__).resolve().parents[1] / "src/platform/schema/generated"
 PACKAGES = [
@@ -76,20 +77,14 @@ class Rule(NamedTuple):
 # Vertex AI lists some 200 paths for each method of Operations, which these cover. Logging's
 # package has no REST transport.
 OWN_RULES = {
-    "google.longrunning.Operations/GetOperation": [
-        Rule("GET", "/v1/{name=projects/**/operations/*}")
-    ],
-    "google.longrunning.Operations/ListOperations": [
-        Rule("GET", "/v1/{name=projects/**}/operations")
-    ],
-    "google.longrunning.Operations/DeleteOperation": [
-        Rule("DELETE", "/v1/{name=projects/**/operations/*}")
-    ],
+    "google.longrunning.Operations/GetOperation": [Rule("GET", "/v1/{name=**/operations/*}")],
+    "google.longrunning.Operations/ListOperations": [Rule("GET", "/v1/{name=**}/operations")],
+    "google.longrunning.Operations/DeleteOperation": [Rule("DELETE", "/v1/{name=**/operations/*}")],
     "google.longrunning.Operations/CancelOperation": [
-        Rule("POST", "/v1/{name=projects/**/operations/*}:cancel", "*")
+        Rule("POST", "/v1/{name=**/operations/*}:cancel", "*")
     ],
     "google.longrunning.Operations/WaitOperation": [
-        Rule("POST", "/v1/{name=projects/**/operations/*}:wait", "*")
+        Rule("POST", "/v1/{name=**/operations/*}:wait", "*")
     ],
     "google.logging.v2.LoggingServiceV2/DeleteLog": [Rule("DELETE", "/v2/{log_name=*/*/logs/*}")],
     "google.logging.v2.LoggingServiceV2/ListLogEntries": [Rule("POST", "/v2/entries:list", "*")],
@@ -177,9 +172,10 @@ def calls_in(module: ModuleType, pattern: str) -> Iterator[tuple[str, str, ast.C
 def http_rules(service: str, method: str) -> list[Rule]:
     module = import_module(f"{service}.transports.rest_base")
     transport = next(c for name, c in vars(module).items() if name.endswith("RestTransport"))
-    options = getattr(getattr(transport, f"_Base{method}"), "_get_http_options", list)()
+    stub = getattr(transport, f"_Base{method}")
+    options = stub._get_http_options() if hasattr(stub, "_get_http_options") else []
     return [
-        Rule(o["method"].upper(), o["uri"].replace("/v1beta1/", "/v1/"), o.get("body", ""))
+        Rule(o["method"].upper(), o["uri"].replace("/v1beta1", "/v1", 1), o.get("body", ""))
         for o in options
         if not o["uri"].startswith("/ui/")
     ]
@@ -350,7 +346,16 @@ class Tables:
             self.add_field(member, other.number if other else 0)
         for other in twin.fields if twin else []:
             if other.name not in message.fields_by_name:
-                self.add("beta_fields", *self.names(other), other.number, self.type_index[name])
+                self.add_beta_field(other, self.type_index[name])
+
+    def add_beta_field(self, member: Descriptor, owner: int) -> None:
+        zero = ""
+        if member.enum_type:
+            zero = member.enum_type.values[0].name
+        elif member.cpp_type in (member.CPPTYPE_INT64, member.CPPTYPE_UINT64):
+            zero = "0"
+        cells = self.text(zero), member.number, owner, int(member.has_presence)
+        self.add("beta_fields", *self.names(member), *cells)
 
     def add_field(self, member: Descriptor, beta_number: int) -> None:
         flags = self.api.behaviours.get(member.full_name, 0)
@@ -379,7 +384,7 @@ class Tables:
         self.add("methods", self.text(name), *types, int(method.is_streaming))
 
     def add_rules(self) -> None:
-        rows = {}
+        rows: dict[tuple[str, str, str, tuple[int, int], str], tuple[int, str, list[Variable]]] = {}
         for index, name in enumerate(sorted(self.api.methods)):
             twin = self.beta.methods.get(name.replace(V1, BETA))
             for rule in self.api.methods[name].rules + (twin.rules if twin else []):
@@ -401,8 +406,8 @@ class Tables:
                 self.add("variables", self.text(path), first, after)
 
 
-def parse_template(path: str) -> tuple[list[str], list[tuple[str, int, int]]]:
-    """Its segments, and for each variable the field and how many segments lie before and after."""
+def parse_template(path: str) -> tuple[list[str], list[Variable]]:
+    """Its segments and its variables."""
     segments: list[str] = []
     spans = []
     for name, pattern, literal in re.findall(r"/(?:\{([\w.]+)=?([^}]*)\}|([^/]+))", path):

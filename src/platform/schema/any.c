@@ -11,8 +11,9 @@ bool any_resolve(struct slice url, struct any *any, const struct place *at, stru
         any->type = message_type_find(name);
         any->version = slice_starts_with(name, SLICE(VERTEX_V1BETA1)) ? API_V1BETA1 : API_V1;
     }
-    return any->type ||
-           place_fail(at, err, "\"%s\" is not the URL of a type that this server knows",
+    if (any->type && (any->version == API_V1 || any->type->has_twin))
+        return true;
+    return place_fail(at, err, "\"%s\" is not the URL of a type that this server knows",
                       text_shown(url).text);
 }
 
@@ -50,9 +51,11 @@ json_t *any_pack(struct slice url, const struct message_type *type, json_t *cont
 
 json_t *any_url_for(struct any *any, enum api_version version)
 {
-    if (version == API_V1 || !any->type->has_twin)
-        return json_of_slice(any->url);
-    any->version = API_V1BETA1;
-    return json_sprintf("type.googleapis.com/" VERTEX_V1BETA1 "%s",
-                        message_type_name(any->type) + strlen(VERTEX_V1));
+    struct slice name = slice_of(message_type_name(any->type));
+    bool is_shared = !slice_take_prefix(&name, SLICE(VERTEX_V1));
+    if (version == API_V1BETA1 && (is_shared || any->type->has_twin))
+        any->version = version;
+    return version == API_V1BETA1 && any->type->has_twin
+               ? json_sprintf("type.googleapis.com/" VERTEX_V1BETA1 "%s", name.data)
+               : json_of_slice(any->url);
 }

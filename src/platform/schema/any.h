@@ -20,5 +20,6 @@ MUST_USE bool any_unpack(const json_t *json, struct any *any, const struct place
 /* A new object, which takes `content`. */
 json_t *any_pack(struct slice url, const struct message_type *type, json_t *content);
 
-/* The URL, as a new string, for a caller of that version. Sets `any->version` to agree with it. */
+/* The URL, as a new string, for a caller of that version. Sets `any->version` to the one that the
+ * content must then be written in. */
 json_t *any_url_for(struct any *any, enum api_version version);

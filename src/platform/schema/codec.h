@@ -16,7 +16,8 @@
 #define CODEC_SPARE_BYTES (64 * MIB)
 #define CODEC_MAX_GROWTH 8
 
-/* JSON text from a client, as a new value. A key that is repeated is refused. */
+/* JSON text from a client, as a new value. A key that is repeated is refused, and so is nesting
+ * past JSON_SCAN_MAX_DEPTH. */
 MUST_USE json_t *codec_parse_json(struct slice text, struct err *err);
 
 /* Takes either spelling of names, enums by name or number, and numbers in strings. An unknown field

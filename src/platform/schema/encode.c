@@ -149,9 +149,8 @@ static bool encode_any(struct encoder *e, const json_t *json, const struct place
     protowire_add_bytes(e->out, FIRST, json_slice(url));
     json_decref(url);
 
-    /* A type that both versions share, such as Status, may hold more of the caller's. */
     struct encoder inner = *e;
-    inner.version = any.type->has_twin ? any.version : e->version;
+    inner.version = any.version;
     size_t opened = protowire_open(e->out, SECOND);
     bool ok = encode_message(&inner, any.type, any.content, at);
     protowire_close(e->out, opened);

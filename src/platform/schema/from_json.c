@@ -113,11 +113,15 @@ static json_t *read_field(struct reader *r, const struct message_field *field, c
                                      : read_single(r, field, json, at);
 }
 
-/* What protobuf would not have sent at all. gcloud spells such values out. */
-static bool is_blank(const json_t *json)
+/* Whether protobuf would have sent nothing for it. gcloud spells defaults out. */
+static bool is_unset(const struct beta_field *field, const json_t *json)
 {
+    if (field->has_presence)
+        return json_is_null(json);
+    if (json_is_string(json))
+        return text_compare(json_slice(json), field->zero) == 0;
     return !json_is_true(json) && json_number_value(json) == 0 &&
-           json_string_length(json) + json_array_size(json) + json_object_size(json) == 0;
+           json_array_size(json) + json_object_size(json) == 0;
 }
 
 static bool check_oneof(struct reader *r, const struct message_type *type,
@@ -141,7 +145,8 @@ static bool read_member(struct reader *r, const struct message_type *type, const
     const json_t *member = json_object_get(json, name);
     const struct message_field *field = message_field_find(type, slice_of(name));
     if (!field) {
-        if (is_blank(member) && beta_field_named(type, slice_of(name)))
+        const struct beta_field *beta = beta_field_named(type, slice_of(name));
+        if (beta && is_unset(beta, member))
             return true;
         place_unknown_name(at, type, slice_of(name), r->err);
         return false;

@@ -213,6 +213,8 @@ static void set_member(json_t *object, const struct step *step, const char *name
 
 static void update_steps(const struct step *step, size_t count, const json_t *from, json_t *to)
 {
+    if (step->field && step->field->flags & FLAG_OUTPUT_ONLY)
+        return;
     const char *name = name_in(step, from, to);
     const json_t *wanted = json_object_get(from, name);
     if (count == 1) {

@@ -69,8 +69,11 @@ struct message_field {
 
 /* A field that only v1beta1 has. */
 struct beta_field {
-    uint32_t json_name, proto_name, number;
+    uint32_t json_name, proto_name;
+    uint32_t zero; /* its default, where JSON writes that as a string */
+    uint32_t number;
     uint16_t owner;
+    bool has_presence;
 };
 
 struct enum_type {

@@ -30,7 +30,9 @@ static json_t *beta_any(json_t *json)
     if (!any_unpack(json, &any, NULL, &unknown))
         return json_incref(json);
     json_t *url = any_url_for(&any, API_V1BETA1);
-    json_t *beta = any_pack(json_slice(url), any.type, beta_message(any.type, any.content));
+    json_t *content =
+        any.version == API_V1 ? json_incref(any.content) : beta_message(any.type, any.content);
+    json_t *beta = any_pack(json_slice(url), any.type, content);
     json_decref(url);
     json_decref(any.content);
     return beta;
