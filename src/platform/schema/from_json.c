@@ -124,20 +124,6 @@ static bool is_unset(const struct beta_field *field, const json_t *json)
            json_array_size(json) + json_object_size(json) == 0;
 }
 
-static bool check_oneof(struct reader *r, const struct message_type *type,
-                        const struct message_field *field, const json_t *message,
-                        const struct place *at)
-{
-    for (size_t i = 0; field->oneof && i < type->field_count; i++) {
-        const struct message_field *other = &fields_of(type)[i];
-        if (fields_exclude_each_other(field, other) &&
-            json_object_get(message, text_at(other->json_name)))
-            return place_fail(at, r->err, "only one of %s and %s may be set",
-                              text_at(other->json_name), text_at(field->json_name));
-    }
-    return true;
-}
-
 /* Adds the member `name` of `json` to `message`. */
 static bool read_member(struct reader *r, const struct message_type *type, const json_t *json,
                         const char *name, json_t *message, const struct place *at)
@@ -156,9 +142,12 @@ static bool read_member(struct reader *r, const struct message_type *type, const
         return place_fail(&here, r->err, "it is given a second time, as %s", name);
     if (scalar_is_absent(field, member))
         return true;
+    const struct message_field *rival = field_rival(type, field, message);
+    if (rival)
+        return place_fail(at, r->err, "only one of %s and %s may be set", text_at(rival->json_name),
+                          here.name);
 
-    json_t *value =
-        check_oneof(r, type, field, message, at) ? read_field(r, field, member, &here) : NULL;
+    json_t *value = read_field(r, field, member, &here);
     if (!value)
         return false;
     if (!scalar_is_omitted(field, value))

@@ -200,14 +200,13 @@ json_t *mask_select(const struct message_type *type, const char *mask, const jso
     return selected;
 }
 
-/* Sets a member to `value`, which it takes, and clears those that it excludes. */
+/* Sets a member to `value`, which it takes, and clears the one that it excludes. */
 static void set_member(json_t *object, const struct step *step, const char *name, json_t *value)
 {
-    for (size_t i = 0; step->field && i < step->owner->field_count; i++) {
-        const struct message_field *other = &fields_of(step->owner)[i];
-        if (fields_exclude_each_other(step->field, other))
-            json_object_del(object, text_at(other->json_name));
-    }
+    const struct message_field *rival =
+        step->field ? field_rival(step->owner, step->field, object) : NULL;
+    if (rival)
+        json_object_del(object, text_at(rival->json_name));
     json_object_set_new(object, name, value);
 }
 
@@ -298,7 +297,7 @@ static bool protect(const struct message_type *type, const json_t *before, json_
             continue;
         if (field->flags & FLAG_OUTPUT_ONLY) {
             json_object_del(after, here.name);
-            if (was)
+            if (was && !field_rival(type, field, after))
                 json_object_set(after, here.name, was);
             continue;
         }

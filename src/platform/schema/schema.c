@@ -56,6 +56,18 @@ const struct message_field *message_field_at(const struct message_type *type, si
     return &fields_of(type)[index];
 }
 
+const struct message_field *field_rival(const struct message_type *type,
+                                        const struct message_field *field, const json_t *message)
+{
+    for (size_t i = 0; field->oneof && i < type->field_count; i++) {
+        const struct message_field *other = &fields_of(type)[i];
+        if (fields_exclude_each_other(field, other) &&
+            json_object_get(message, text_at(other->json_name)))
+            return other;
+    }
+    return NULL;
+}
+
 const struct beta_field *beta_field_named(const struct message_type *type, struct slice name)
 {
     for (size_t i = 0; i < schema_beta_field_count; i++) {

@@ -180,6 +180,10 @@ static inline bool fields_exclude_each_other(const struct message_field *a,
 }
 
 /* schema.c has the rest. Each gives NULL if there is none. */
+
+/* The field that `message` has set in the same oneof as `field`. */
+const struct message_field *field_rival(const struct message_type *type,
+                                        const struct message_field *field, const json_t *message);
 const struct method *method_find(struct slice name); /* a name in v1beta1 finds its v1 twin */
 const struct enum_value *enum_value_named(const struct message_field *field, struct slice name);
 const struct enum_value *enum_value_numbered(const struct message_field *field, int64_t number);

@@ -112,6 +112,8 @@ static void test_setting_one_of_a_oneof_clears_the_others(void **state)
     assert_gives(update("WorkerPoolSpec", "containerSpec", container, package), container);
     assert_gives(update("WorkerPoolSpec", "containerSpec.imageUri", container, package), container);
     assert_gives(update("WorkerPoolSpec", "containerSpec.args", container, package), package);
+    assert_gives(update("RagFile", "*", "{'slackSource': {}}", "{'gcsSource': {}}"),
+                 "{'slackSource': {}}"); /* even one that is output-only */
 }
 
 static void test_output_only_fields_are_left_alone(void **state)
