@@ -1,1 +1,40 @@
-# The small programs that run inside and around a job.
+# The small programs that run inside and around a job: the runner, and the shim that gives /gcs to a
+# job without a sandbox. `trainyard` finds them beside itself, or where they are installed.
+include(GNUInstallDirs)
+
+# They run among users' programs, so they take no sanitizer and no library but the C library.
+function(stand_alone target)
+    foreach(property COMPILE_OPTIONS LINK_OPTIONS)
+        get_target_property(options ${target} ${property})
+        list(FILTER options EXCLUDE REGEX "sanitize")
+        set_target_properties(${target} PROPERTIES ${property} "${options}")
+    endforeach()
+    set_target_properties(${target} PROPERTIES LINK_LIBRARIES "")
+    target_include_directories(${target} PRIVATE src)
+    add_dependencies(executor ${target})
+    install(TARGETS ${target} DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/trainyard)
+endfunction()
+
+# The server and the tests use the runner's formats through this library.
+subsystem(runner runner base)
+target_sources(runner PRIVATE src/shim/static_program.c)
+target_link_libraries(executor PUBLIC runner)
+
+get_target_property(runner_sources runner SOURCES)
+set(base_sources arena buf entropy err file machine mem number timestamp tree)
+list(TRANSFORM base_sources REPLACE ".+" "src/base/\\0.c")
+add_executable(trainyard-runner src/runner/main.c ${runner_sources} ${base_sources})
+stand_alone(trainyard-runner)
+target_link_options(trainyard-runner PRIVATE -static-pie)
+target_link_libraries(trainyard-runner PRIVATE m)
+
+file(GLOB shim_sources CONFIGURE_DEPENDS src/shim/*.[ch])
+add_library(trainyard-gcs MODULE ${shim_sources})
+stand_alone(trainyard-gcs)
+set_target_properties(trainyard-gcs PROPERTIES C_VISIBILITY_PRESET hidden)
+# It is handed null paths, which the headers deny, and defines what the compiler knows as built in.
+target_compile_options(trainyard-gcs PRIVATE -fno-builtin -fno-delete-null-pointer-checks)
+
+file(RELATIVE_PATH helpers_from_program
+     ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/trainyard)
+target_compile_definitions(executor PRIVATE HELPERS_FROM_PROGRAM="${helpers_from_program}")

@@ -10,6 +10,8 @@
 #pragma once
 #include "base/file.h"
 #include "base/json.h"
+#include "runner/claim.h"      /* struct replica_status */
+#include "runner/transcript.h" /* log_visitor */
 
 /* What one replica runs. The JSON is arrays of strings, but for `env`, and any may be NULL. */
 struct replica_plan {
@@ -35,34 +37,6 @@ struct gang_plan {
     size_t replica_count;
 };
 
-enum replica_phase {
-    REPLICA_ABSENT,    /* never started, so `start` may be called again */
-    REPLICA_PREPARING, /* its environment is being built or installed into */
-    REPLICA_RUNNING,
-    REPLICA_ENDED,
-};
-
-enum replica_end {
-    END_EXITED,        /* with `code` as its exit status */
-    END_SIGNALLED,     /* by the signal `code`, and not at our request */
-    END_OUT_OF_MEMORY, /* killed at its limit */
-    END_STOPPED,       /* at our request */
-    END_NOT_STARTED,   /* its environment or its command could not be made to run; see `detail` */
-    END_LOST,          /* its runner died, or the machine restarted */
-};
-
-struct replica_status {
-    enum replica_phase phase;
-    enum replica_end end;
-    int code;
-    int64_t start_time_us, end_time_us;
-    char detail[512];
-};
-
-enum log_stream { STREAM_OUT, STREAM_ERROR, STREAM_NOTICE /* our own words */, STREAM_WARNING };
-
-typedef void log_visitor(void *context, enum log_stream stream, int64_t time_us, struct slice line);
-
 struct capacity {
     double cpus;
     uint64_t memory_bytes;
@@ -83,7 +57,8 @@ struct executor {
     bool (*start)(struct executor *e, const struct gang_plan *plan, struct err *err);
     void (*status)(struct executor *e, const char *gang, const char *replica,
                    struct replica_status *status);
-    /* Visits whole lines from `*offset`, about `most_bytes` of them, and moves it past them. */
+    /* Visits whole lines from `*offset`, about `most_bytes` of them, and moves it past them.
+     * They are UTF-8 without NULs: other bytes are spelt \xNN. */
     void (*read_log)(struct executor *e, const char *gang, const char *replica, uint64_t *offset,
                      size_t most_bytes, log_visitor *visit, void *context);
     /* A new object of the Python packages that the replica had, and their versions; or NULL. */

@@ -1,0 +1,104 @@
+/* What `trainyard doctor` says of running jobs on this machine. */
+#include <unistd.h>
+
+#include "platform/executor/host.h"
+#include "platform/executor/interpreter.h"
+
+#define DELEGATION_ADVICE "start it with: systemd-run --user --scope -p Delegate=yes trainyard up"
+
+static void add_finding(json_t *findings, const char *check, const char *verdict,
+                        const char *detail)
+{
+    json_array_append_new(findings, json_pack("{s:s, s:s, s:o}", "check", check, "verdict", verdict,
+                                              "detail", json_of_slice(slice_of(detail))));
+}
+
+static void check_sandbox(struct host *host, json_t *findings)
+{
+    if (host->bubblewrap) {
+        add_finding(findings, "sandbox", "ok",
+                    word_format(&host->arena, "jobs run under %s", host->bubblewrap));
+        return;
+    }
+    add_finding(findings, "sandbox", "warning",
+                word_format(&host->arena,
+                            "%s, so jobs can reach all that the server's user can, only admins may "
+                            "run code, and /gcs works only for dynamically linked programs; a "
+                            "sandbox needs bubblewrap and unprivileged user namespaces",
+                            host->why_unsandboxed.message));
+    if (!file_exists(host->shim))
+        add_finding(
+            findings, "/gcs", "failed",
+            word_format(&host->arena, "%s is missing; install Trainyard again", host->shim));
+}
+
+static void check_limit(struct host *host, const char *check, const struct cgroup_parent *parent,
+                        json_t *findings)
+{
+    unsigned version = host->cgroups.version;
+    if (parent->folder)
+        add_finding(
+            findings, check, "ok",
+            word_format(&host->arena, "enforced by cgroup v%u in %s", version, parent->folder));
+    else
+        add_finding(findings, check, "warning",
+                    word_format(&host->arena, "not enforced: %s; %s", parent->why_not.message,
+                                version == 2 ? DELEGATION_ADVICE
+                                             : "run the server in a cgroup that its user owns"));
+}
+
+static void check_python(struct host *host, json_t *findings)
+{
+    struct arena *arena = &host->arena;
+    const char *configured = host->python.interpreter;
+    struct interpreter python;
+    struct err err;
+    if (!interpreter_find(arena, configured ? configured : "python3", host->search_path, &python,
+                          &err)) {
+        add_finding(findings, "python", configured ? "failed" : "warning",
+                    word_format(arena, "only built-in algorithms can run: %s", err.message));
+        return;
+    }
+    const char *found = word_format(arena, "Python %s at %s", python.version, python.program);
+    if (file_exists(
+            path_format("%s/lib/python%s/ensurepip/__main__.py", python.prefix, python.version)
+                .text) ||
+        file_exists(path_format("%s/lib64/python%s/ensurepip", python.prefix, python.version).text))
+        add_finding(findings, "python", "ok", found);
+    else
+        add_finding(findings, "python", "warning",
+                    word_format(arena,
+                                "%s lacks ensurepip, so no environment can be built; run: sudo "
+                                "apt-get install python3-venv",
+                                found));
+}
+
+static void check_find_links(struct host *host, json_t *findings)
+{
+    for (size_t i = 0; i < json_array_size(host->python.find_links); i++) {
+        const char *place = json_string_value(json_array_get(host->python.find_links, i));
+        if (*place == '/' && access(place, R_OK) != 0)
+            add_finding(findings, "python.find_links", "warning",
+                        word_format(&host->arena,
+                                    "%s cannot be read, so pip will find nothing there", place));
+    }
+}
+
+json_t *local_executor_diagnose(const struct local_settings *settings)
+{
+    json_t *findings = json_array();
+    struct host host;
+    struct err err;
+    if (host_init(&host, settings, false, &err)) {
+        add_finding(findings, "runner", "ok", host.runner);
+        check_sandbox(&host, findings);
+        check_limit(&host, "CPU limits", &host.cgroups.cpu, findings);
+        check_limit(&host, "memory limits", &host.cgroups.memory, findings);
+        check_python(&host, findings);
+        check_find_links(&host, findings);
+    } else {
+        add_finding(findings, "runner", "failed", err.message);
+    }
+    host_fini(&host);
+    return findings;
+}

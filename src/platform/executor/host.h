@@ -1,0 +1,30 @@
+/* host.h: what the local executor knows of this machine and of its configuration.
+ * It is found out once and never changes, so any thread may read it. */
+#pragma once
+#include "platform/executor/delegation.h"
+#include "platform/executor/local.h"
+#include "platform/executor/pip_settings.h"
+
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+struct host {
+    struct arena arena;
+    struct local_settings settings;
+    struct python_config python;
+    struct pip_settings pip;
+    const char *search_path, *user_home; /* the server's PATH and HOME; the latter may be NULL */
+    const char *program, *runner, *shim;
+
+    const char *bubblewrap; /* NULL if jobs get no sandbox */
+    struct err why_unsandboxed;
+    bool needs_user_namespace;
+    struct words binds, writable_binds;
+    struct words hidden; /* real paths */
+
+    struct delegation cgroups;
+};
+
+/* Call host_fini even if it fails. Unless `may_change`, it leaves the machine as it is. */
+MUST_USE bool host_init(struct host *host, const struct local_settings *settings, bool may_change,
+                        struct err *err);
+void host_fini(struct host *host);

@@ -1,0 +1,126 @@
+#include "platform/executor/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "runner/claim.h"
+#include "runner/protocol.h"
+
+#define PROCESS_NAME_BYTES 15 /* the kernel keeps no more */
+
+/* It is not synced, since only the runner that we start now will run it. */
+static bool write_plan(const char *stem, const struct run_plan *plan, struct err *err)
+{
+    struct path path = path_format("%s" PLAN_SUFFIX, stem);
+    int fd = open(path.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return err_system(err, "cannot write %s", path.text);
+    struct buf text = BUF_WITH_LIMIT(RUN_PLAN_MAX_BYTES);
+    run_plan_format(plan, &text);
+    bool ok = buf_check(&text, "the replica's plan", err) &&
+              file_write_all(fd, buf_slice(&text), path.text, err);
+    buf_fini(&text);
+    close(fd);
+    return ok;
+}
+
+/* For reading too, so that opening does not wait and writing raises no SIGPIPE. */
+static int open_fifo(const char *path)
+{
+    return open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+}
+
+static bool spawn(const char *runner, const char *stem, int claim, int fifo, struct err *err)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    /* By way of a number that is neither's, in case one of the two is the other's place. */
+    int spare = MAX(MAX(claim, fifo), PARENT_FD) + 1;
+    posix_spawn_file_actions_adddup2(&actions, fifo, spare);
+    posix_spawn_file_actions_adddup2(&actions, claim, CLAIM_FD);
+    posix_spawn_file_actions_adddup2(&actions, spare, PARENT_FD);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+
+    pid_t pid;
+    char *argv[] = {(char *)runner, "run", (char *)stem, NULL};
+    int failure = posix_spawn(&pid, runner, &actions, &attributes, argv, (char *[]){NULL});
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    errno = failure;
+    if (failure)
+        return err_system(err, "cannot run %s", runner);
+    int status = 0; /* it forks and exits at once */
+    TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+    return status == 0 || err_set(err, ERR_UNAVAILABLE, "%s could not start a process", runner);
+}
+
+bool launch_runner(const char *stem, const struct run_plan *plan, struct err *err)
+{
+    int claim;
+    if (!claim_take(path_format("%s" CLAIM_SUFFIX, stem).text, &claim, err))
+        return false;
+    if (claim < 0)
+        return true;
+    struct path path = path_format("%s" STOP_SUFFIX, stem);
+    int fifo = mkfifo(path.text, 0600) == 0 || errno == EEXIST ? open_fifo(path.text) : -1;
+    bool ok = (fifo >= 0 || err_system(err, "cannot make %s", path.text)) &&
+              write_plan(stem, plan, err) && spawn(plan->runner, stem, claim, fifo, err);
+    if (fifo >= 0)
+        close(fifo);
+    close(claim);
+    return ok;
+}
+
+void launch_request_stop(const char *fifo, double grace_seconds)
+{
+    int fd = open_fifo(fifo);
+    if (fd < 0)
+        return;
+    /* If the FIFO is full, it is full of such requests. */
+    while (write(fd, &grace_seconds, sizeof grace_seconds) < 0 && errno == EINTR)
+        continue;
+    close(fd);
+}
+
+void launch_clean_up(const char *plan_path, bool only_processes)
+{
+    int fd = open(plan_path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    struct arena arena = {0};
+    struct run_plan plan;
+    struct err err;
+    if (run_plan_read(&arena, fd, &plan, &err)) {
+        if (only_processes)
+            cgroup_remove(&plan.cgroup);
+        else if (!run_plan_clean_up(&plan, &err))
+            log_warning("%s", err.message);
+    }
+    arena_fini(&arena);
+    close(fd);
+}
+
+void launch_reap_orphans(void)
+{
+    /* We look before we reap, since another part of the program may be waiting for a child. */
+    for (siginfo_t dead = {0};
+         waitid(P_ALL, 0, &dead, WEXITED | WNOHANG | WNOWAIT) == 0 && dead.si_pid;
+         dead.si_pid = 0) {
+        struct kernel_text name =
+            kernel_file_read(path_format("/proc/%d", dead.si_pid).text, "comm");
+        if (strncmp(name.text, RUNNER_NAME, PROCESS_NAME_BYTES) != 0 &&
+            strcmp(name.text, "bwrap\n") != 0)
+            return;
+        waitpid(dead.si_pid, NULL, WNOHANG);
+    }
+}

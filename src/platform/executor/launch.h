@@ -1,0 +1,14 @@
+/* launch.h: the server's side of protocol.h: starting a replica's runner, and asking it to stop. */
+#pragma once
+#include "runner/plan.h"
+
+/* Does nothing unless the replica is ABSENT. When it returns, the replica no longer is. */
+MUST_USE bool launch_runner(const char *stem, const struct run_plan *plan, struct err *err);
+
+void launch_request_stop(const char *fifo, double grace_seconds);
+
+/* Does what a runner that was killed could not: see run_plan_clean_up. */
+void launch_clean_up(const char *plan_path, bool only_processes);
+
+/* Runners are orphans, so they come back to a server that is the first process of a container. */
+void launch_reap_orphans(void);

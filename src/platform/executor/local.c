@@ -1,0 +1,336 @@
+/* The executor keeps no state of its own. Each gang has a folder, which holds its replicas' files
+ * (see runner/protocol.h), the folder that they share, and a marker once it has been stopped. */
+#include "platform/executor/local.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "platform/executor/changes.h"
+#include "platform/executor/launch.h"
+#include "platform/executor/paths.h"
+#include "platform/executor/planner.h"
+#include "platform/executor/runtime.h"
+#include "runner/protocol.h"
+
+#define SHARED_FOLDER "shared"
+#define STOPPED_MARKER "stopped"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
+#define NAME_MAX_BYTES 128
+#define READ_MAX_BYTES (16 * MIB)
+
+struct local {
+    struct executor executor; /* first, so that the seam's pointer is ours */
+    struct host host;
+    struct capacity capacity;
+    const char *gangs, *environments, *pip_caches; /* real paths */
+    struct changes changes;
+};
+
+static struct local *local_of(struct executor *e)
+{
+    return (struct local *)e;
+}
+
+static bool is_name(const char *text)
+{
+    size_t size = strspn(text, NAME_CHARACTERS);
+    return size && size <= NAME_MAX_BYTES && !text[size];
+}
+
+static bool check_name(const char *text, struct err *err)
+{
+    return is_name(text) ||
+           err_set(err, ERR_INVALID_ARGUMENT, "\"%s\" is not a name of letters, digits and dashes",
+                   text_shown(slice_of(text)).text);
+}
+
+/* Empty, and so never found, if a name could lead elsewhere. */
+static struct path replica_file(const struct local *l, const char *gang, const char *replica,
+                                const char *suffix)
+{
+    return is_name(gang) && is_name(replica)
+               ? path_format("%s/%s/%s%s", l->gangs, gang, replica, suffix)
+               : (struct path){""};
+}
+
+static struct words files_of(struct arena *arena, const struct local *l, const char *gang,
+                             const char *suffix)
+{
+    struct words paths = {0};
+    DIR *folder = opendir(path_join(l->gangs, gang).text);
+    if (!folder)
+        return paths;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (slice_ends_with(slice_of(entry->d_name), slice_of(suffix)))
+            words_add(arena, &paths, word_format(arena, "%s/%s/%s", l->gangs, gang, entry->d_name));
+    closedir(folder);
+    return paths;
+}
+
+/* Not synced: a runner syncs its gang's folder before anything depends on it. */
+static bool make_private(const char *path, struct err *err)
+{
+    return mkdir(path, 0700) == 0 || errno == EEXIST ||
+           err_system(err, "cannot make the folder %s", path);
+}
+
+static struct capacity local_capacity(struct executor *e)
+{
+    return local_of(e)->capacity;
+}
+
+static bool local_check(struct executor *e, const struct replica_plan *replica, struct err *err)
+{
+    struct arena arena = {0};
+    struct runtime runtime;
+    bool ok = runtime_choose(&arena, &local_of(e)->host, replica, &runtime, err);
+    arena_fini(&arena);
+    return ok;
+}
+
+static bool local_make_folder(struct executor *e, const char *gang, struct path *folder,
+                              struct err *err)
+{
+    struct path own = path_join(local_of(e)->gangs, gang);
+    *folder = path_join(own.text, SHARED_FOLDER);
+    return check_name(gang, err) && make_private(own.text, err) && make_private(folder->text, err);
+}
+
+static void local_status(struct executor *e, const char *gang, const char *replica,
+                         struct replica_status *status)
+{
+    struct local *l = local_of(e);
+    if (is_name(gang))
+        changes_watch(&l->changes, gang);
+    struct err err;
+    if (!claim_read(replica_file(l, gang, replica, CLAIM_SUFFIX).text, status, &err))
+        status->phase = REPLICA_PREPARING; /* the one answer on which the caller does not act */
+    else if (status->phase == REPLICA_ENDED && status->end == END_LOST)
+        launch_clean_up(replica_file(l, gang, replica, PLAN_SUFFIX).text, true);
+}
+
+static bool start_replica(struct local *l, const char *gang, const struct replica_plan *replica,
+                          struct replica_places places, struct err *err)
+{
+    struct replica_status status;
+    local_status(&l->executor, gang, replica->name, &status);
+    if (status.phase != REPLICA_ABSENT)
+        return true;
+    struct path stem = replica_file(l, gang, replica->name, "");
+    places.stem = stem.text;
+    struct arena arena = {0};
+    struct run_plan plan;
+    bool ok = check_name(replica->name, err) &&
+              plan_replica(&arena, &l->host, replica, &places, &plan, err) &&
+              launch_runner(stem.text, &plan, err);
+    arena_fini(&arena);
+    return ok || err_wrap(err, "starting %s", replica->name);
+}
+
+static bool local_start(struct executor *e, const struct gang_plan *plan, struct err *err)
+{
+    struct local *l = local_of(e);
+    struct path shared, buckets, pip_cache = path_join(l->pip_caches, plan->project_id);
+    if (!local_make_folder(e, plan->id, &shared, err))
+        return false;
+    if (file_exists(replica_file(l, plan->id, STOPPED_MARKER, "").text))
+        return true;
+    if (!check_name(plan->project_id, err) || !folder_create(l->environments, err) ||
+        !make_private(l->pip_caches, err) || !make_private(pip_cache.text, err) ||
+        !folder_create(plan->bucket_folder, err))
+        return false;
+    if (!realpath(plan->bucket_folder, buckets.text))
+        return err_system(err, "cannot find %s", plan->bucket_folder);
+    struct replica_places places = {.buckets = buckets.text,
+                                    .environments = l->environments,
+                                    .pip_cache = pip_cache.text,
+                                    .shared = shared.text};
+    for (size_t i = 0; i < plan->replica_count; i++)
+        if (!start_replica(l, plan->id, &plan->replicas[i], places, err))
+            return false;
+    return true;
+}
+
+struct log_reader {
+    log_visitor *visit;
+    void *context;
+    struct buf text;
+};
+
+static void visit_as_text(void *context, enum log_stream stream, int64_t time_us, struct slice line)
+{
+    struct log_reader *reader = context;
+    buf_clear(&reader->text);
+    while (line.size) {
+        size_t good = strnlen(line.data, text_utf8_prefix(line));
+        buf_add(&reader->text, (struct slice){line.data, good});
+        for (;
+             good < line.size && (!line.data[good] || !text_utf8_sequence(slice_from(line, good)));
+             good++)
+            buf_printf(&reader->text, "\\x%02x", (unsigned char)line.data[good]);
+        line = slice_from(line, good);
+    }
+    reader->visit(reader->context, stream, time_us, buf_slice(&reader->text));
+}
+
+static void local_read_log(struct executor *e, const char *gang, const char *replica,
+                           uint64_t *offset, size_t most_bytes, log_visitor *visit, void *context)
+{
+    int fd = open(replica_file(local_of(e), gang, replica, LOG_SUFFIX).text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    struct stat file;
+    if (fstat(fd, &file) == 0 && (uint64_t)file.st_size > *offset) {
+        size_t size = MIN(CLAMP(most_bytes, TRANSCRIPT_RECORD_BYTES, READ_MAX_BYTES),
+                          (uint64_t)file.st_size - *offset);
+        char *bytes = NEW_ARRAY(char, size);
+        ssize_t got = pread(fd, bytes, size, (off_t)*offset);
+        struct log_reader reader = {visit, context, BUF_WITH_LIMIT(4 * TRANSCRIPT_RECORD_BYTES)};
+        *offset +=
+            transcript_parse((struct slice){bytes, (size_t)MAX(got, 0)}, visit_as_text, &reader);
+        buf_fini(&reader.text);
+        free(bytes);
+    }
+    close(fd);
+}
+
+/* As package indexes spell it: in lower case, with dashes. */
+static void add_package(json_t *packages, struct slice line)
+{
+    struct slice name = slice_take_until(&line, ' ');
+    struct path key = path_format("%.*s", (int)name.size, name.data);
+    for (char *c = key.text; *c; c++)
+        *c = *c == '_' || *c == '.' ? '-' : (char)tolower((unsigned char)*c);
+    if (line.size && !json_object_get(packages, key.text))
+        json_object_set_new(packages, key.text, json_of_slice(line));
+}
+
+static json_t *local_packages(struct executor *e, const char *gang, const char *replica)
+{
+    struct buf text = BUF_WITH_LIMIT(2 * REPORT_MAX_BYTES);
+    struct err ignored;
+    bool is_there =
+        file_read(replica_file(local_of(e), gang, replica, PACKAGES_SUFFIX).text, &text, &ignored);
+    struct slice rest = buf_slice(&text);
+    json_t *packages =
+        is_there && slice_take_prefix(&rest, SLICE(PACKAGES_FIRST_LINE)) ? json_object() : NULL;
+    while (packages && rest.size)
+        add_package(packages, slice_take_until(&rest, '\n'));
+    buf_fini(&text);
+    return packages;
+}
+
+static void local_stop(struct executor *e, const char *gang, double grace_seconds)
+{
+    struct local *l = local_of(e);
+    struct err ignored;
+    if (!is_name(gang) || !make_private(path_join(l->gangs, gang).text, &ignored))
+        return;
+    mknod(replica_file(l, gang, STOPPED_MARKER, "").text, S_IFREG | 0600, 0);
+    struct arena arena = {0};
+    struct words fifos = files_of(&arena, l, gang, STOP_SUFFIX);
+    for (size_t i = 0; i < fifos.count; i++)
+        launch_request_stop(fifos.items[i], grace_seconds);
+    arena_fini(&arena);
+}
+
+static void local_remove(struct executor *e, const char *gang)
+{
+    struct local *l = local_of(e);
+    if (!is_name(gang))
+        return;
+    changes_forget(&l->changes, gang);
+    struct arena arena = {0};
+    struct words plans = files_of(&arena, l, gang, PLAN_SUFFIX);
+    for (size_t i = 0; i < plans.count; i++)
+        launch_clean_up(plans.items[i], false);
+    arena_fini(&arena);
+    struct err err;
+    if (!tree_remove(path_join(l->gangs, gang).text, &err))
+        log_warning("%s", err.message);
+}
+
+static json_t *local_list(struct executor *e)
+{
+    json_t *gangs = json_array();
+    DIR *folder = opendir(local_of(e)->gangs);
+    if (!folder)
+        return gangs;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (is_name(entry->d_name))
+            json_array_append_new(gangs, json_string(entry->d_name));
+    closedir(folder);
+    return gangs;
+}
+
+static const char *local_next_change(struct executor *e)
+{
+    const char *gang = changes_next(&local_of(e)->changes);
+    if (!gang)
+        launch_reap_orphans();
+    return gang;
+}
+
+static void local_free(struct executor *e)
+{
+    struct local *l = local_of(e);
+    if (!l)
+        return;
+    changes_fini(&l->changes);
+    host_fini(&l->host);
+    free(l);
+}
+
+static bool set_up(struct local *l, const struct local_settings *settings, struct err *err)
+{
+    if (!folder_create(settings->gangs_folder, err) ||
+        !folder_create(settings->cache_folder, err) ||
+        (settings->buckets_folder && !folder_create(settings->buckets_folder, err)) ||
+        !host_init(&l->host, settings, true, err))
+        return false;
+    struct arena *arena = &l->host.arena;
+    const char *cache = path_real(arena, settings->cache_folder);
+    l->gangs = path_real(arena, settings->gangs_folder);
+    if (!cache || !l->gangs)
+        return err_system(err, "cannot find %s",
+                          cache ? settings->gangs_folder : settings->cache_folder);
+    l->environments = word_format(arena, "%s/python", cache);
+    l->pip_caches = word_format(arena, "%s/pip", cache);
+    l->capacity = (struct capacity){(double)machine_cpu_count(), machine_memory_bytes(),
+                                    l->host.bubblewrap != NULL};
+    return changes_init(&l->changes, l->gangs, err);
+}
+
+struct executor *local_executor_new(const struct local_settings *settings, struct err *err)
+{
+    struct local *l = NEW(struct local);
+    if (!set_up(l, settings, err)) {
+        local_free(&l->executor);
+        return NULL;
+    }
+    l->executor = (struct executor){
+        .free = local_free,
+        .capacity = local_capacity,
+        .check = local_check,
+        .make_folder = local_make_folder,
+        .start = local_start,
+        .status = local_status,
+        .read_log = local_read_log,
+        .packages = local_packages,
+        .stop = local_stop,
+        .remove = local_remove,
+        .list = local_list,
+        .change_fd = l->changes.fd,
+        .next_change = local_next_change,
+    };
+    return &l->executor;
+}

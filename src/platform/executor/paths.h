@@ -1,0 +1,11 @@
+/* paths.h: paths that live in an arena. */
+#pragma once
+#include "base/file.h"
+#include "runner/words.h"
+
+const char *path_real(struct arena *arena, const char *path); /* without links; NULL if absent */
+const char *path_parent(struct arena *arena, const char *path);
+bool path_is_within(const char *path, const char *folder); /* or is that folder; by their text */
+
+struct words path_list(struct arena *arena, const char *search_path); /* its absolute folders */
+const char *path_search(struct arena *arena, const char *search_path, const char *program);

@@ -1,0 +1,318 @@
+#include "platform/executor/planner.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/checksum.h"
+#include "base/entropy.h"
+#include "base/text.h"
+#include "platform/executor/paths.h"
+#include "platform/executor/runtime.h"
+#include "platform/executor/variables.h"
+#include "platform/executor/view.h"
+#include "runner/protocol.h"
+#include "runner/python.h"
+#include "shim/gcs.h"
+
+#define JOB_FOLDER "/job"
+#define ENVIRONMENT_FORMAT "1" /* changing it has every environment built afresh */
+
+struct planner {
+    struct arena *arena;
+    const struct host *host;
+    const struct replica_plan *replica;
+    const struct replica_places *places;
+    struct runtime runtime;
+    struct run_plan *plan;
+};
+
+static void add_strings(struct arena *arena, struct words *list, const json_t *strings)
+{
+    for (size_t i = 0; i < json_array_size(strings); i++)
+        words_add(arena, list, json_string_value(json_array_get(strings, i)));
+}
+
+static uint64_t hash_of(struct arena *arena, const struct words *words)
+{
+    const char *text = words_join(arena, words, "\n");
+    return checksum_of(text, strlen(text));
+}
+
+static void plan_folders(struct planner *p)
+{
+    struct run_plan *plan = p->plan;
+    plan->scratch = word_format(p->arena, "%s" SCRATCH_SUFFIX, p->places->stem);
+    plan->job_folder = plan->bubblewrap ? JOB_FOLDER : plan->scratch;
+    /* Without a sandbox the path must be short, as programs put sockets there. */
+    const char *outer = getenv("TMPDIR");
+    plan->temporary = plan->bubblewrap ? word_format(p->arena, "%s/tmp", plan->scratch)
+                                       : word_format(p->arena, "%s/trainyard-%.12s",
+                                                     outer && *outer == '/' ? outer : "/tmp",
+                                                     entropy_text().text);
+}
+
+static const char *plan_cgroup(struct planner *p, const struct cgroup_parent *parent,
+                               const char *limit)
+{
+    if (parent->folder)
+        return word_format(p->arena, "%s/trainyard-%016" PRIx64, parent->folder,
+                           checksum_of(p->places->stem, strlen(p->places->stem)));
+    words_add(
+        p->arena, &p->plan->warnings,
+        word_format(p->arena, "The %s limit is not enforced: %s", limit, parent->why_not.message));
+    return NULL;
+}
+
+static void plan_limits(struct planner *p)
+{
+    const struct delegation *cgroups = &p->host->cgroups;
+    struct cgroup *group = &p->plan->cgroup;
+    *group =
+        (struct cgroup){.version = cgroups->version,
+                        .millicpus = (uint64_t)ceil(fmin(fmax(p->replica->cpus, 0), 1e6) * 1000),
+                        .memory_bytes = p->replica->memory_bytes};
+    if (group->millicpus)
+        group->cpu_folder = plan_cgroup(p, &cgroups->cpu, "CPU");
+    if (group->memory_bytes)
+        group->memory_folder = plan_cgroup(p, &cgroups->memory, "memory");
+}
+
+static const char *environment_folder(struct planner *p)
+{
+    const struct interpreter *python = &p->runtime.python;
+    struct stat program = {0};
+    stat(python->program, &program);
+    struct words key = {0};
+    WORDS_ADD(
+        p->arena, &key, ENVIRONMENT_FORMAT, python->program,
+        word_format(p->arena, "%jd %jd", (intmax_t)program.st_size, (intmax_t)program.st_mtime));
+    words_add_each(p->arena, &key, p->runtime.sites.items);
+    words_add_each(p->arena, &key, p->runtime.image.requirements.items);
+    if (p->runtime.image.requirements.count) /* otherwise no index is asked */
+        words_add_each(p->arena, &key, p->host->pip.identity.items);
+    return word_format(p->arena, "%s/%s-%016" PRIx64, p->places->environments, python->version,
+                       hash_of(p->arena, &key));
+}
+
+static void plan_python(struct planner *p)
+{
+    struct run_plan *plan = p->plan;
+    plan->interpreter = p->runtime.python.program;
+    plan->python_version = p->runtime.python.version;
+    plan->sites = p->runtime.sites;
+    if (p->runtime.kind != RUNS_MAPPED)
+        return;
+    plan->environment = environment_folder(p);
+    plan->requirements = p->runtime.image.requirements;
+    plan->fallback = p->runtime.image.fallback;
+    plan->fallback_note = p->runtime.image.fallback_note;
+}
+
+static const char *path_of_object(struct planner *p, const char *uri)
+{
+    return word_format(p->arena, "%s/%s", p->plan->bubblewrap ? GCS : p->places->buckets,
+                       uri + strlen("gs://"));
+}
+
+static void plan_command(struct planner *p)
+{
+    const struct replica_plan *r = p->replica;
+    struct run_plan *plan = p->plan;
+    if (r->source_uri)
+        plan->source = path_of_object(p, r->source_uri);
+    for (size_t i = 0; i < json_array_size(r->package_uris); i++)
+        words_add(p->arena, &plan->packages,
+                  path_of_object(p, json_string_value(json_array_get(r->package_uris, i))));
+    if (r->python_module)
+        WORDS_ADD(p->arena, &plan->command,
+                  word_format(p->arena, "%s/" PYTHON_LAYER "/bin/python", plan->job_folder), "-m",
+                  r->python_module);
+    else if (json_array_size(r->command))
+        add_strings(p->arena, &plan->command, r->command);
+    else
+        words_add(p->arena, &plan->command, p->host->program);
+    add_strings(p->arena, &plan->command, r->args);
+}
+
+static void plan_banner(struct planner *p)
+{
+    const struct runtime *r = &p->runtime;
+    struct shown image = text_shown(slice_of(p->replica->image));
+    const char *what = "the built-in program, trainyard " TRAINYARD_VERSION, *caveat = "";
+    if (r->kind == RUNS_MAPPED)
+        what = word_format(p->arena, "the image map, with Python %s on the host for %s",
+                           r->python.version, image.text);
+    else if (r->kind == RUNS_ON_HOST)
+        what = word_format(p->arena, "the host, with the server's PATH in place of %s", image.text);
+    if (r->image.python_version && strcmp(r->image.python_version, r->python.version) != 0)
+        caveat = word_format(p->arena, " The image names Python %s, which cannot be had here.",
+                             r->image.python_version);
+    p->plan->banner =
+        word_format(p->arena, "Runtime: %s, %s.%s", what,
+                    p->plan->bubblewrap ? "in a sandbox" : "without a sandbox", caveat);
+}
+
+static struct words common_variables(struct planner *p)
+{
+    const struct run_plan *plan = p->plan;
+    struct words env = {0};
+    WORDS_ADD(p->arena, &env, "PATH=" SYSTEM_PATH, "LANG=C.UTF-8", "PYTHONUNBUFFERED=1",
+              "USER=trainyard", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore",
+              "PIP_NO_INPUT=1", "PIP_PROGRESS_BAR=off");
+    variables_set(p->arena, &env, "HOME", path_join(plan->job_folder, "home").text);
+    variables_set(p->arena, &env, "PWD", path_join(plan->job_folder, "work").text);
+    variables_set(p->arena, &env, "TMPDIR", plan->bubblewrap ? "/tmp" : plan->temporary);
+    variables_set_all(p->arena, &env, &p->host->pip.variables);
+    return env;
+}
+
+static struct view common_view(struct planner *p)
+{
+    const struct interpreter *python = &p->runtime.python;
+    struct view view = view_begin(p->arena, p->host);
+    view_mount(&view, MOUNT_WRITE, p->plan->scratch, JOB_FOLDER);
+    view_mount(&view, MOUNT_WRITE, p->plan->temporary, "/tmp");
+    view_mount(&view, MOUNT_LINK, "/tmp", "/var/tmp");
+    if (python->program)
+        view_show_prefix(&view, python->prefix);
+    if (python->venv && p->runtime.sites.count)
+        view_show_prefix(&view, python->venv);
+    for (size_t i = 0; i < p->runtime.sites.count; i++)
+        view_show(&view, MOUNT_READ, p->runtime.sites.items[i]);
+    return view;
+}
+
+static void plan_build(struct planner *p)
+{
+    struct surroundings *build = &p->plan->build;
+    const char *partial = word_format(p->arena, "%s" PYTHON_PARTIAL_SUFFIX, p->plan->environment);
+    build->env = common_variables(p);
+    variables_set_all(p->arena, &build->env, &p->host->pip.proxies);
+    WORDS_ADD(p->arena, &build->env, "PIP_NO_CACHE_DIR=1", "PIP_NO_WARN_SCRIPT_LOCATION=0",
+              "PIP_USER=0");
+    if (p->plan->bubblewrap) {
+        struct view view = common_view(p);
+        view_mount(&view, MOUNT_WRITE, partial, partial);
+        build->mounts = view_finish(&view);
+    }
+}
+
+static const char *job_search_path(struct planner *p)
+{
+    const struct runtime *r = &p->runtime;
+    struct words folders = {0};
+    if (r->python.program)
+        words_add(p->arena, &folders,
+                  word_format(p->arena, "%s/" PYTHON_LAYER "/bin", p->plan->job_folder));
+    if (p->plan->environment)
+        words_add(p->arena, &folders, word_format(p->arena, "%s/bin", p->plan->environment));
+    if (r->image.python)
+        words_add(
+            p->arena, &folders,
+            word_format(p->arena, "%s/bin", r->python.venv ? r->python.venv : r->python.prefix));
+    if (r->kind == RUNS_BUILT_IN)
+        words_add(p->arena, &folders, path_parent(p->arena, p->host->program));
+    words_add(p->arena, &folders, r->kind == RUNS_ON_HOST ? p->host->search_path : SYSTEM_PATH);
+    return words_join(p->arena, &folders, ":");
+}
+
+static void extend(struct planner *p, const char *name, const char *separator, const char *item)
+{
+    const char *old = variables_get(&p->plan->job.env, name);
+    variables_set(p->arena, &p->plan->job.env, name,
+                  old && *old ? word_format(p->arena, "%s%s%s", old, separator, item) : item);
+}
+
+static void add_shim(struct planner *p)
+{
+    const char *shim = p->host->shim;
+    variables_set(p->arena, &p->plan->job.env, GCS_VARIABLE, p->places->buckets);
+    if (strchr(shim, ' ')) { /* which would split LD_PRELOAD */
+        extend(p, "LD_LIBRARY_PATH", ":", path_parent(p->arena, shim));
+        shim = path_name(shim);
+    }
+    extend(p, "LD_PRELOAD", ":", shim);
+    /* Otherwise a program that was built with AddressSanitizer refuses to start after the shim. */
+    extend(p, "ASAN_OPTIONS", ":", "verify_asan_link_order=0");
+}
+
+/* A job's proxy is the server, which opens no tunnel to an index on a private network. */
+static void bypass_proxy_for_indexes(struct planner *p)
+{
+    const struct pip_settings *pip = &p->host->pip;
+    if (variables_get(&pip->proxies, "https_proxy") ||
+        variables_get(&pip->proxies, "HTTPS_PROXY") ||
+        !variables_get(&p->plan->job.env, "https_proxy"))
+        return;
+    for (size_t i = 0; i < pip->hosts.count; i++)
+        if (!slice_ends_with(slice_of(pip->hosts.items[i]), SLICE("googleapis.com")))
+            extend(p, "no_proxy", ",", pip->hosts.items[i]);
+}
+
+static void plan_job_variables(struct planner *p)
+{
+    static const char *const thread_counts[] = {"OMP_NUM_THREADS", "MKL_NUM_THREADS",
+                                                "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS",
+                                                "LOKY_MAX_CPU_COUNT"};
+    struct run_plan *plan = p->plan;
+    struct words *env = &plan->job.env;
+    *env = common_variables(p);
+    variables_set(p->arena, env, "PATH", job_search_path(p));
+    if (plan->interpreter) {
+        variables_set(p->arena, env, "PYTHONUSERBASE",
+                      path_join(plan->job_folder, PYTHON_LAYER).text);
+        variables_set(p->arena, env, "PIP_CACHE_DIR", p->places->pip_cache);
+    }
+    for (size_t i = 0; plan->cgroup.millicpus && i < COUNT_OF(thread_counts); i++)
+        variables_set(p->arena, env, thread_counts[i],
+                      word_format(p->arena, "%" PRIu64, DIV_CEIL(plan->cgroup.millicpus, 1000)));
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)p->replica->env, name, value)
+        variables_set(p->arena, env, name, json_slice(value).data);
+    bypass_proxy_for_indexes(p);
+    if (!plan->bubblewrap)
+        add_shim(p);
+}
+
+static void plan_job_mounts(struct planner *p)
+{
+    struct view view = common_view(p);
+    view_mount(&view, MOUNT_WRITE, p->places->buckets, GCS);
+    view_show(&view, MOUNT_READ_AS_OWNER, p->places->shared);
+    for (size_t i = 0; i < p->host->writable_binds.count; i++)
+        view_show(&view, MOUNT_WRITE, p->host->writable_binds.items[i]);
+    if (p->plan->interpreter)
+        view_show(&view, MOUNT_WRITE, p->places->pip_cache);
+    if (p->plan->environment)
+        view_mount(&view, MOUNT_READ, p->plan->environment, p->plan->environment);
+    if (p->runtime.kind == RUNS_BUILT_IN)
+        view_show_software(&view, p->host->program);
+    if (p->runtime.kind == RUNS_ON_HOST)
+        view_show_search_path(&view, p->host->search_path);
+    p->plan->job.mounts = view_finish(&view);
+}
+
+bool plan_replica(struct arena *arena, const struct host *host, const struct replica_plan *replica,
+                  const struct replica_places *places, struct run_plan *plan, struct err *err)
+{
+    *plan = (struct run_plan){.runner = host->runner,
+                              .bubblewrap = host->bubblewrap,
+                              .needs_user_namespace = host->needs_user_namespace};
+    struct planner p = {arena, host, replica, places, .plan = plan};
+    if (!runtime_choose(arena, host, replica, &p.runtime, err))
+        return false;
+    plan_banner(&p);
+    plan_folders(&p);
+    plan_limits(&p);
+    plan_python(&p);
+    plan_command(&p);
+    plan_job_variables(&p);
+    if (plan->bubblewrap)
+        plan_job_mounts(&p);
+    if (plan->environment && !file_exists(plan->environment))
+        plan_build(&p);
+    return true;
+}

@@ -1,0 +1,15 @@
+/* planner.h: turns what the control loop wants of a replica into its runner's plan. */
+#pragma once
+#include "platform/executor/host.h"
+#include "runner/plan.h"
+
+/* Real paths of folders that exist, but for the stem. */
+struct replica_places {
+    const char *stem, *buckets, *environments, *pip_cache;
+    const char *shared; /* the gang's credentials */
+};
+
+/* The plan points into the arena, the host and the replica. */
+MUST_USE bool plan_replica(struct arena *arena, const struct host *host,
+                           const struct replica_plan *replica, const struct replica_places *places,
+                           struct run_plan *plan, struct err *err);

@@ -1,0 +1,140 @@
+#include "platform/executor/runtime.h"
+
+#include "base/text.h"
+
+#define MAX_VARIABLES 10000
+#define MAX_WORD_BYTES (128 * KIB - 1) /* the most that Linux passes to a program in one string */
+
+static bool check_word(struct slice text, size_t beside, const char *what, struct err *err)
+{
+    if (memchr(text.data, '\0', text.size))
+        return err_set(err, ERR_INVALID_ARGUMENT, "%s holds a NUL character", what);
+    return text.size + beside <= MAX_WORD_BYTES ||
+           err_set(err, ERR_INVALID_ARGUMENT,
+                   "%s is longer than the %zu bytes that a program can be given", what,
+                   MAX_WORD_BYTES);
+}
+
+static bool check_words(const json_t *words, const char *what, struct err *err)
+{
+    for (size_t i = 0; i < json_array_size(words); i++) {
+        const json_t *word = json_array_get(words, i);
+        if (!json_is_string(word))
+            return err_set(err, ERR_INVALID_ARGUMENT, "%s is not a string", what);
+        if (!check_word(json_slice(word), 0, what, err))
+            return false;
+    }
+    return true;
+}
+
+static bool check_variables(const json_t *env, struct err *err)
+{
+    if (json_object_size(env) > MAX_VARIABLES)
+        return err_set(err, ERR_INVALID_ARGUMENT, "there are more than %d variables",
+                       MAX_VARIABLES);
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)env, name, value) {
+        if (!*name || strchr(name, '='))
+            return err_set(err, ERR_INVALID_ARGUMENT, "\"%s\" cannot be the name of a variable",
+                           text_shown(slice_of(name)).text);
+        if (!check_word(json_slice(value), strlen(name) + 1, "its value", err))
+            return err_wrap(err, "variable %s", text_shown(slice_of(name)).text);
+    }
+    return true;
+}
+
+static bool check_object_uri(const char *uri, struct err *err)
+{
+    struct slice rest = slice_of(uri);
+    bool ok = slice_take_prefix(&rest, SLICE("gs://")) && memchr(rest.data, '/', rest.size) &&
+              !slice_ends_with(rest, SLICE("/"));
+    while (ok && rest.size) {
+        struct slice part = slice_take_until(&rest, '/');
+        ok = part.size && !slice_equal(part, SLICE(".")) && !slice_equal(part, SLICE(".."));
+    }
+    return ok || err_set(err, ERR_INVALID_ARGUMENT, "\"%s\" is not of the form gs://BUCKET/OBJECT",
+                         text_shown(slice_of(uri)).text);
+}
+
+static bool check_fields(const struct replica_plan *r, struct err *err)
+{
+    if (!r->image || !*r->image)
+        return err_set(err, ERR_INVALID_ARGUMENT, "no image is named");
+    bool ok = check_words(r->command, "a word of the command", err) &&
+              check_words(r->args, "an argument", err) &&
+              check_words(r->package_uris, "a package's URI", err) &&
+              check_variables(r->env, err) &&
+              (!r->source_uri || check_object_uri(r->source_uri, err));
+    for (size_t i = 0; ok && i < json_array_size(r->package_uris); i++)
+        ok = check_object_uri(json_string_value(json_array_get(r->package_uris, i)), err);
+    return ok;
+}
+
+static bool choose_for_image(struct arena *arena, const struct host *host, struct runtime *runtime,
+                             struct err *err)
+{
+    const char *path = host->search_path, *wanted = runtime->image.python_version;
+    struct interpreter *python = &runtime->python, exact;
+    if (runtime->image.python) {
+        if (!interpreter_find(arena, runtime->image.python, path, python, err))
+            return false;
+        interpreter_add_sites(arena, python, NULL, &runtime->sites);
+        return true;
+    }
+    if (host->python.interpreter)
+        return interpreter_find(arena, host->python.interpreter, path, python, err);
+    bool has_usual = interpreter_find(arena, "python3", path, python, err);
+    struct err ignored;
+    if (!wanted || (has_usual && strcmp(python->version, wanted) == 0) ||
+        !interpreter_find(arena, word_format(arena, "python%s", wanted), path, &exact, &ignored))
+        return has_usual;
+    *python = exact;
+    return true;
+}
+
+static bool choose_for_host(struct arena *arena, const struct host *host, bool needs_python,
+                            struct runtime *runtime, struct err *err)
+{
+    if (!interpreter_find(arena, "python3", host->search_path, &runtime->python, err)) {
+        runtime->python = (struct interpreter){0};
+        return !needs_python;
+    }
+    interpreter_add_sites(arena, &runtime->python, host->user_home, &runtime->sites);
+    return true;
+}
+
+bool runtime_choose(struct arena *arena, const struct host *host,
+                    const struct replica_plan *replica, struct runtime *runtime, struct err *err)
+{
+    *runtime = (struct runtime){RUNS_BUILT_IN};
+    if (!check_fields(replica, err))
+        return false;
+    bool needs_python = replica->python_module || json_array_size(replica->package_uris);
+    if (image_is_built_in(replica->image))
+        return !needs_python ||
+               err_set(err, ERR_INVALID_ARGUMENT,
+                       "the image " BUILT_IN_IMAGE
+                       " has no Python; run a Python package on an image such as python:3");
+
+    struct shown image = text_shown(slice_of(replica->image));
+    if (host->settings.runtime == RUNTIME_CONTAINER)
+        return err_set(err, ERR_UNIMPLEMENTED,
+                       "this release runs no containers; start the server with --runtime auto to "
+                       "use the image map, or with --runtime host to run commands with its PATH");
+    runtime->kind = host->settings.runtime == RUNTIME_HOST ? RUNS_ON_HOST : RUNS_MAPPED;
+    if (runtime->kind == RUNS_MAPPED &&
+        !image_look_up(arena, host->settings.images, replica->image, &runtime->image))
+        return err_set(err, ERR_UNIMPLEMENTED,
+                       "the image %s is not in the image map, and this release runs no containers; "
+                       "add it under `images` in config.yaml, use python:3 or one of Google's "
+                       "prebuilt training images, or start the server with --runtime host",
+                       image.text);
+    if (!replica->python_module && !json_array_size(replica->command))
+        return err_set(
+            err, ERR_INVALID_ARGUMENT,
+            "a command is needed: the image %s runs on the host, where its ENTRYPOINT is not known",
+            image.text);
+    return runtime->kind == RUNS_MAPPED ? choose_for_image(arena, host, runtime, err)
+                                        : choose_for_host(arena, host, needs_python, runtime, err);
+}

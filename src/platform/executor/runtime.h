@@ -1,0 +1,19 @@
+/* runtime.h: checks a replica's plan, and chooses what on this machine will run it. */
+#pragma once
+#include "platform/executor/host.h"
+#include "platform/executor/images.h"
+#include "platform/executor/interpreter.h"
+
+enum runtime_kind { RUNS_BUILT_IN, RUNS_MAPPED, RUNS_ON_HOST };
+
+struct runtime {
+    enum runtime_kind kind;
+    struct image_entry image;  /* if it is mapped */
+    struct interpreter python; /* all NULL if there is none */
+    struct words sites;        /* the interpreter's own packages that the job gets */
+};
+
+/* Safe from any thread. */
+MUST_USE bool runtime_choose(struct arena *arena, const struct host *host,
+                             const struct replica_plan *replica, struct runtime *runtime,
+                             struct err *err);

@@ -1,0 +1,35 @@
+#include "platform/executor/variables.h"
+
+static const char **find(const struct words *list, const char *name, size_t size)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strncmp(list->items[i], name, size) == 0 && list->items[i][size] == '=')
+            return &list->items[i];
+    return NULL;
+}
+
+static void put(struct arena *arena, struct words *list, const char *assignment)
+{
+    const char **old = find(list, assignment, strcspn(assignment, "="));
+    if (old)
+        *old = assignment;
+    else
+        words_add(arena, list, assignment);
+}
+
+void variables_set(struct arena *arena, struct words *list, const char *name, const char *value)
+{
+    put(arena, list, word_format(arena, "%s=%s", name, value));
+}
+
+void variables_set_all(struct arena *arena, struct words *list, const struct words *others)
+{
+    for (size_t i = 0; i < others->count; i++)
+        put(arena, list, others->items[i]);
+}
+
+const char *variables_get(const struct words *list, const char *name)
+{
+    const char **found = find(list, name, strlen(name));
+    return found ? *found + strlen(name) + 1 : NULL;
+}

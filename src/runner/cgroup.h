@@ -1,0 +1,30 @@
+/* cgroup.h: a replica's own control group, under version 1 or 2. */
+#pragma once
+#include <stdint.h>
+
+#include "base/err.h"
+
+struct cgroup {
+    uint64_t version;
+    /* NULL where there is no such limit. Under version 2 they are one folder. */
+    const char *cpu_folder, *memory_folder;
+    uint64_t millicpus, memory_bytes;
+};
+
+/* Each makes its folder and sets its limit. */
+MUST_USE bool cgroup_limit_cpu(const struct cgroup *group, struct err *err);
+MUST_USE bool cgroup_limit_memory(const struct cgroup *group, struct err *err);
+
+/* Moves the calling process, which must have one thread, into the folders that exist. */
+MUST_USE bool cgroup_enter(const struct cgroup *group, struct err *err);
+
+uint64_t cgroup_oom_kills(const struct cgroup *group);
+void cgroup_remove(const struct cgroup *group); /* kills what is still in it */
+
+/* The kernel's small files, such as those of a cgroup. Writing sets errno if it fails. */
+struct kernel_text {
+    char text[4096]; /* empty if the file cannot be read */
+};
+struct kernel_text kernel_file_read(const char *folder, const char *name);
+PRINTF_LIKE(3)
+bool kernel_file_write(const char *folder, const char *name, const char *format, ...);

@@ -1,0 +1,148 @@
+/* The init process: the first in a sandbox, and the parent of all that a stage runs. Whatever
+ * touches a job's files happens here, with the job's own rights and its view of the machine. */
+#include <alloca.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/timestamp.h"
+#include "runner/descendants.h"
+#include "runner/lending.h"
+#include "runner/python.h"
+#include "runner/report.h"
+#include "runner/untar.h"
+#include "shim/gcs.h"
+#include "shim/static_program.h"
+
+/* The sandbox leaves us able to change our user exactly when the job's folders have been lent. */
+static bool give_up_root(const struct run_plan *plan, struct err *err)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {0}, none[COUNT_OF(held)] = {0};
+    if (!plan->bubblewrap || (syscall(SYS_capget, &header, held) == 0 && !held[0].permitted))
+        return true;
+    return (setgroups(0, NULL) == 0 && setgid(NOBODY) == 0 && setuid(NOBODY) == 0 &&
+            syscall(SYS_capset, &header, none) == 0) ||
+           err_system(err, "cannot give up being root");
+}
+
+static bool begin(struct steps *s, bool is_build, struct err *err)
+{
+    sigset_t all, watched;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    sigemptyset(&watched);
+    sigaddset(&watched, SIGCHLD);
+    sigaddset(&watched, SIGTERM);
+    s->signal_fd = signalfd(-1, &watched, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (s->signal_fd < 0)
+        return err_system(err, "cannot watch for signals");
+    if (!run_plan_read(&s->arena, PLAN_FD, &s->plan, err) || !give_up_root(&s->plan, err))
+        return false;
+    /* The job is our own user, and must not reach our descriptors through /proc or ptrace. */
+    if (prctl(PR_SET_DUMPABLE, 0) != 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0)
+        return err_system(err, "cannot set the init process up");
+    struct path work = path_join(s->plan.job_folder, "work");
+    if (chdir(work.text) != 0)
+        return err_system(err, "cannot enter %s", work.text);
+    environ = (char **)(is_build ? s->plan.build.env.items : s->plan.job.env.items);
+    return true;
+}
+
+static bool unpack_here(const void *archive, struct err *err)
+{
+    return untar_gzip(archive, ".", err);
+}
+
+static bool unpack_source(struct steps *s, struct err *err)
+{
+    pid_t pid;
+    if (!s->plan.source)
+        return true;
+    return (step_start(s, unpack_here, s->plan.source, &pid, err) &&
+            (step_wait(s, pid) == 0 || err_set(err, ERR_ABORTED, "it was interrupted"))) ||
+           err_wrap(err, "cannot unpack %s", s->plan.source);
+}
+
+static void report_packages(const struct run_plan *plan)
+{
+    if (!plan->interpreter)
+        return;
+    struct buf list = BUF_WITH_LIMIT(REPORT_MAX_BYTES - 1);
+    python_list_packages(plan, &list);
+    report_send(REPORT_PACKAGES, buf_slice(&list));
+    buf_fini(&list);
+}
+
+/* Without a sandbox. The shim does the same for what the command starts. */
+static bool exec_with_real_paths(const void *command, struct err *err)
+{
+    const char *folder = getenv(GCS_VARIABLE);
+    char **argv = (char **)command;
+    if (!folder)
+        return step_exec(argv, err);
+    struct path program = path_format("%s%s", folder, argv[0] + MIN(strlen(argv[0]), strlen(GCS)));
+    if (slice_starts_with(slice_of(argv[0]), SLICE(GCS "/")))
+        argv[0] = program.text;
+    size_t room = static_program_room(argv[0], true, argv, folder);
+    return step_exec(room ? static_program_arguments(argv, folder, alloca(room)) : argv, err);
+}
+
+static bool run_job(struct steps *s, int *wait_status, struct err *err)
+{
+    if (s->plan.interpreter && !python_make_layer(&s->plan, err))
+        return false;
+    report_send(REPORT_READY, SLICE(""));
+    if (!unpack_source(s, err) || !python_install_packages(s, err))
+        return false;
+    pid_t pid;
+    int64_t now_us = timestamp_now();
+    if (!step_start(s, s->plan.bubblewrap ? step_exec : exec_with_real_paths, s->plan.command.items,
+                    &pid, err))
+        return false;
+    report_send(REPORT_STARTED, (struct slice){(const char *)&now_us, sizeof now_us});
+    report_packages(&s->plan); /* now as well, in case we are killed with the job */
+    *wait_status = step_wait(s, pid);
+    descendants_end();
+    report_packages(&s->plan);
+    return true;
+}
+
+static bool run_build(struct steps *s, struct err *err)
+{
+    report_send(REPORT_READY, SLICE(""));
+    return python_build_environment(s, err);
+}
+
+static int run_stage(bool is_build)
+{
+    struct steps s = {0};
+    struct err err;
+    int wait_status = 0;
+    bool ok = begin(&s, is_build, &err) &&
+              (is_build ? run_build(&s, &err) : run_job(&s, &wait_status, &err));
+    descendants_end();
+    if (ok)
+        report_send(REPORT_FINISHED,
+                    (struct slice){(const char *)&wait_status, sizeof wait_status});
+    else
+        report_send(REPORT_FAILED, slice_of(err.message));
+    arena_fini(&s.arena);
+    return !ok;
+}
+
+int init_job_main(void)
+{
+    return run_stage(false);
+}
+
+int init_build_main(void)
+{
+    return run_stage(true);
+}

@@ -1,0 +1,19 @@
+/* trainyard-runner: runs one replica for the server. See protocol.h. */
+#include <stdio.h>
+#include <string.h>
+
+#include "runner/protocol.h"
+
+int main(int argc, char **argv)
+{
+    if (argc == 3 && strcmp(argv[1], "run") == 0)
+        return supervisor_main(argv[2]);
+    if (argc == 2 && strcmp(argv[1], "job") == 0)
+        return init_job_main();
+    if (argc == 2 && strcmp(argv[1], "build") == 0)
+        return init_build_main();
+    if (argc == 2 && strcmp(argv[1], "--version") == 0)
+        return puts(RUNNER_NAME " " TRAINYARD_VERSION) < 0;
+    fputs(RUNNER_NAME " runs the replicas of jobs. `trainyard up` starts it.\n", stderr);
+    return 2;
+}

@@ -1,0 +1,62 @@
+/* plan.h: all that a runner is told. The server decides, and the runner only carries it out.
+ *
+ * On disk it is the line "trainyard-plan 1", then KEY=VALUE records that each end in a NUL, with a
+ * record for each item of a list, and last the record "end". */
+#pragma once
+#include <stdint.h>
+
+#include "base/buf.h"
+#include "runner/cgroup.h"
+#include "runner/words.h"
+
+#define RUN_PLAN_MAX_BYTES (16 * MIB)
+
+/* What a process tree finds around it. */
+struct surroundings {
+    struct words env;    /* NAME=VALUE */
+    struct words mounts; /* a kind, a source and a target for each, in the order to make them */
+};
+
+#define MOUNT_WORDS 3
+#define MOUNT_READ "read"
+#define MOUNT_READ_AS_OWNER "own"
+#define MOUNT_WRITE "write" /* as the owner, too */
+#define MOUNT_HIDE "hide"
+#define MOUNT_LINK "link"
+
+/* Text that does not apply is NULL. */
+struct run_plan {
+    const char *runner;
+    const char *banner; /* the first line of the log */
+    struct words warnings;
+
+    const char *bubblewrap;
+    uint64_t needs_user_namespace;
+    struct cgroup cgroup;
+    const char *scratch, *temporary; /* folders that the runner makes and removes */
+
+    /* From here on, paths are as the job sees them. */
+    struct surroundings job;
+    const char *job_folder; /* the scratch folder, which holds work, home and python */
+    const char *source;     /* a .tar.gz to unpack */
+    struct words packages;  /* archives to install */
+    struct words command;
+
+    const char *interpreter, *python_version;
+    struct words sites;      /* the interpreter's own packages, if the job may use them */
+    const char *environment; /* a folder in the cache, to be built unless it is there */
+    struct surroundings build;
+    struct words requirements;
+    struct words fallback; /* what to install if the requirements cannot be had */
+    const char *fallback_note;
+};
+
+void run_plan_format(const struct run_plan *plan, struct buf *out);
+
+/* The plan points into `arena`. Fails with DATA_LOSS, or UNIMPLEMENTED for another version. */
+MUST_USE bool run_plan_parse(struct arena *arena, struct slice text, struct run_plan *plan,
+                             struct err *err);
+MUST_USE bool run_plan_read(struct arena *arena, int fd, struct run_plan *plan, struct err *err);
+
+/* Ends what is in its cgroup, and removes that and its folders. Safe to repeat. */
+MUST_USE bool run_plan_clean_up(const struct run_plan *plan, struct err *err);

@@ -1,0 +1,13 @@
+/* report.h: the init process's end of its socket to the runner. See protocol.h.
+ * If the runner has gone, these calls end the whole tree and do not return. */
+#pragma once
+#include "base/macros.h"
+#include "base/slice.h"
+#include "runner/protocol.h"
+
+/* These return once the runner has dealt with the report. An order to terminate that comes
+ * meanwhile becomes a pending SIGTERM, which the caller must have blocked. */
+void report_send(enum report_kind kind, struct slice contents);
+PRINTF_LIKE(2) void report_text(enum report_kind kind, const char *format, ...);
+
+void report_take_order(void); /* when PARENT_FD is readable */

@@ -1,0 +1,292 @@
+#include "runner/stage.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/timestamp.h"
+#include "runner/descendants.h"
+#include "runner/protocol.h"
+#include "runner/report.h"
+#include "runner/sandbox.h"
+
+#define SHUTDOWN_GRACE_SECONDS 10
+#define STEP_GRACE_SECONDS 2
+#define PIPE_BYTES (64 * KIB)
+#define LONGEST_WAIT_MS 3600000
+
+/* The first two are also the numbers of their log streams. */
+enum source { OUTPUT, ERRORS, REPORTS, STOPS, SIGNALS, SOURCE_COUNT };
+
+struct stage {
+    struct supervisor *supervisor;
+    bool is_build, is_ready, was_told_to_end;
+    double told_at;
+    pid_t child;
+    struct pollfd sources[SOURCE_COUNT];
+    struct stage_result result;
+};
+
+static void grant_grace(struct supervisor *s, double seconds)
+{
+    double deadline = clock_seconds() + seconds;
+    s->deadline = MIN(s->deadline, deadline);
+}
+
+static bool take_stop_requests(struct supervisor *s)
+{
+    for (double seconds; read(PARENT_FD, &seconds, sizeof seconds) == sizeof seconds;) {
+        s->was_stopped = true;
+        grant_grace(s, seconds);
+    }
+    for (struct signalfd_siginfo signal; read(s->signal_fd, &signal, sizeof signal) > 0;) {
+        if (signal.ssi_signo != SIGCHLD) {
+            s->was_terminated = true;
+            grant_grace(s, SHUTDOWN_GRACE_SECONDS);
+        }
+    }
+    return s->was_stopped || s->was_terminated;
+}
+
+bool stage_await_stop(struct supervisor *s, int timeout_ms)
+{
+    struct pollfd sources[] = {{PARENT_FD, POLLIN}, {s->signal_fd, POLLIN}};
+    poll(sources, COUNT_OF(sources), timeout_ms);
+    return take_stop_requests(s);
+}
+
+/* Runs in the child. `ends` are its ends of the first three sources. */
+static _Noreturn void become_init(const struct stage *stage, const int *ends, int lock_fd)
+{
+    struct supervisor *s = stage->supervisor;
+    const int wanted[FIRST_FREE_FD] = {
+        [STDIN_FILENO] = STDIN_FILENO,  [STDOUT_FILENO] = ends[OUTPUT],
+        [STDERR_FILENO] = ends[ERRORS], [CLAIM_FD] = CLAIM_FD,
+        [PARENT_FD] = ends[REPORTS],    [PLAN_FD] = s->plan_fd,
+        [BUILD_LOCK_FD] = lock_fd,
+    };
+    int copies[FIRST_FREE_FD];
+    for (int fd = 0; fd < FIRST_FREE_FD; fd++)
+        copies[fd] = fcntl(wanted[fd], F_DUPFD_CLOEXEC, FIRST_FREE_FD);
+    for (int fd = 0; fd < FIRST_FREE_FD; fd++)
+        dup2(copies[fd], fd);
+    closefrom(FIRST_FREE_FD);
+    setsid();
+
+    struct err err;
+    if (!stage->is_build && !cgroup_enter(&s->plan.cgroup, &err))
+        report_text(REPORT_WARNING, "CPU and memory limits are not enforced: %s", err.message);
+    /* If the machine runs out of memory, a job should go before the server does. */
+    kernel_file_write("/proc/self", "oom_score_adj", "500");
+    sandbox_exec(&s->arena, &s->plan, stage->is_build, &err);
+    report_text(REPORT_FAILED, "%s", err.message);
+    _exit(1);
+}
+
+static bool launch(struct stage *stage, int lock_fd, struct err *err)
+{
+    int ends[REPORTS + 1];
+    for (int source = OUTPUT; source <= REPORTS; source++) {
+        int pair[2];
+        if ((source == REPORTS ? socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) : pipe(pair)) != 0)
+            return err_system(err, "cannot make a pipe");
+        fcntl(pair[0], F_SETFL, O_NONBLOCK);
+        fchmod(pair[1], 0666); /* so that a job under another user can open /dev/stdout */
+        stage->sources[source] = (struct pollfd){pair[0], POLLIN};
+        ends[source] = pair[1];
+    }
+    stage->sources[STOPS] = (struct pollfd){PARENT_FD, POLLIN};
+    stage->sources[SIGNALS] = (struct pollfd){stage->supervisor->signal_fd, POLLIN};
+    stage->child = fork();
+    if (stage->child == 0)
+        become_init(stage, ends, lock_fd);
+    for (int source = OUTPUT; source <= REPORTS; source++)
+        close(ends[source]);
+    return stage->child > 0 || err_system(err, "cannot start a process");
+}
+
+static bool sync_folder(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool ok = fsync(fd) == 0 || errno == EINVAL;
+    close(fd);
+    return ok;
+}
+
+/* What keeps a replica from running twice if the machine dies. It overlaps with the making of the
+ * sandbox, whose init process waits for our answer. */
+static bool sync_claim(struct supervisor *s, struct err *err)
+{
+    struct path gang = path_format("%.*s", (int)(path_name(s->stem) - s->stem), s->stem);
+    s->is_claim_synced =
+        s->is_claim_synced || (fdatasync(CLAIM_FD) == 0 && sync_folder(gang.text) &&
+                               sync_folder(path_join(gang.text, "..").text));
+    return s->is_claim_synced || err_system(err, "cannot sync the replica's status");
+}
+
+static void close_source(struct stage *stage, enum source source)
+{
+    if (stage->sources[source].fd >= 0)
+        close(stage->sources[source].fd);
+    stage->sources[source].fd = -1;
+}
+
+/* One read of each, which empties a pipe of the usual size. Says whether there was any. */
+static bool take_output(struct stage *stage)
+{
+    bool got_any = false;
+    for (enum source source = OUTPUT; source <= ERRORS; source++) {
+        char bytes[PIPE_BYTES];
+        ssize_t got = read(stage->sources[source].fd, bytes, sizeof bytes);
+        if (got > 0)
+            transcript_feed(&stage->supervisor->log, (enum log_stream)source, timestamp_now(),
+                            (struct slice){bytes, (size_t)got});
+        else if (got == 0)
+            close_source(stage, source);
+        got_any |= got > 0;
+    }
+    return got_any;
+}
+
+static void give_order(const struct stage *stage, enum order order)
+{
+    send(stage->sources[REPORTS].fd, &(char){(char)order}, 1, MSG_NOSIGNAL);
+}
+
+/* A list that cannot be written is no reason to fail a job. */
+static void save_packages(const struct supervisor *s, struct slice list)
+{
+    struct path path = path_format("%s" PACKAGES_SUFFIX, s->stem),
+                partial = path_format("%s.partial", path.text);
+    int fd = open(partial.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return;
+    if (write(fd, list.data, list.size) == (ssize_t)list.size)
+        rename(partial.text, path.text);
+    close(fd);
+}
+
+static void take_report(struct stage *stage, enum report_kind kind, struct slice body)
+{
+    struct supervisor *s = stage->supervisor;
+    struct err err;
+    if (kind == REPORT_READY) {
+        stage->is_ready = true;
+    } else if (kind == REPORT_NOTICE || kind == REPORT_WARNING) {
+        transcript_say(&s->log, kind == REPORT_NOTICE ? STREAM_NOTICE : STREAM_WARNING, "%.*s",
+                       (int)body.size, body.data);
+    } else if (kind == REPORT_STARTED && body.size == sizeof s->status.start_time_us) {
+        memcpy(&s->status.start_time_us, body.data, body.size);
+        s->status.phase = REPLICA_RUNNING;
+        if (!claim_write(CLAIM_FD, &s->status, &err))
+            transcript_say(&s->log, STREAM_WARNING, "%s", err.message);
+    } else if (kind == REPORT_PACKAGES) {
+        save_packages(s, body);
+    } else if (kind == REPORT_FAILED) {
+        stage->result.end = STAGE_FAILED;
+        err_format(&stage->result.err, ERR_ABORTED, "%.*s", (int)body.size, body.data);
+    } else if (kind == REPORT_FINISHED && body.size == sizeof stage->result.wait_status) {
+        stage->result.end = STAGE_FINISHED;
+        stage->result.was_by_itself = !stage->was_told_to_end;
+        memcpy(&stage->result.wait_status, body.data, body.size);
+    }
+}
+
+static void take_reports(struct stage *stage)
+{
+    char packet[REPORT_MAX_BYTES];
+    ssize_t got;
+    while ((got = recv(stage->sources[REPORTS].fd, packet, sizeof packet, 0)) > 0) {
+        take_output(stage);
+        take_report(stage, (enum report_kind)packet[0],
+                    (struct slice){packet + 1, (size_t)got - 1});
+        give_order(stage, ORDER_GO_ON);
+    }
+    if (got == 0)
+        close_source(stage, REPORTS);
+}
+
+/* Passes a request to stop on, and returns how long the tree has left, for poll. */
+static int enforce_stop(struct stage *stage)
+{
+    struct supervisor *s = stage->supervisor;
+    if (!take_stop_requests(s))
+        return -1;
+    if (!stage->was_told_to_end) {
+        give_order(stage, ORDER_TERMINATE);
+        stage->was_told_to_end = true;
+        stage->told_at = clock_seconds();
+    }
+    double deadline = s->deadline;
+    if (s->status.phase != REPLICA_RUNNING) /* our own steps have nothing to save */
+        deadline = MIN(deadline, stage->told_at + STEP_GRACE_SECONDS);
+    double left_ms = (deadline - clock_seconds()) * 1000;
+    return left_ms <= 0 ? 0 : (int)MIN(left_ms + 1, LONGEST_WAIT_MS);
+}
+
+static void watch(struct stage *stage)
+{
+    struct supervisor *s = stage->supervisor;
+    for (;;) {
+        int timeout_ms = enforce_stop(stage);
+        take_output(stage);
+        take_reports(stage);
+        for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;)
+            if (pid == stage->child)
+                return;
+        if (timeout_ms == 0) {
+            if (s->status.phase == REPLICA_RUNNING && stage->result.end != STAGE_FINISHED)
+                transcript_say(
+                    &s->log, STREAM_WARNING,
+                    "The replica did not end within its grace period, so it is being killed.");
+            return;
+        }
+        poll(stage->sources, SOURCE_COUNT, timeout_ms);
+    }
+}
+
+static struct stage_result run(struct supervisor *s, bool is_build, int lock_fd)
+{
+    struct stage stage = {s, is_build, .sources = {{-1}, {-1}, {-1}}};
+    if (launch(&stage, lock_fd, &stage.result.err) && sync_claim(s, &stage.result.err))
+        watch(&stage);
+    else
+        stage.result.end = STAGE_FAILED;
+    close_source(&stage, REPORTS);
+    descendants_end();
+    while (take_output(&stage))
+        continue;
+    close_source(&stage, OUTPUT);
+    close_source(&stage, ERRORS);
+    transcript_end_lines(&s->log);
+
+    if (stage.result.end == STAGE_VANISHED && !stage.is_ready) {
+        stage.result.end = STAGE_FAILED;
+        err_format(&stage.result.err, ERR_ABORTED,
+                   "its sandbox could not be made; the log says why");
+    } else if (stage.result.end == STAGE_VANISHED) {
+        err_format(&stage.result.err, ERR_ABORTED, "its init process was killed");
+    }
+    return stage.result;
+}
+
+struct stage_result stage_run_job(struct supervisor *s)
+{
+    return run(s, false, STDIN_FILENO);
+}
+
+struct stage_result stage_run_build(struct supervisor *s, int lock_fd)
+{
+    return run(s, true, lock_fd);
+}

@@ -1,0 +1,105 @@
+#include "runner/steps.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "runner/descendants.h"
+#include "runner/report.h"
+
+static void take_signals(struct steps *s)
+{
+    for (struct signalfd_siginfo signal; read(s->signal_fd, &signal, sizeof signal) > 0;) {
+        /* A job cannot stop itself by signalling us: only our own SIGTERM counts. */
+        if (signal.ssi_signo == SIGTERM && signal.ssi_pid == (unsigned)getpid() && !s->is_ending) {
+            s->is_ending = true;
+            descendants_signal(SIGTERM);
+            descendants_signal(SIGCONT);
+        }
+    }
+}
+
+static void await(struct steps *s, int fd)
+{
+    struct pollfd sources[] = {{PARENT_FD, POLLIN}, {s->signal_fd, POLLIN}, {fd, POLLIN}};
+    poll(sources, COUNT_OF(sources), -1);
+    if (sources[0].revents)
+        report_take_order();
+    take_signals(s);
+}
+
+static _Noreturn void be_child(step_work *work, const void *context, int error_fd)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    for (int fd = CLAIM_FD; fd < FIRST_FREE_FD; fd++)
+        close(fd);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setsid(); /* so that `kill 0` in a script reaches only the job */
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    struct err err;
+    if (work(context, &err))
+        _exit(0);
+    _exit(write(error_fd, &err, sizeof err) == sizeof err ? 1 : 2);
+}
+
+bool step_start(struct steps *s, step_work *work, const void *context, pid_t *pid, struct err *err)
+{
+    take_signals(s);
+    if (s->is_ending)
+        return err_set(err, ERR_CANCELLED, "stopped");
+    int errors[2];
+    if (pipe2(errors, O_CLOEXEC | O_NONBLOCK) != 0)
+        return err_system(err, "cannot make a pipe");
+    *pid = fork();
+    if (*pid == 0)
+        be_child(work, context, errors[1]);
+    bool ok = *pid > 0 || err_system(err, "cannot start a process");
+    close(errors[1]);
+    ssize_t got;
+    while ((got = read(errors[0], err, sizeof *err)) < 0 && errno == EAGAIN)
+        await(s, errors[0]);
+    close(errors[0]);
+    return ok && got == 0;
+}
+
+bool step_exec(const void *argv, struct err *err)
+{
+    char *const *words = (char *const *)argv;
+    execvp(words[0], words);
+    return err_system(err, "cannot run \"%s\"", words[0]);
+}
+
+int step_wait(struct steps *s, pid_t pid)
+{
+    int result = 0;
+    for (bool has_ended = false;; await(s, -1)) {
+        int status;
+        pid_t reaped;
+        while ((reaped = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+            if (reaped == pid && !has_ended) {
+                has_ended = true;
+                result = status;
+            }
+        }
+        if (reaped < 0 || (has_ended && !s->is_ending))
+            return result;
+    }
+}
+
+bool step_run(struct steps *s, const char *title, const char *const *argv, struct err *err)
+{
+    pid_t pid;
+    if (!step_start(s, step_exec, argv, &pid, err))
+        return false;
+    int status = step_wait(s, pid);
+    if (WIFSIGNALED(status))
+        return err_set(err, ERR_ABORTED, "%s was ended by signal %d", title, WTERMSIG(status));
+    return status == 0 || err_set(err, ERR_ABORTED, "%s exited with status %d; the log says why",
+                                  title, WEXITSTATUS(status));
+}

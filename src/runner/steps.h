@@ -1,0 +1,29 @@
+/* steps.h: the init process's children, one at a time: the steps that prepare a job, and then its
+ * command. Whatever they leave running is reaped here too. */
+#pragma once
+#include <sys/types.h>
+
+#include "runner/plan.h"
+
+struct steps {
+    struct arena arena;
+    struct run_plan plan;
+    int signal_fd;
+    bool is_ending; /* the whole tree has had SIGTERM */
+};
+
+/* What a child does. It may also not return, as after an exec. */
+typedef bool step_work(const void *context, struct err *err);
+
+/* Returns once the child has made an exec, finished its work or failed. */
+MUST_USE bool step_start(struct steps *s, step_work *work, const void *context, pid_t *pid,
+                         struct err *err);
+bool step_exec(const void *argv, struct err *err); /* looks in PATH */
+
+/* Returns the child's wait status. After SIGTERM it waits for all others as well, so that a program
+ * gets its grace even if the shell above it has gone at once. */
+int step_wait(struct steps *s, pid_t pid);
+
+/* Runs a command to its end. Fails with ABORTED, naming it as `title`, unless it exits with 0. */
+MUST_USE bool step_run(struct steps *s, const char *title, const char *const *argv,
+                       struct err *err);
