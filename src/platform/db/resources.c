@@ -1,5 +1,8 @@
 #include "platform/db/resources.h"
 
+#include <inttypes.h>
+
+#include "base/checksum.h"
 #include "base/text.h"
 #include "base/timestamp.h"
 
@@ -57,6 +60,16 @@ static void set_time(json_t *resource, const char *key, int64_t time_us)
     json_object_set_new(resource, key, json_string(timestamp_format(time_us).text));
 }
 
+static void stamp(json_t *resource, int64_t create_time, int64_t update_time)
+{
+    set_time(resource, "createTime", create_time);
+    set_time(resource, "updateTime", update_time);
+    if (json_object_get(resource, "etag")) {
+        uint64_t hash = checksum_chain((uint64_t)create_time, &update_time, sizeof update_time);
+        json_object_set_new(resource, "etag", json_sprintf("%016" PRIx64, hash));
+    }
+}
+
 static int64_t unused_time(struct txn *t)
 {
     for (int64_t time_us = timestamp_now();; time_us++) {
@@ -74,8 +87,7 @@ bool resource_insert(struct txn *t, json_t *resource, struct err *err)
     if (!find_shelf(t, name, &shelf, err))
         return false;
     int64_t now = unused_time(t);
-    set_time(resource, "createTime", now);
-    set_time(resource, "updateTime", now);
+    stamp(resource, now, now);
     if (!sql_run(t, "INSERT INTO resources VALUES (?, ?, ?) ON CONFLICT (name) DO NOTHING",
                  sql_int(now), sql_text(name), sql_json(resource)))
         return err_set(err, ERR_ALREADY_EXISTS, "%s already exists", name);
@@ -96,6 +108,46 @@ json_t *resource_get(struct txn *t, const char *name, struct err *err)
     return resource;
 }
 
+/* It hops through the names from each region to the next. '0' is the character after the slash. */
+json_t *resource_locations(struct txn *t, int64_t project_number)
+{
+    json_t *locations = json_array();
+    for (const char *last = NULL;;) {
+        struct cursor c = sql_query(t,
+                                    "SELECT substr(name, length(head) + 1) FROM resources, "
+                                    "(SELECT printf('projects/%d/locations/', ?) AS head) "
+                                    "WHERE name > head || coalesce(? || '0', '') "
+                                    "AND name < head || '~' ORDER BY name LIMIT 1",
+                                    sql_int(project_number), sql_text(last));
+        if (!cursor_next(&c))
+            return locations;
+        struct slice rest = cursor_bytes(&c, 0);
+        json_t *location = json_of_slice(slice_take_until(&rest, '/'));
+        last = json_string_value(location);
+        json_array_append_new(locations, location);
+    }
+}
+
+json_t *resource_get_anywhere(struct txn *t, int64_t project_number, const char *below,
+                              struct err *err)
+{
+    json_t *locations = resource_locations(t, project_number);
+    struct cursor c = sql_query(t,
+                                "SELECT document FROM json_each(?) CROSS JOIN resources "
+                                "ON name = printf('projects/%d/locations/%s/%s', ?, value, ?)",
+                                sql_json(locations), sql_int(project_number), sql_text(below));
+    json_decref(locations);
+    json_t *resource = cursor_next(&c) ? cursor_new_json(&c, 0) : NULL;
+    if (resource && !cursor_next(&c))
+        return resource;
+    if (resource)
+        err_format(err, ERR_INVALID_ARGUMENT, "several regions have %s; name one", below);
+    else
+        err_format(err, ERR_NOT_FOUND, "%s does not exist in any region of the project", below);
+    json_decref(resource);
+    return NULL;
+}
+
 bool resource_update(struct txn *t, json_t *resource, struct err *err)
 {
     const char *name = json_get_string(resource, "name");
@@ -108,8 +160,7 @@ bool resource_update(struct txn *t, json_t *resource, struct err *err)
     int64_t create_time = cursor_int(&c, 0), before = cursor_int(&c, 1), now = timestamp_now();
     now = MAX(now, before + 1); /* even if the clock has been put back */
 
-    set_time(resource, "createTime", create_time);
-    set_time(resource, "updateTime", now);
+    stamp(resource, create_time, now);
     sql_run(t, "UPDATE resources SET document = ? WHERE create_time = ?", sql_json(resource),
             sql_int(create_time));
     sql_run(t,
@@ -123,7 +174,6 @@ bool resource_update(struct txn *t, json_t *resource, struct err *err)
 
 void resource_delete(struct txn *t, const char *name)
 {
-    /* '0' is the character after the slash. */
     sql_run(t, "DELETE FROM resources WHERE name = ?1 OR (name > ?1 || '/' AND name < ?1 || '0')",
             sql_text(name));
 }
