@@ -2,16 +2,11 @@
  * on any thread; call control_wake after its commit. */
 #pragma once
 #include "platform/access/access.h"
-#include "platform/control/control.h"
+#include "platform/control/workload.h"
 #include "platform/schema/rules.h"
 
 extern const struct field_rule custom_job_rules[];
-
-struct submitter {
-    const struct project *project;
-    const struct access *access;
-    const struct caller *caller;
-};
+extern const struct workload_kind custom_job_kind;
 
 /* Checks a job that has just been stored, and queues it. It sets fields of `job`, which the caller
  * stores again. */
@@ -26,3 +21,9 @@ MUST_USE bool custom_job_cancel(struct txn *t, const char *name, struct err *err
 MUST_USE bool custom_job_forget(struct txn *t, const json_t *job, struct err *err);
 
 bool custom_job_has_ended(const json_t *job);
+
+/* What Google's message has no place for: who submitted the job, why it waits, its attempts and its
+ * packages. A new object. Fails with NOT_FOUND. A transaction that only reads will do. */
+MUST_USE json_t *custom_job_describe(const struct control *control, struct txn *t,
+                                     const struct project *project, const char *job_id,
+                                     struct err *err);

@@ -1,0 +1,278 @@
+#include "platform/control/control.h"
+
+#include <math.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/mem.h"
+#include "base/thread.h"
+#include "platform/control/custom_job.h"
+#include "platform/control/queue.h"
+#include "platform/control/reconcile.h"
+
+#define RETRY_SECONDS 1.0
+#define ORPHAN_SECONDS 1.0 /* between killing a gang that nobody owns and deleting its files */
+#define LAST_GRACE_SECONDS 2.0
+#define LAST_WAIT_SECONDS 20.0
+
+static const struct workload_kind *const kinds[] = {&custom_job_kind, NULL};
+
+struct control {
+    struct yard yard;
+    int wake_fd;
+    pthread_t thread;
+    bool has_thread;
+    atomic_bool is_stopping;
+
+    /* The rest is the loop's own. Times are by clock_seconds. */
+    struct watch *watches; /* of the active workloads, and of one that is about to be */
+    size_t count, capacity;
+    double queue_due;
+    json_t *orphans; /* an array of gangs' ids */
+    double orphans_due;
+};
+
+static struct watch *find_watch(struct control *c, int64_t workload)
+{
+    for (size_t i = 0; i < c->count; i++)
+        if (c->watches[i].workload == workload)
+            return &c->watches[i];
+    return NULL;
+}
+
+static struct watch *find_gang(struct control *c, const char *gang)
+{
+    for (size_t i = 0; i < c->count; i++)
+        if (strcmp(c->watches[i].gang.text, gang) == 0)
+            return &c->watches[i];
+    return NULL;
+}
+
+static struct watch *add_watch(struct control *c, int64_t workload)
+{
+    if (c->count == c->capacity) {
+        c->capacity = MAX(2 * c->count, 16);
+        c->watches = mem_resize(c->watches, c->count, c->capacity, sizeof *c->watches);
+    }
+    c->watches[c->count] = (struct watch){workload};
+    return &c->watches[c->count++];
+}
+
+static bool adopt(struct control *c, struct err *err)
+{
+    struct txn *t = db_begin_read(c->yard.site.db);
+    struct cursor active = sql_query(t, "SELECT id, job_id, attempt_count FROM workloads "
+                                        "INDEXED BY workloads_active WHERE phase = 'active'");
+    while (cursor_next(&active))
+        add_watch(c, cursor_int(&active, 0))->gang =
+            attempt_gang(cursor_text(&active, 1), (int)cursor_int(&active, 2));
+    return db_end(t, true, err);
+}
+
+/* The server may have died between committing an end and cleaning up. It is called once each watch
+ * has had a step, and so names a gang only if that is under way. */
+static void stop_orphans(struct control *c)
+{
+    struct executor *e = c->yard.site.executor;
+    json_t *gangs = e->list(e), *gang;
+    size_t i;
+    json_array_foreach(gangs, i, gang) {
+        if (!find_gang(c, json_string_value(gang))) {
+            e->stop(e, json_string_value(gang), 0);
+            json_array_append(c->orphans, gang);
+            c->orphans_due = clock_seconds() + ORPHAN_SECONDS;
+        }
+    }
+    json_decref(gangs);
+}
+
+static void remove_orphans(struct control *c)
+{
+    struct executor *e = c->yard.site.executor;
+    for (size_t i = 0; i < json_array_size(c->orphans); i++)
+        e->remove(e, json_string_value(json_array_get(c->orphans, i)));
+    json_array_clear(c->orphans);
+    c->orphans_due = INFINITY;
+}
+
+static void notice_cancels(struct txn *t, struct control *c)
+{
+    struct cursor cancelled = sql_query(t, "SELECT id FROM workloads INDEXED BY workloads_active "
+                                           "WHERE phase = 'active' AND is_cancelled");
+    while (cursor_next(&cancelled)) {
+        struct watch *watch = find_watch(c, cursor_int(&cancelled, 0));
+        if (watch && !watch->stop_time)
+            watch->due = MIN(watch->due, watch->rests_until);
+    }
+}
+
+/* Admits one workload at most, so that a long queue keeps no running job waiting. */
+static void review_queue(struct control *c)
+{
+    struct db *db = c->yard.site.db;
+    struct err err;
+    struct txn *t = db_begin_read(db);
+    notice_cancels(t, c);
+    int64_t next = queue_next(t, &c->yard.policy);
+    bool must_announce = !next && queue_has_unannounced(t);
+    bool ok = db_end(t, true, &err);
+    if (ok && must_announce) {
+        t = db_begin_write(db);
+        ok = db_end(t, queue_announce(t, &c->yard, &err), &err);
+    }
+    bool is_held_up = !ok || (next && find_watch(c, next));
+    c->queue_due = is_held_up              ? clock_seconds() + RETRY_SECONDS
+                   : next || must_announce ? 0
+                                           : INFINITY;
+    if (next && !is_held_up)
+        reconcile_step(&c->yard, add_watch(c, next));
+}
+
+static void step_those_due(struct control *c)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < c->count; i++) {
+        struct watch *watch = &c->watches[i];
+        if (!watch->is_done && watch->due <= clock_seconds() && !c->is_stopping)
+            reconcile_step(&c->yard, watch);
+        if (watch->is_done)
+            c->queue_due = 0;
+        else
+            c->watches[kept++] = *watch;
+    }
+    c->count = kept;
+}
+
+static void wait_for_events(struct control *c, double latest)
+{
+    double due = MIN(latest, MIN(c->queue_due, c->orphans_due));
+    for (size_t i = 0; i < c->count; i++)
+        due = MIN(due, c->watches[i].due);
+    int timeout_ms = isinf(due) ? -1 : (int)ceil(fmax(due - clock_seconds(), 0) * 1000);
+
+    struct executor *e = c->yard.site.executor;
+    struct pollfd events[] = {{c->wake_fd, POLLIN}, {e->change_fd, POLLIN}};
+    poll(events, COUNT_OF(events), timeout_ms);
+    eventfd_t wakes;
+    if (events[0].revents && eventfd_read(c->wake_fd, &wakes) == 0)
+        c->queue_due = 0;
+    for (const char *gang; events[1].revents && (gang = e->next_change(e));) {
+        struct watch *watch = find_gang(c, gang);
+        if (watch)
+            watch->due = MIN(watch->due, watch->rests_until);
+    }
+}
+
+static void *run(void *argument)
+{
+    struct control *c = argument;
+    step_those_due(c);
+    if (!c->is_stopping)
+        stop_orphans(c);
+    while (!c->is_stopping) {
+        if (c->queue_due <= clock_seconds())
+            review_queue(c);
+        step_those_due(c);
+        if (c->orphans_due <= clock_seconds())
+            remove_orphans(c);
+        wait_for_events(c, INFINITY);
+    }
+    return NULL;
+}
+
+static void end_thread(struct control *c)
+{
+    if (!c->has_thread)
+        return;
+    c->is_stopping = true;
+    control_wake(c);
+    pthread_join(c->thread, NULL);
+    c->has_thread = c->is_stopping = false;
+}
+
+struct control *control_start(const struct control_settings *settings, struct err *err)
+{
+    struct control *c = NEW(struct control);
+    struct executor *e = settings->executor;
+    c->yard = (struct yard){*settings, .kinds = kinds};
+    c->orphans = json_array();
+    c->orphans_due = INFINITY;
+    c->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    c->has_thread = (c->wake_fd >= 0 || err_system(err, "cannot start the control loop")) &&
+                    policy_read(&c->yard.policy, settings->jobs, e->capacity(e), err) &&
+                    adopt(c, err) && thread_start(&c->thread, "control", run, c, err);
+    if (c->has_thread)
+        return c;
+    control_stop(c);
+    return NULL;
+}
+
+void control_stop(struct control *c)
+{
+    if (!c)
+        return;
+    end_thread(c);
+    if (c->wake_fd >= 0)
+        close(c->wake_fd);
+    json_decref(c->orphans);
+    free(c->watches);
+    free(c);
+}
+
+void control_wake(struct control *c)
+{
+    eventfd_write(c->wake_fd, 1);
+}
+
+const struct yard *control_yard(const struct control *c)
+{
+    return &c->yard;
+}
+
+static int64_t first_uncancelled(struct txn *t)
+{
+    struct cursor c = sql_query(
+        t,
+        "SELECT id FROM workloads INDEXED BY workloads_waiting WHERE phase = 'waiting' UNION ALL "
+        "SELECT id FROM workloads INDEXED BY workloads_active "
+        "WHERE phase = 'active' AND NOT is_cancelled");
+    return cursor_next(&c) ? cursor_int(&c, 0) : 0;
+}
+
+static bool cancel_all(struct txn *t, struct err *err)
+{
+    struct workload w;
+    while (workload_find(t, kinds, first_uncancelled(t), &w))
+        if (!workload_cancel(t, &w, err))
+            return false;
+    return true;
+}
+
+/* The gangs are stopped here too, so that they go even if the database can take no more. */
+void control_end_all(struct control *c)
+{
+    end_thread(c);
+    struct err err;
+    struct txn *t = db_begin_write(c->yard.site.db);
+    bool ok = db_end(t, cancel_all(t, &err), &err);
+    if (!ok)
+        log_warning("cannot record that the jobs were cancelled: %s", err.message);
+
+    struct executor *e = c->yard.site.executor;
+    for (struct watch *watch = c->watches; watch < c->watches + c->count; watch++) {
+        watch->due = watch->rests_until = 0;
+        if (*watch->gang.text) {
+            e->stop(e, watch->gang.text, LAST_GRACE_SECONDS);
+            watch->stop_time = clock_seconds();
+        }
+    }
+    double deadline = clock_seconds() + (ok ? LAST_WAIT_SECONDS : 2 * LAST_GRACE_SECONDS);
+    for (step_those_due(c); c->count && clock_seconds() < deadline; step_those_due(c)) {
+        c->queue_due = c->orphans_due = INFINITY;
+        wait_for_events(c, deadline);
+    }
+}

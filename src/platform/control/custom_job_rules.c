@@ -1,0 +1,55 @@
+#include "platform/control/custom_job.h"
+
+#define POOLS "jobSpec.workerPoolSpecs"
+#define NO_VPC "jobs use the network of the server's machine, and there is no VPC"
+#define NO_MOUNTS                                                                                  \
+    "mount it on the server's machine, and list the folder under `sandbox` in config.yaml"
+#define NO_GPUS                                                                                    \
+    "a job that asks for accelerators is refused, unless the server is ephemeral or sets "         \
+    "`jobs.ignore_accelerators`; then it runs without them, and its log says so"
+
+const struct field_rule custom_job_rules[] = {
+    {"displayName", HONOURED},
+    {"labels", HONOURED},
+    {"encryptionSpec", REFUSED, "there is no Cloud KMS; encrypt the disk that holds the home"},
+
+    {POOLS ".containerSpec", HONOURED},
+    {POOLS ".pythonPackageSpec", HONOURED},
+    {POOLS ".replicaCount", HONOURED},
+    {POOLS ".machineSpec.machineType", HONOURED,
+     "it sets limits on CPU and memory, scaled down if the machine is smaller"},
+    {POOLS ".machineSpec.acceleratorType", HARMLESS, NO_GPUS},
+    {POOLS ".machineSpec.acceleratorCount", HARMLESS, NO_GPUS},
+    {POOLS ".machineSpec.gpuPartitionSize", HARMLESS, NO_GPUS},
+    {POOLS ".machineSpec.tpuTopology", REFUSED, "there are no TPUs"},
+    {POOLS ".machineSpec.reservationAffinity", HARMLESS, "the machine is yours already"},
+    {POOLS ".diskSpec", HARMLESS, "replicas share the disk that holds the server's home"},
+    {POOLS ".nfsMounts", REFUSED, NO_MOUNTS},
+    {POOLS ".lustreMounts", REFUSED, NO_MOUNTS},
+
+    {"jobSpec.scheduling.timeout", HONOURED},
+    {"jobSpec.scheduling.restartJobOnWorkerRestart", HONOURED},
+    {"jobSpec.scheduling.disableRetries", HONOURED},
+    {"jobSpec.scheduling.strategy", HARMLESS, "there is one queue, and nothing is pre-empted"},
+    {"jobSpec.scheduling.maxWaitDuration", HARMLESS,
+     "it belongs to FLEX_START; a queued job waits until it starts or is cancelled"},
+
+    {"jobSpec.baseOutputDirectory", HONOURED},
+    {"jobSpec.serviceAccount", HONOURED},
+    {"jobSpec.experiment", HONOURED, "the job gets it as AIP_EXPERIMENT_NAME"},
+    {"jobSpec.experimentRun", HONOURED, "the job gets it as AIP_EXPERIMENT_RUN_NAME"},
+    {"jobSpec.protectedArtifactLocationId", HARMLESS, "all is stored on the server's machine"},
+    {"jobSpec.tensorboard", REFUSED,
+     "there is no Tensorboard service; write to AIP_TENSORBOARD_LOG_DIR, and run `tensorboard` on "
+     "that folder"},
+    {"jobSpec.models", REFUSED, "there is no model registry; pass the model's gs:// URI instead"},
+    {"jobSpec.persistentResourceId", REFUSED,
+     "there are no persistent resources, as jobs start at once without them"},
+    {"jobSpec.network", REFUSED, NO_VPC},
+    {"jobSpec.reservedIpRanges", REFUSED, NO_VPC},
+    {"jobSpec.pscInterfaceConfig", REFUSED, NO_VPC},
+    {"jobSpec.enableWebAccess", REFUSED,
+     "there is no shell into a job; try `trainyard jobs replay`"},
+    {"jobSpec.enableDashboardAccess", REFUSED, "the server does not relay a job's dashboard"},
+    {0},
+};

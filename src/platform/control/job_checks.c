@@ -1,0 +1,215 @@
+#include "platform/control/job_checks.h"
+
+#include <math.h>
+
+#include "base/text.h"
+#include "base/timestamp.h"
+#include "platform/bucket/names.h"
+#include "platform/control/job_plan.h"
+
+#define DEFAULT_TIMEOUT_SECONDS (7 * 86400)
+#define MAX_TIMEOUT_SECONDS (3650.0 * 86400)
+#define MAX_PACKAGES 100
+#define MAX_NAME_BYTES 1024
+#define MAX_OUTPUT_BYTES (OBJECT_NAME_MAX - 124) /* which leaves room for names below it */
+
+#define invalid(err, ...) err_set(err, ERR_INVALID_ARGUMENT, __VA_ARGS__)
+
+struct checker {
+    const struct yard *yard;
+    struct txn *txn;
+    const struct project *project;
+};
+
+/* A job sees only its own project's buckets. */
+static bool check_uri(const struct checker *c, const char *uri, bool is_file, struct err *err)
+{
+    struct slice bucket, name;
+    struct project owner;
+    if (!bucket_uri_parse(uri, &bucket, &name, err))
+        return false;
+    if (is_file && (name.size == 0 || name_is_folder(uri)))
+        return invalid(err, "\"%s\" does not name a file", text_shown(slice_of(uri)).text);
+    if (!bucket_find_project(c->txn, bucket, &owner))
+        return invalid(err,
+                       "the bucket \"%.*s\" does not exist; create it with `gcloud storage buckets "
+                       "create`, or copy a file into it with `trainyard storage cp`",
+                       (int)bucket.size, bucket.data);
+    return owner.number == c->project->number ||
+           invalid(err, "the bucket \"%.*s\" is not in the job's project, %s", (int)bucket.size,
+                   bucket.data, c->project->id);
+}
+
+static bool check_output(const struct checker *c, const char *uri, struct err *err)
+{
+    bool ok = !*uri || (check_uri(c, uri, false, err) &&
+                        (strlen(uri) <= MAX_OUTPUT_BYTES ||
+                         invalid(err, "it may have at most %d bytes", MAX_OUTPUT_BYTES)));
+    return ok || err_wrap(err, "jobSpec.baseOutputDirectory.outputUriPrefix");
+}
+
+static bool check_name(const json_t *task, const char *field, struct err *err)
+{
+    size_t size = strlen(json_get_string(task, field));
+    if (size == 0)
+        return invalid(err, "%s is required", field);
+    return size <= MAX_NAME_BYTES ||
+           invalid(err, "%s may have at most %d bytes", field, MAX_NAME_BYTES);
+}
+
+static bool check_package(const struct checker *c, const json_t *package, struct err *err)
+{
+    if (!check_name(package, "executorImageUri", err) || !check_name(package, "pythonModule", err))
+        return false;
+    const json_t *uris = json_object_get(package, "packageUris");
+    if (json_array_size(uris) == 0 || json_array_size(uris) > MAX_PACKAGES)
+        return invalid(err, "packageUris must list from 1 to %d packages", MAX_PACKAGES);
+    for (size_t i = 0; i < json_array_size(uris); i++)
+        if (!check_uri(c, json_string_value(json_array_get(uris, i)), true, err))
+            return err_wrap(err, "packageUris[%zu]", i);
+    return true;
+}
+
+static bool check_env(const json_t *env, struct err *err)
+{
+    for (size_t i = 0; i < json_array_size(env); i++) {
+        const json_t *entry = json_array_get(env, i);
+        if (!check_name(entry, "name", err))
+            return err_wrap(err, "env[%zu]", i);
+        if (strchr(json_get_string(entry, "name"), '='))
+            return invalid(err, "env[%zu]: a variable's name cannot hold \"=\"", i);
+    }
+    return true;
+}
+
+/* What kind the pool asks for, or NULL if it asks for none. */
+static const char *accelerator_of(const struct worker_pool *pool)
+{
+    const char *type = json_get_string(pool->machine, "acceleratorType");
+    return *type ? type : json_object_get(pool->machine, "acceleratorCount") ? "a GPU" : NULL;
+}
+
+static bool check_machine(const struct yard *yard, const struct worker_pool *pool, struct err *err)
+{
+    const char *accelerator = accelerator_of(pool);
+    if ((accelerator && strstr(accelerator, "TPU")) || strcmp(pool->machine_type, "cloud-tpu") == 0)
+        return err_set(err, ERR_UNIMPLEMENTED, "machineSpec asks for a TPU, and there are none");
+    if (accelerator && !yard->site.is_ephemeral && !yard->policy.ignore_accelerators)
+        return err_set(err, ERR_UNIMPLEMENTED,
+                       "machineSpec.acceleratorType asks for %s, and this server gives jobs no "
+                       "accelerators; leave it out, or set `jobs.ignore_accelerators` in "
+                       "config.yaml to run such jobs on the CPU",
+                       accelerator);
+    return true;
+}
+
+static bool check_pool(const struct checker *c, const struct worker_pool *pool, struct err *err)
+{
+    if (pool->replica_count < 0 || pool->replica_count > GANG_MAX_REPLICAS)
+        return invalid(err, "replicaCount must be from 0 to %d", GANG_MAX_REPLICAS);
+    if (pool->number == 0 && pool->replica_count != 1)
+        return invalid(err, "replicaCount must be 1, as this pool is the primary replica; put the "
+                            "other replicas in a second pool");
+    if (pool->replica_count == 0)
+        return true;
+    if (!pool->task)
+        return invalid(err, "it needs a containerSpec or a pythonPackageSpec");
+    bool ok = (pool->package ? check_package(c, pool->package, err)
+                             : check_name(pool->container, "imageUri", err)) &&
+              check_env(json_object_get(pool->task, "env"), err);
+    return (ok || err_wrap(err, pool->package ? "pythonPackageSpec" : "containerSpec")) &&
+           check_machine(c->yard, pool, err);
+}
+
+static bool blame_pool(size_t number, struct err *err)
+{
+    return err_wrap(err, "jobSpec.workerPoolSpecs[%zu]", number);
+}
+
+static bool check_pools(const struct checker *c, const json_t *spec, struct err *err)
+{
+    size_t count = json_array_size(json_object_get(spec, "workerPoolSpecs"));
+    if (count == 0 || count > JOB_MAX_POOLS)
+        return invalid(err, "jobSpec.workerPoolSpecs must list from 1 to %d pools", JOB_MAX_POOLS);
+    int64_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct worker_pool pool = job_pool(spec, i);
+        if (!check_pool(c, &pool, err))
+            return blame_pool(i, err);
+        total += pool.replica_count;
+    }
+    return total <= GANG_MAX_REPLICAS ||
+           invalid(err, "jobSpec.workerPoolSpecs asks for %d replicas, and a job may have %d",
+                   (int)total, GANG_MAX_REPLICAS);
+}
+
+static bool check_plan(const struct checker *c, const struct replica_plan *plan, struct err *err)
+{
+    struct executor *e = c->yard->site.executor;
+    if (plan->source_uri && !check_uri(c, plan->source_uri, true, err))
+        return err_wrap(err, "TRAINYARD_SOURCE");
+    return e->check(e, plan, err);
+}
+
+/* Plans the first replica of each pool, as if it were to start. */
+static bool rehearse(const struct checker *c, const char *name, const json_t *spec, struct err *err)
+{
+    struct roster roster = {0};
+    const struct placement placement = {.attempt = 1};
+    job_plan_outline(&c->yard->policy, spec, &roster);
+    bool ok = true;
+    for (size_t pool = 0, first = 0; ok && pool < JOB_MAX_POOLS; pool++) {
+        size_t count = (size_t)job_pool(spec, pool).replica_count;
+        ok = count == 0 ||
+             (job_plan_complete_one(name, spec, &placement, &roster, first, err) &&
+              check_plan(c, &roster.replicas[first], err)) ||
+             blame_pool(pool, err);
+        first += count;
+    }
+    roster_fini(&roster);
+    return ok;
+}
+
+bool job_check(const struct yard *yard, struct txn *t, const struct project *project,
+               const char *name, const json_t *spec, struct err *err)
+{
+    const struct checker c = {yard, t, project};
+    return check_pools(&c, spec, err) && check_output(&c, job_output_uri(spec), err) &&
+           rehearse(&c, name, spec, err);
+}
+
+bool job_check_timeout(const json_t *spec, int64_t *timeout_us, struct err *err)
+{
+    const json_t *given = json_object_get(json_object_get(spec, "scheduling"), "timeout");
+    double seconds = 0;
+    if (given && (!duration_parse(json_slice(given), &seconds) || seconds > MAX_TIMEOUT_SECONDS))
+        return invalid(err, "jobSpec.scheduling.timeout must be from 0, which means the default of "
+                            "7 days, to 3650 days");
+    *timeout_us = llround((seconds > 0 ? seconds : DEFAULT_TIMEOUT_SECONDS) * 1e6);
+    return true;
+}
+
+void job_tell_of_changes(struct txn *t, const struct policy *policy, const struct workload *w,
+                         const json_t *spec)
+{
+    for (size_t i = 0; i < JOB_MAX_POOLS; i++) {
+        struct worker_pool pool = job_pool(spec, i);
+        struct machine_size size;
+        if (pool.replica_count == 0 && pool.task)
+            workload_say(t, w, SEVERITY_WARNING, "Pool %zu has no replicaCount, so it is skipped.",
+                         i);
+        if (pool.replica_count == 0)
+            continue;
+        if (!policy_find_size(policy, pool.machine_type, &size))
+            workload_say(t, w, SEVERITY_WARNING,
+                         "The machine type \"%s\" of pool %zu is unknown, so it counts as %s. "
+                         "`jobs.machine_types` in config.yaml can define it.",
+                         text_shown(slice_of(pool.machine_type)).text, i,
+                         machine_size_format(size).text);
+        if (accelerator_of(&pool))
+            workload_say(
+                t, w, SEVERITY_WARNING,
+                "Pool %zu asks for %s. The accelerator is ignored, and it runs on the CPU.", i,
+                accelerator_of(&pool));
+    }
+}

@@ -1,0 +1,240 @@
+#include "platform/control/job_plan.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "platform/control/expansion.h"
+
+#define HOST "127.0.0.1"
+#define SOURCE_VARIABLE "TRAINYARD_SOURCE"
+#define MAX_WORD_BYTES (120 * KIB) /* the kernel takes 128 KiB, with a variable's name */
+
+enum { POOL_PRIMARY, POOL_WORKERS, POOL_SERVERS, POOL_EVALUATORS };
+
+static const char *const pool_names[] = {"workerpool0", "workerpool1", "workerpool2",
+                                         "workerpool3"};
+static const char *const tensorflow_roles[] = {"chief", "worker", "ps", "evaluator"};
+
+static const struct {
+    const char *variable, *name;
+} output_folders[] = {
+    {"AIP_MODEL_DIR", "model"},
+    {"AIP_CHECKPOINT_DIR", "checkpoints"},
+    {"AIP_TENSORBOARD_LOG_DIR", "logs"},
+};
+
+/* Where a replica stands in its gang. */
+struct seat {
+    int counts[JOB_MAX_POOLS], total;
+    int position, index; /* in the gang, and in its pool */
+    size_t pool;
+    int first_port;
+};
+
+/* Expands a replica's texts, within one limit for them all. */
+struct expander {
+    json_t *variables;
+    struct buf text;
+    size_t used_bytes;
+};
+
+struct worker_pool job_pool(const json_t *spec, size_t number)
+{
+    const json_t *given = json_array_get(json_object_get(spec, "workerPoolSpecs"), number);
+    struct worker_pool pool = {
+        .number = number,
+        .replica_count = strtoll(json_get_string(given, "replicaCount"), NULL, 10),
+        .machine = json_object_get(given, "machineSpec"),
+        .container = json_object_get(given, "containerSpec"),
+        .package = json_object_get(given, "pythonPackageSpec"),
+    };
+    pool.task = pool.container ? pool.container : pool.package;
+    pool.machine_type = json_get_string(pool.machine, "machineType");
+    if (!*pool.machine_type)
+        pool.machine_type = DEFAULT_MACHINE_TYPE;
+    if (number == POOL_PRIMARY && pool.replica_count == 0)
+        pool.replica_count = 1;
+    return pool;
+}
+
+static struct seat find_seat(const json_t *spec, size_t position, int first_port)
+{
+    struct seat seat = {.position = (int)position, .first_port = first_port};
+    for (size_t pool = 0; pool < JOB_MAX_POOLS; pool++) {
+        seat.counts[pool] = (int)job_pool(spec, pool).replica_count;
+        if (seat.position >= seat.total) {
+            seat.pool = pool;
+            seat.index = seat.position - seat.total;
+        }
+        seat.total += seat.counts[pool];
+    }
+    return seat;
+}
+
+void job_plan_outline(const struct policy *policy, const json_t *spec, struct roster *roster)
+{
+    roster->count = (size_t)find_seat(spec, 0, 0).total;
+    roster->replicas = arena_alloc(&roster->arena, roster->count * sizeof *roster->replicas);
+    roster->made = json_array();
+    for (size_t i = 0; i < roster->count; i++) {
+        struct seat seat = find_seat(spec, i, 0);
+        struct worker_pool pool = job_pool(spec, seat.pool);
+        char name[32];
+        snprintf(name, sizeof name, "%s-%d", pool_names[seat.pool], seat.index);
+        roster->replicas[i] = (struct replica_plan){
+            .name = arena_copy(&roster->arena, slice_of(name)).data,
+            .image = json_get_string(pool.task, pool.package ? "executorImageUri" : "imageUri"),
+            .python_module = json_string_value(json_object_get(pool.package, "pythonModule")),
+            .package_uris = json_object_get(pool.package, "packageUris"),
+        };
+        struct machine_size size;
+        policy_find_size(policy, pool.machine_type, &size);
+        replica_plan_resize(&roster->replicas[i], size);
+    }
+}
+
+const char *job_output_uri(const json_t *spec)
+{
+    return json_get_string(json_object_get(spec, "baseOutputDirectory"), "outputUriPrefix");
+}
+
+static struct path output_folder(const json_t *spec, const char *name)
+{
+    struct slice base = slice_of(job_output_uri(spec));
+    slice_take_suffix(&base, SLICE("/"));
+    return path_format("%.*s/%s/", (int)base.size, base.data, name);
+}
+
+bool job_plan_make_folders(struct buckets *buckets, const struct project *project,
+                           const json_t *spec, struct err *err)
+{
+    for (size_t i = 0; *job_output_uri(spec) && i < COUNT_OF(output_folders); i++) {
+        struct path uri = output_folder(spec, output_folders[i].name);
+        if (!buckets_make_folder(buckets, project, uri.text, err))
+            return err_wrap(err, "cannot make %s", uri.text);
+    }
+    return true;
+}
+
+static void set_text(json_t *variables, const char *name, struct slice text)
+{
+    if (text.size)
+        json_object_set_new(variables, name, json_of_slice(text));
+}
+
+static void set_number(json_t *variables, const char *name, int number)
+{
+    json_object_set_new(variables, name, json_sprintf("%d", number));
+}
+
+/* `name` is projects/NUMBER/locations/REGION/COLLECTION/ID. */
+static void add_job_variables(json_t *variables, const char *name, const json_t *spec)
+{
+    static const char *const parts[] = {"CLOUD_ML_PROJECT_ID", "CLOUD_ML_REGION",
+                                        "CLOUD_ML_JOB_ID"};
+    struct slice rest = slice_of(name);
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        slice_take_until(&rest, '/');
+        set_text(variables, parts[i], slice_take_until(&rest, '/'));
+    }
+    for (size_t i = 0; *job_output_uri(spec) && i < COUNT_OF(output_folders); i++)
+        set_text(variables, output_folders[i].variable,
+                 slice_of(output_folder(spec, output_folders[i].name).text));
+    set_text(variables, "AIP_EXPERIMENT_NAME", json_slice(json_object_get(spec, "experiment")));
+    set_text(variables, "AIP_EXPERIMENT_RUN_NAME",
+             json_slice(json_object_get(spec, "experimentRun")));
+}
+
+/* The first `listed` pools make up the cluster, under those names. */
+static void set_cluster(json_t *variables, const char *name, const struct seat *seat,
+                        const char *const *roles, size_t listed)
+{
+    json_t *cluster = json_object();
+    int port = seat->first_port;
+    for (size_t pool = 0; pool < listed; pool++) {
+        if (seat->counts[pool])
+            json_object_set_new(cluster, roles[pool], json_array());
+        for (int i = 0; i < seat->counts[pool]; i++)
+            json_array_append_new(json_object_get(cluster, roles[pool]),
+                                  json_sprintf(HOST ":%d", port++));
+    }
+    json_t *whole = json_pack("{so ss s{ss si}}", "cluster", cluster, "environment", "cloud",
+                              "task", "type", roles[seat->pool], "index", seat->index);
+    char *text = json_dumps(whole, JSON_COMPACT);
+    json_object_set_new(variables, name, json_string(text));
+    free(text);
+    json_decref(whole);
+}
+
+/* TensorFlow's cluster has no evaluators, and PyTorch's world only the primary and the workers. */
+static void add_cluster_variables(json_t *variables, const struct seat *seat)
+{
+    set_cluster(variables, "CLUSTER_SPEC", seat, pool_names, JOB_MAX_POOLS);
+    set_cluster(variables, "TF_CONFIG", seat, tensorflow_roles, POOL_EVALUATORS);
+    set_text(variables, "MASTER_ADDR", SLICE(HOST));
+    set_number(variables, "MASTER_PORT", seat->first_port + seat->total);
+    set_number(variables, "WORLD_SIZE", seat->counts[POOL_PRIMARY] + seat->counts[POOL_WORKERS]);
+    if (seat->pool <= POOL_WORKERS)
+        set_number(variables, "RANK", seat->position);
+}
+
+/* A new string. Past a limit, it leaves `x->text.failed` set for good. */
+static json_t *expand(struct expander *x, const json_t *text)
+{
+    x->text.size = 0;
+    expansion_apply(json_slice(text), x->variables, &x->text);
+    x->used_bytes += x->text.size + sizeof(char *) + 1;
+    x->text.failed |= x->used_bytes > JOB_MAX_TEXT_BYTES;
+    return json_of_slice(buf_slice(&x->text));
+}
+
+static const json_t *expand_words(struct expander *x, const json_t *words, struct roster *roster)
+{
+    if (!words)
+        return NULL;
+    json_t *expanded = json_array();
+    json_array_append_new(roster->made, expanded);
+    for (size_t i = 0; i < json_array_size(words) && !x->text.failed; i++)
+        json_array_append_new(expanded, expand(x, json_array_get(words, i)));
+    return expanded;
+}
+
+bool job_plan_complete_one(const char *name, const json_t *spec, const struct placement *placement,
+                           struct roster *roster, size_t position, struct err *err)
+{
+    struct seat seat = find_seat(spec, position, placement->first_port);
+    struct expander x = {json_object(), BUF_WITH_LIMIT(MAX_WORD_BYTES)};
+    json_array_append_new(roster->made, x.variables);
+    json_object_update(x.variables, placement->client_variables);
+    add_job_variables(x.variables, name, spec);
+    add_cluster_variables(x.variables, &seat);
+    set_number(x.variables, "TRAINYARD_ATTEMPT", placement->attempt);
+
+    const json_t *task = job_pool(spec, seat.pool).task, *env = json_object_get(task, "env");
+    for (size_t i = 0; i < json_array_size(env) && !x.text.failed; i++) {
+        const json_t *entry = json_array_get(env, i);
+        const char *variable = json_get_string(entry, "name");
+        x.used_bytes += strlen(variable);
+        json_object_set_new(x.variables, variable, expand(&x, json_object_get(entry, "value")));
+    }
+    struct replica_plan *replica = &roster->replicas[position];
+    replica->env = x.variables;
+    replica->source_uri = json_string_value(json_object_get(x.variables, SOURCE_VARIABLE));
+    replica->command = expand_words(&x, json_object_get(task, "command"), roster);
+    replica->args = expand_words(&x, json_object_get(task, "args"), roster);
+    bool fits = !x.text.failed;
+    buf_fini(&x.text);
+    return fits || err_set(err, ERR_INVALID_ARGUMENT,
+                           "command, args and env may hold %zu KiB each and %zu KiB in all, once "
+                           "$(NAME) is expanded; pass larger inputs as files in a bucket",
+                           MAX_WORD_BYTES / KIB, JOB_MAX_TEXT_BYTES / KIB);
+}
+
+bool job_plan_complete(const char *name, const json_t *spec, const struct placement *placement,
+                       struct roster *roster, struct err *err)
+{
+    for (size_t i = 0; i < roster->count; i++)
+        if (!job_plan_complete_one(name, spec, placement, roster, i, err))
+            return false;
+    return true;
+}

@@ -1,0 +1,35 @@
+/* job_plan.h: from a CustomJobSpec, in canonical form, to what each of its replicas runs. */
+#pragma once
+#include "platform/control/workload.h"
+
+#define JOB_MAX_POOLS 4
+#define JOB_MAX_TEXT_BYTES (512 * KIB) /* of a replica's command and variables, once expanded */
+
+struct worker_pool {
+    size_t number;
+    int64_t replica_count; /* 0 if the pool is skipped */
+    const json_t *machine;
+    const char *machine_type;
+    const json_t *container, *package;
+    const json_t *task; /* whichever of those two there is */
+};
+
+struct worker_pool job_pool(const json_t *spec, size_t number);
+
+/* The rest take a spec whose pools job_check has passed. */
+
+void job_plan_outline(const struct policy *policy, const json_t *spec, struct roster *roster);
+
+/* Adds commands and variables to an outline. `name` is the job's. Fails with INVALID_ARGUMENT if
+ * they expand past the limits. */
+MUST_USE bool job_plan_complete(const char *name, const json_t *spec,
+                                const struct placement *placement, struct roster *roster,
+                                struct err *err);
+/* The same for one replica of a pool. */
+MUST_USE bool job_plan_complete_one(const char *name, const json_t *spec,
+                                    const struct placement *placement, struct roster *roster,
+                                    size_t position, struct err *err);
+
+const char *job_output_uri(const json_t *spec); /* or "" */
+MUST_USE bool job_plan_make_folders(struct buckets *buckets, const struct project *project,
+                                    const json_t *spec, struct err *err);

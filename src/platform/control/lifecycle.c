@@ -1,0 +1,202 @@
+#include "platform/control/lifecycle.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+#include "base/timestamp.h"
+#include "platform/control/dispatch.h"
+#include "platform/db/resources.h"
+
+#define TAIL_LINES 10
+#define TAIL_LINE_BYTES 400
+#define LONGEST_BACK_OFF_SECONDS 60
+
+static bool end_timed_out(struct txn *t, struct workload *w, struct err *err)
+{
+    char message[128];
+    snprintf(message, sizeof message,
+             "The job ran for longer than its timeout of %.10gs (scheduling.timeout).",
+             (double)w->timeout_us / 1e6);
+    return workload_end(t, w, ERR_DEADLINE_EXCEEDED, message, err);
+}
+
+static void tell_of_scaling(struct txn *t, const struct policy *policy, const struct workload *w,
+                            const struct roster *roster)
+{
+    if (w->asked.millicpus <= policy->machine.millicpus &&
+        w->asked.memory_bytes <= policy->machine.memory_bytes)
+        return;
+    workload_say(t, w, SEVERITY_NOTICE,
+                 "The job asks for %s, which is more than this machine has, so it is scaled down: "
+                 "%s gets %s%s.",
+                 machine_size_format(w->asked).text, roster->replicas[0].name,
+                 machine_size_format(replica_plan_size(roster->replicas)).text,
+                 roster->count > 1 ? ", and the others their like share" : "");
+}
+
+static bool begin_attempt(struct txn *t, const struct yard *yard, struct workload *w,
+                          struct err *err)
+{
+    json_t *owner = resource_get(t, w->owner, err);
+    if (!owner)
+        return false;
+    struct roster roster = {0};
+    dispatch_outline(yard, w, owner, &roster);
+    bool is_first = w->attempt_count++ == 0;
+    if (is_first) {
+        w->phase = WORKLOAD_ACTIVE;
+        w->deadline_us = timestamp_now() + w->timeout_us;
+        tell_of_scaling(t, &yard->policy, w, &roster);
+    }
+    workload_save(t, w);
+    bool ok = attempt_create(t, w, &roster, err) &&
+              (!is_first || workload_show(t, w, STAGE_STARTING, err));
+    roster_fini(&roster);
+    json_decref(owner);
+    return ok;
+}
+
+bool lifecycle_begin(struct txn *t, const struct yard *yard, struct workload *w, struct err *err)
+{
+    int64_t now = timestamp_now();
+    if (w->is_cancelled)
+        return workload_end_cancelled(t, w, err);
+    if (w->deadline_us && now >= w->deadline_us)
+        return end_timed_out(t, w, err);
+    return now < w->restart_time_us || begin_attempt(t, yard, w, err);
+}
+
+static void add_last_lines(struct txn *t, const struct workload *w, const struct replica *r,
+                           struct buf *message)
+{
+    struct buf tail = BUF_WITH_LIMIT(TAIL_LINES * (LOG_LINE_MAX_BYTES + 2));
+    logs_tail(t, w->job_id, r->name, TAIL_LINES, &tail);
+    if (tail.size)
+        buf_add(message, SLICE("\nIts last lines:"));
+    for (struct slice rest = buf_slice(&tail); rest.size;) {
+        struct slice line = slice_take_until(&rest, '\n');
+        size_t kept = text_utf8_prefix((struct slice){line.data, MIN(line.size, TAIL_LINE_BYTES)});
+        buf_printf(message, "\n%.*s%s", (int)kept, line.data, kept < line.size ? "..." : "");
+    }
+    buf_fini(&tail);
+}
+
+/* Vertex AI reports a program's own failure as INVALID_ARGUMENT. */
+static enum err_code code_of_failure(const struct replica *r)
+{
+    return replica_was_interrupted(r)           ? ERR_ABORTED
+           : r->status.end == END_OUT_OF_MEMORY ? ERR_RESOURCE_EXHAUSTED
+           : r->status.end == END_NOT_STARTED   ? ERR_FAILED_PRECONDITION
+                                                : ERR_INVALID_ARGUMENT;
+}
+
+static bool end_failed(struct txn *t, struct workload *w, const struct replica *culprit,
+                       struct err *err)
+{
+    struct buf message = BUF_WITH_LIMIT(64 * KIB);
+    buf_printf(&message, "The replica %s %s.", culprit->name, replica_summarise(culprit).text);
+    if (w->attempt_count > 1)
+        buf_printf(&message, " The job was tried %d times.", w->attempt_count);
+    add_last_lines(t, w, culprit, &message);
+    bool ok = workload_end(t, w, code_of_failure(culprit), buf_string(&message), err);
+    buf_fini(&message);
+    return ok;
+}
+
+static bool may_restart(const struct policy *policy, const struct workload *w,
+                        const struct replica *culprit)
+{
+    return (uint64_t)w->attempt_count <= policy->max_restarts &&
+           (w->restarts == RESTART_ON_FAILURE ||
+            (w->restarts == RESTART_IF_INTERRUPTED && replica_was_interrupted(culprit)));
+}
+
+static void plan_restart(struct txn *t, const struct policy *policy, struct workload *w,
+                         const struct replica *culprit)
+{
+    int seconds = MIN(1 << MIN(w->attempt_count - 1, 30), LONGEST_BACK_OFF_SECONDS);
+    w->restart_time_us = timestamp_now() + seconds * SECOND_US;
+    workload_save(t, w);
+    workload_say(
+        t, w, SEVERITY_WARNING,
+        "The replica %s %s. The whole job starts again in %d s (restart %d of at most %d).",
+        culprit->name, replica_summarise(culprit).text, seconds, w->attempt_count,
+        (int)policy->max_restarts);
+}
+
+/* The decider is chosen afresh, as the replica that failed first need not be the first seen to. */
+static bool conclude(struct txn *t, const struct policy *policy, struct workload *w,
+                     struct attempt *a, struct err *err)
+{
+    a->end_time_us = timestamp_now();
+    attempt_save(t, a);
+    access_revoke_for_job(t, w->owner);
+    if (a->stop_reason == STOP_TIMEOUT && !w->is_cancelled)
+        return end_timed_out(t, w, err);
+    const struct replica *decider = a->stop_reason == STOP_DECIDED ? attempt_decider(a) : NULL;
+    if (decider && replica_succeeded(decider))
+        return workload_end(t, w, 0, "The job succeeded.", err);
+    if (!decider || w->is_cancelled)
+        return workload_end_cancelled(t, w, err);
+    if (!may_restart(policy, w, decider))
+        return end_failed(t, w, decider, err);
+    plan_restart(t, policy, w, decider);
+    return true;
+}
+
+/* A replica's own end counts before the time, as it may have come while the server was down. */
+static void consider_stopping(struct txn *t, const struct policy *policy, const struct workload *w,
+                              struct attempt *a, int64_t now)
+{
+    const struct replica *decider = attempt_decider(a);
+    a->stop_reason = decider                 ? STOP_DECIDED
+                     : w->is_cancelled       ? STOP_CANCEL
+                     : now >= w->deadline_us ? STOP_TIMEOUT
+                                             : STOP_NONE;
+    if (a->stop_reason == STOP_NONE)
+        return;
+    bool lingers = decider && replica_succeeded(decider);
+    a->stop_time_us = now + (lingers ? (int64_t)policy->linger_seconds * SECOND_US : 0);
+    attempt_save(t, a);
+    if (attempt_count_in(a, REPLICA_ENDED) == a->count)
+        return;
+    if (lingers)
+        workload_say(t, w, SEVERITY_INFO,
+                     "The primary replica has finished. The others have %d s to do the same.",
+                     (int)policy->linger_seconds);
+    else if (decider)
+        workload_say(t, w, SEVERITY_WARNING, "Stopping the other replicas, as %s %s.",
+                     decider->name, replica_summarise(decider).text);
+    else
+        workload_say(t, w, SEVERITY_INFO, "Stopping the job, as %s.",
+                     w->is_cancelled ? "it was cancelled" : "its time is up");
+}
+
+static bool have_all_started(const struct attempt *a)
+{
+    for (size_t i = 0; i < a->count; i++)
+        if (!a->replicas[i].status.start_time_us)
+            return false;
+    return true;
+}
+
+bool lifecycle_advance(struct txn *t, const struct yard *yard, struct workload *w,
+                       struct attempt *a, bool is_log_whole, struct err *err)
+{
+    int64_t now = timestamp_now();
+    if (!a->start_time_us && have_all_started(a)) {
+        for (size_t i = 0; i < a->count; i++)
+            a->start_time_us = MAX(a->start_time_us, a->replicas[i].status.start_time_us);
+        attempt_save(t, a);
+        if (!workload_show_running(t, w, a->start_time_us, err))
+            return false;
+    }
+    if (a->stop_reason == STOP_NONE)
+        consider_stopping(t, &yard->policy, w, a, now);
+    if (w->is_cancelled && a->stop_time_us > now) {
+        a->stop_time_us = now;
+        attempt_save(t, a);
+    }
+    bool is_over = is_log_whole && attempt_count_in(a, REPLICA_ENDED) == a->count;
+    return !is_over || conclude(t, &yard->policy, w, a, err);
+}

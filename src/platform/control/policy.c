@@ -1,0 +1,109 @@
+#include "platform/control/policy.h"
+
+#include <math.h>
+
+#include "base/fields.h"
+#include "base/text.h"
+
+#define DEFAULT_JOBS_AT_ONCE 4
+#define MOST_CPUS 65536
+#define MOST_GIB 1048576
+
+static const struct field settings[] = {
+    {"machine_types", FIELD_MAP, offsetof(struct policy, machine_types)},
+    {"ignore_accelerators", FIELD_SWITCH, offsetof(struct policy, ignore_accelerators)},
+    {"overcommit", FIELD_COUNT, offsetof(struct policy, overcommit)},
+    {"max_running", FIELD_COUNT, offsetof(struct policy, max_running)},
+    {"max_restarts", FIELD_COUNT, offsetof(struct policy, max_restarts)},
+    {"stop_grace_seconds", FIELD_COUNT, offsetof(struct policy, stop_grace_seconds)},
+    {"linger_seconds", FIELD_COUNT, offsetof(struct policy, linger_seconds)},
+    {0},
+};
+
+static bool read_size(const json_t *entry, struct machine_size *size)
+{
+    double cpus = json_get_number(entry, "cpus"), gib = json_get_number(entry, "memory_gib");
+    if (json_object_size(entry) != 2 || cpus < 0.01 || cpus > MOST_CPUS || gib < 0.01 ||
+        gib > MOST_GIB)
+        return false;
+    *size = (struct machine_size){llround(cpus * 1000), (int64_t)(gib * (double)GIB)};
+    return true;
+}
+
+static bool check_machine_types(json_t *types, struct err *err)
+{
+    const char *name;
+    json_t *entry;
+    struct machine_size size;
+    json_object_foreach(types, name, entry)
+        if (!read_size(entry, &size))
+            return err_set(err, ERR_INVALID_ARGUMENT,
+                           "the machine type \"%s\" must be like {cpus: 8, memory_gib: 32}",
+                           text_shown(slice_of(name)).text);
+    return true;
+}
+
+static bool check_range(const char *name, uint64_t value, unsigned least, unsigned most,
+                        struct err *err)
+{
+    return (value >= least && value <= most) ||
+           err_set(err, ERR_INVALID_ARGUMENT, "\"%s\" must be from %u to %u", name, least, most);
+}
+
+/* Most jobs name the default machine type, and use little of it. On a laptop each would take the
+ * whole machine, so unless the site says otherwise there is always room for a few. */
+static int64_t budget_of(const struct policy *p, int64_t machine, int64_t usual)
+{
+    return p->overcommit ? machine * (int64_t)p->overcommit
+                         : MAX(machine, DEFAULT_JOBS_AT_ONCE * MIN(machine, usual));
+}
+
+bool policy_read(struct policy *p, const json_t *section, struct capacity capacity, struct err *err)
+{
+    *p = (struct policy){
+        .machine = {(int64_t)(capacity.cpus * 1000), (int64_t)capacity.memory_bytes},
+        .is_sandboxed = capacity.is_sandboxed,
+        .max_running = 256,
+        .max_restarts = 3,
+        .stop_grace_seconds = 30,
+        .linger_seconds = 10,
+    };
+    if (!fields_read(section, settings, p, err) || !check_machine_types(p->machine_types, err) ||
+        !check_range("overcommit", p->overcommit, json_object_get(section, "overcommit") != NULL,
+                     1000, err) ||
+        !check_range("max_running", p->max_running, 1, 10000, err) ||
+        !check_range("max_restarts", p->max_restarts, 0, 1000, err) ||
+        !check_range("stop_grace_seconds", p->stop_grace_seconds, 0, 3600, err) ||
+        !check_range("linger_seconds", p->linger_seconds, 0, 86400, err))
+        return err_wrap(err, "jobs");
+    struct machine_size usual;
+    policy_find_size(p, DEFAULT_MACHINE_TYPE, &usual);
+    p->budget = (struct machine_size){budget_of(p, p->machine.millicpus, usual.millicpus),
+                                      budget_of(p, p->machine.memory_bytes, usual.memory_bytes)};
+    return true;
+}
+
+bool policy_find_size(const struct policy *p, const char *machine_type, struct machine_size *size)
+{
+    if (read_size(json_object_get(p->machine_types, machine_type), size) ||
+        machine_type_parse(machine_type, size))
+        return true;
+    policy_find_size(p, DEFAULT_MACHINE_TYPE, size);
+    return false;
+}
+
+static int64_t share_of(int64_t machine, int64_t replica, int64_t total)
+{
+    return total <= machine ? replica : (int64_t)((__int128_t)machine * replica / total);
+}
+
+/* Replicas often take turns to work, and sharing a CPU harms none, so each may use a whole one. */
+struct machine_size policy_scale(const struct policy *p, struct machine_size replica,
+                                 struct machine_size total)
+{
+    int64_t millicpus = share_of(p->machine.millicpus, replica.millicpus, total.millicpus);
+    int64_t least = MIN(MIN(replica.millicpus, p->machine.millicpus), 1000);
+    return (struct machine_size){
+        MAX(millicpus, least),
+        share_of(p->machine.memory_bytes, replica.memory_bytes, total.memory_bytes)};
+}

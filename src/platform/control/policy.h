@@ -1,0 +1,31 @@
+/* policy.h: what the site allows jobs: the `jobs` section of its configuration, and what follows
+ * from that and the size of the machine. It never changes once it is read. */
+#pragma once
+#include "platform/control/machine_types.h"
+#include "platform/executor/executor.h"
+
+#define GANG_MAX_REPLICAS 256
+
+struct policy {
+    struct machine_size machine; /* no gang gets more */
+    struct machine_size budget;  /* what the running gangs' limits may add up to */
+    bool is_sandboxed, ignore_accelerators;
+    uint64_t overcommit; /* 0 unless the site has chosen one */
+    uint64_t max_running, max_restarts;
+    uint64_t stop_grace_seconds; /* between SIGTERM and SIGKILL */
+    uint64_t linger_seconds;     /* for the others, once the primary replica has succeeded */
+    json_t *machine_types;
+};
+
+/* `section` may be NULL, and must outlast the policy. Fails with INVALID_ARGUMENT. */
+MUST_USE bool policy_read(struct policy *policy, const json_t *section, struct capacity capacity,
+                          struct err *err);
+
+/* Whether the site or Google has a machine type of that name. If not, it gives the default's size.
+ */
+bool policy_find_size(const struct policy *policy, const char *machine_type,
+                      struct machine_size *size);
+
+/* What a replica gets, when its whole gang has asked for `total`. */
+struct machine_size policy_scale(const struct policy *policy, struct machine_size replica,
+                                 struct machine_size total);

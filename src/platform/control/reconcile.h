@@ -1,0 +1,24 @@
+/* reconcile.h: one step of a workload: load it, look at its gang, commit what follows, then act.
+ *
+ * A step is safe to repeat, and to cut short anywhere. If its commit fails, as on a full disk, it
+ * has done nothing and is tried again later.
+ *
+ * Threads: the control loop only. */
+#pragma once
+#include "platform/access/access.h"
+#include "platform/control/attempt.h"
+
+/* All that the loop remembers of a workload. Losing it does no harm. Set `workload` to begin. */
+struct watch {
+    int64_t workload;
+    struct gang_id gang; /* empty between attempts */
+    double due;          /* for the next step, by clock_seconds; a change may bring it forward */
+    double rests_until;  /* but not to before this */
+    bool is_done;
+
+    struct token token;           /* of this attempt, as the database has only its hash */
+    double start_time, stop_time; /* when the executor was last asked to, or 0 */
+    bool has_warned;
+};
+
+void reconcile_step(const struct yard *yard, struct watch *watch);

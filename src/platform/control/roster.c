@@ -1,0 +1,31 @@
+#include "platform/control/roster.h"
+
+#include <math.h>
+
+void roster_fini(struct roster *roster)
+{
+    json_decref(roster->made);
+    arena_fini(&roster->arena);
+}
+
+struct machine_size roster_total(const struct roster *roster)
+{
+    struct machine_size total = {0};
+    for (size_t i = 0; i < roster->count; i++) {
+        struct machine_size size = replica_plan_size(&roster->replicas[i]);
+        total.millicpus += size.millicpus;
+        total.memory_bytes += size.memory_bytes;
+    }
+    return total;
+}
+
+struct machine_size replica_plan_size(const struct replica_plan *replica)
+{
+    return (struct machine_size){llround(replica->cpus * 1000), (int64_t)replica->memory_bytes};
+}
+
+void replica_plan_resize(struct replica_plan *replica, struct machine_size size)
+{
+    replica->cpus = (double)size.millicpus / 1000;
+    replica->memory_bytes = (uint64_t)size.memory_bytes;
+}

@@ -1,0 +1,192 @@
+#include "platform/control/workload.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/timestamp.h"
+#include "platform/access/access.h"
+#include "platform/control/words.h"
+#include "platform/db/resources.h"
+
+#define LEAST_SCALED_BYTES ((int64_t)(64 * MIB))
+
+static const char *const phase_words[] = {
+    [WORKLOAD_WAITING] = "waiting", [WORKLOAD_ACTIVE] = "active", [WORKLOAD_ENDED] = "ended"};
+
+static const char *const restart_words[] = {[RESTART_NEVER] = "never",
+                                            [RESTART_IF_INTERRUPTED] = "if interrupted",
+                                            [RESTART_ON_FAILURE] = "on failure"};
+
+/* The workload whose own code is submitting another. */
+struct parent {
+    int64_t id, depth;
+    bool is_trusted;
+};
+
+static bool measure(const struct policy *policy, const struct roster *roster,
+                    struct machine_size *total, struct err *err)
+{
+    *total = roster_total(roster);
+    for (size_t i = 0; i < roster->count; i++) {
+        struct machine_size asked = replica_plan_size(&roster->replicas[i]);
+        int64_t given = policy_scale(policy, asked, *total).memory_bytes;
+        if (given < MIN(asked.memory_bytes, LEAST_SCALED_BYTES))
+            return err_set(err, ERR_FAILED_PRECONDITION,
+                           "the job can never fit: this machine has %s, which would leave %s with "
+                           "%lld MiB; ask for fewer replicas, or for machine types more alike",
+                           machine_size_format(policy->machine).text, roster->replicas[i].name,
+                           (long long)(given / (int64_t)MIB));
+    }
+    return true;
+}
+
+static struct parent find_parent(struct txn *t, const struct caller *caller)
+{
+    struct cursor c = sql_query(t, "SELECT id, depth, is_trusted FROM workloads WHERE owner = ?",
+                                sql_text(caller->job));
+    if (!cursor_next(&c))
+        return (struct parent){.depth = -1};
+    return (struct parent){cursor_int(&c, 0), cursor_int(&c, 1), cursor_int(&c, 2)};
+}
+
+bool workload_submit(const struct yard *yard, struct txn *t, const struct submitter *by,
+                     const char *service_account, const struct roster *roster, struct workload *w,
+                     struct err *err)
+{
+    /* Outside a sandbox a job can read the server's keys, so a project's admin is not enough. */
+    struct parent parent = find_parent(t, by->caller);
+    w->is_trusted = by->caller->is_site_admin || (parent.is_trusted && !yard->policy.is_sandboxed);
+    if (!w->is_trusted && !yard->policy.is_sandboxed)
+        return err_set(err, ERR_PERMISSION_DENIED,
+                       "this server cannot put jobs in a sandbox, so only the site's admins may "
+                       "run them; `trainyard doctor` says how to mend that");
+    if (!measure(&yard->policy, roster, &w->asked, err) ||
+        !access_job_identity(by->access, t, by->caller, by->project->number, service_account,
+                             &w->identity, err))
+        return false;
+
+    w->project = *by->project;
+    snprintf(w->job_id, sizeof w->job_id, "%s", path_name(w->owner));
+    snprintf(w->submitter, sizeof w->submitter, "%s", by->caller->name);
+    sql_run(t,
+            "INSERT INTO workloads (owner, kind, job_id, project, submitter, identity, is_trusted, "
+            "parent, depth, millicpus, memory_bytes, timeout, restarts) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            sql_text(w->owner), sql_text(w->kind->name), sql_text(w->job_id),
+            sql_int(w->project.number), sql_text(w->submitter), sql_int(w->identity),
+            sql_int(w->is_trusted), sql_int(parent.id), sql_int(parent.depth + 1),
+            sql_int(w->asked.millicpus), sql_int(w->asked.memory_bytes), sql_int(w->timeout_us),
+            sql_text(restart_words[w->restarts]));
+    w->id = sql_last_id(t);
+    return true;
+}
+
+bool workload_find(struct txn *t, const struct workload_kind *const *kinds, int64_t id,
+                   struct workload *w)
+{
+    struct cursor c = sql_query(
+        t,
+        "SELECT kind, owner, job_id, submitter, project, identity, is_trusted, millicpus, "
+        "memory_bytes, timeout, restarts, phase, is_cancelled, deadline, restart_time, "
+        "attempt_count FROM workloads WHERE id = ?",
+        sql_int(id));
+    if (!cursor_next(&c))
+        return false;
+    while (*kinds && strcmp((*kinds)->name, cursor_text(&c, 0)) != 0)
+        kinds++;
+    *w = (struct workload){
+        .id = id,
+        .kind = *kinds,
+        .identity = cursor_int(&c, 5),
+        .is_trusted = cursor_int(&c, 6),
+        .asked = {cursor_int(&c, 7), cursor_int(&c, 8)},
+        .timeout_us = cursor_int(&c, 9),
+        .restarts = (enum restart_rule)WORD_INDEX(restart_words, cursor_text(&c, 10)),
+        .phase = (enum workload_phase)WORD_INDEX(phase_words, cursor_text(&c, 11)),
+        .is_cancelled = cursor_int(&c, 12),
+        .deadline_us = cursor_int(&c, 13),
+        .restart_time_us = cursor_int(&c, 14),
+        .attempt_count = (int)cursor_int(&c, 15),
+    };
+    snprintf(w->owner, sizeof w->owner, "%s", cursor_text(&c, 1));
+    snprintf(w->job_id, sizeof w->job_id, "%s", cursor_text(&c, 2));
+    snprintf(w->submitter, sizeof w->submitter, "%s", cursor_text(&c, 3));
+    return w->kind && project_find_by_number(t, cursor_int(&c, 4), &w->project);
+}
+
+int64_t workload_id_of_job(struct txn *t, const char *job_id)
+{
+    struct cursor c = sql_query(t, "SELECT id FROM workloads WHERE job_id = ?", sql_text(job_id));
+    return cursor_next(&c) ? cursor_int(&c, 0) : 0;
+}
+
+void workload_save(struct txn *t, const struct workload *w)
+{
+    sql_run(t,
+            "UPDATE workloads SET phase = ?, is_cancelled = ?, deadline = ?, restart_time = ?, "
+            "attempt_count = ? WHERE id = ?",
+            sql_text(phase_words[w->phase]), sql_int(w->is_cancelled), sql_int(w->deadline_us),
+            sql_int(w->restart_time_us), sql_int(w->attempt_count), sql_int(w->id));
+}
+
+void workload_say(struct txn *t, const struct workload *w, enum severity severity,
+                  const char *format, ...)
+{
+    char text[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    logs_add(t, &(struct log_line){w->project.number, w->job_id, SERVICE_TASK, timestamp_now(),
+                                   severity, slice_of(text)});
+}
+
+static bool show(struct txn *t, const struct workload *w, const struct progress *progress,
+                 struct err *err)
+{
+    json_t *owner = resource_get(t, w->owner, err);
+    if (!owner)
+        return false;
+    w->kind->show(owner, progress);
+    bool ok = resource_update(t, owner, err);
+    json_decref(owner);
+    return ok;
+}
+
+bool workload_show(struct txn *t, const struct workload *w, enum stage stage, struct err *err)
+{
+    return show(t, w, &(struct progress){stage}, err);
+}
+
+bool workload_show_running(struct txn *t, const struct workload *w, int64_t start_time_us,
+                           struct err *err)
+{
+    enum stage stage = w->is_cancelled ? STAGE_CANCELLING : STAGE_RUNNING;
+    return show(t, w, &(struct progress){stage, .start_time_us = start_time_us}, err);
+}
+
+bool workload_end(struct txn *t, struct workload *w, enum err_code code, const char *message,
+                  struct err *err)
+{
+    workload_say(t, w, code && code != ERR_CANCELLED ? SEVERITY_ERROR : SEVERITY_INFO, "%.*s",
+                 (int)strcspn(message, "\n"), message);
+    w->phase = WORKLOAD_ENDED;
+    workload_save(t, w);
+    return show(t, w, &(struct progress){STAGE_ENDED, code, message}, err);
+}
+
+bool workload_end_cancelled(struct txn *t, struct workload *w, struct err *err)
+{
+    return workload_end(t, w, ERR_CANCELLED, "The job was cancelled.", err);
+}
+
+bool workload_cancel(struct txn *t, struct workload *w, struct err *err)
+{
+    if (w->is_cancelled || w->phase == WORKLOAD_ENDED)
+        return true;
+    w->is_cancelled = true;
+    if (w->phase == WORKLOAD_WAITING)
+        return workload_end_cancelled(t, w, err);
+    workload_save(t, w);
+    return workload_show(t, w, STAGE_CANCELLING, err);
+}

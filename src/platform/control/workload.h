@@ -1,0 +1,107 @@
+/* workload.h: the wish that a gang should run, on behalf of a resource such as a CustomJob.
+ *
+ *     waiting --(there is room)--> active --(its last attempt has ended)--> ended
+ *        `-------------------------(cancelled)------------------------------^
+ *
+ * The queue, attempts, restarts and logs are the same for every kind of owner. A kind says only
+ * what the replicas run, and how progress shows in its resource.
+ *
+ * Invariants:
+ *  1. An active workload holds its share of the machine, also between attempts.
+ *  2. Once a workload has ended, its processes are gone and its log is whole.
+ *  3. Only the control loop changes an active workload, but for `is_cancelled`.
+ *
+ * Threads: any, inside a transaction. */
+#pragma once
+#include "platform/control/roster.h"
+#include "platform/control/yard.h"
+#include "platform/db/logs.h"
+
+#define SERVICE_TASK "service"
+
+enum workload_phase { WORKLOAD_WAITING, WORKLOAD_ACTIVE, WORKLOAD_ENDED };
+
+/* After which failures the gang starts again. */
+enum restart_rule { RESTART_NEVER, RESTART_IF_INTERRUPTED, RESTART_ON_FAILURE };
+
+struct workload {
+    int64_t id;
+    const struct workload_kind *kind;
+    char owner[256]; /* the resource's name */
+    char job_id[64]; /* the last part of that */
+    char submitter[256];
+    struct project project;
+    int64_t identity;
+    bool is_trusted;           /* it may run without a sandbox */
+    struct machine_size asked; /* by all its replicas together */
+    int64_t timeout_us;
+    enum restart_rule restarts;
+
+    enum workload_phase phase;
+    bool is_cancelled;
+    int64_t deadline_us, restart_time_us;
+    int attempt_count;
+};
+
+enum stage { STAGE_QUEUED, STAGE_STARTING, STAGE_RUNNING, STAGE_CANCELLING, STAGE_ENDED };
+
+struct progress {
+    enum stage stage;
+    enum err_code code; /* of an end that is not a success; otherwise 0 */
+    const char *message;
+    int64_t start_time_us; /* when a gang has come up; otherwise 0 */
+};
+
+/* What one attempt adds to a plan. */
+struct placement {
+    int attempt;
+    int first_port;           /* replica i has this plus i, and the gang one more after those */
+    json_t *client_variables; /* which let a job call the server; may be NULL */
+};
+
+struct workload_kind {
+    const char *name; /* as it is stored */
+
+    /* Gives each replica its name, image and the size it asks for. The plans point into `owner`. */
+    void (*outline)(const struct yard *yard, const json_t *owner, struct roster *roster);
+    /* Adds the rest, and makes what the replicas expect to find. Runs outside any transaction. */
+    bool (*complete)(const struct yard *yard, const struct workload *w, const json_t *owner,
+                     const struct placement *placement, struct roster *roster, struct err *err);
+    /* Shows the progress in `owner`, which the caller then stores. */
+    void (*show)(json_t *owner, const struct progress *progress);
+};
+
+struct submitter {
+    const struct project *project;
+    const struct access *access;
+    const struct caller *caller;
+};
+
+/* Queues a workload of which `kind`, `owner`, `timeout_us` and `restarts` are set, and fills in the
+ * rest. Refuses one that the submitter may not run, or that could never run here. */
+MUST_USE bool workload_submit(const struct yard *yard, struct txn *t, const struct submitter *by,
+                              const char *service_account, const struct roster *roster,
+                              struct workload *w, struct err *err);
+
+/* Whether there is one. `kinds` ends in NULL, and one of another kind counts as absent. */
+bool workload_find(struct txn *t, const struct workload_kind *const *kinds, int64_t id,
+                   struct workload *w);
+int64_t workload_id_of_job(struct txn *t, const char *job_id); /* or 0 */
+void workload_save(struct txn *t, const struct workload *w);
+
+/* Adds a line of the server's own to the log. */
+PRINTF_LIKE(4)
+void workload_say(struct txn *t, const struct workload *w, enum severity severity,
+                  const char *format, ...);
+
+MUST_USE bool workload_show(struct txn *t, const struct workload *w, enum stage stage,
+                            struct err *err);
+MUST_USE bool workload_show_running(struct txn *t, const struct workload *w, int64_t start_time_us,
+                                    struct err *err);
+/* For one with no attempt under way. `code` is 0 for a success. The first line of `message` is
+ * logged. */
+MUST_USE bool workload_end(struct txn *t, struct workload *w, enum err_code code,
+                           const char *message, struct err *err);
+MUST_USE bool workload_end_cancelled(struct txn *t, struct workload *w, struct err *err);
+/* Ends one that waits, and has the control loop stop one that is active. May be repeated. */
+MUST_USE bool workload_cancel(struct txn *t, struct workload *w, struct err *err);

@@ -1,0 +1,12 @@
+/* yard.h: what every part of the control loop works with. It never changes, so threads share it. */
+#pragma once
+#include "platform/control/control.h"
+#include "platform/control/policy.h"
+
+struct yard {
+    struct control_settings site;
+    struct policy policy;
+    const struct workload_kind *const *kinds; /* ends in NULL */
+};
+
+const struct yard *control_yard(const struct control *control);
