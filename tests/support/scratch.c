@@ -1,8 +1,9 @@
 #include "support/scratch.h"
 
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "base/tree.h"
 
 static struct path folder;
 
@@ -14,14 +15,10 @@ static void check(bool ok, const char *path)
     }
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    return remove(path);
-}
-
 static void remove_tree(const char *path)
 {
-    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    struct err err;
+    check(tree_remove(path, &err), path);
 }
 
 static void remove_folder(void)
