@@ -1,6 +1,7 @@
 """Each kind of credential, in Google's own clients."""
 
 import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from google.auth.transport.requests import Request
 from google.cloud import aiplatform, aiplatform_v1, storage
 from google.oauth2 import service_account
 
+from harness import run
 from members import OWN, add_account, add_user, audit, name_of, unique
-from site_rig import REGION
+from site_rig import QUIET, REGION, need_isolation, running_site
 
 SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 ENDPOINT = {"api_endpoint": f"{REGION}-aiplatform.googleapis.com"}
@@ -91,6 +93,24 @@ def test_the_variables_alone_serve_the_sdk_and_nothing_is_refused_or_written(goo
     probe = "https://iamcredentials.googleapis.com/v1/projects/-/serviceAccounts/a/allowedLocations"
     assert Request()(probe).status == 404
     assert audit(google) == before
+
+
+def test_an_invitation_leads_the_clients_to_the_servers_public_address(tmp_path):
+    need_isolation()
+    with running_site(tmp_path, config={"host": "0.0.0.0", "names": ["127.0.0.2"]}) as site:
+        login, token = site.cli("users", "add", "ana", "--role", "editor").stdout.splitlines()
+        assert login.startswith(f"trainyard login https://127.0.0.2:{site.port} --fingerprint ")
+        elsewhere = QUIET | {"XDG_CONFIG_HOME": str(tmp_path / "ana"), "TRAINYARD_HOME": ""}
+        run(*login.split()[1:], input=token.removeprefix("Token: "), env=elsewhere)
+        script = (
+            "import os\n"
+            "from google.cloud import aiplatform, storage\n"
+            "storage.Client().create_bucket('anas')\n"
+            "print(aiplatform.CustomJob.list(), os.environ['https_proxy'])"
+        )
+        done = run("exec", "--", sys.executable, "-c", script, env=elsewhere)
+        assert done.stdout == f"[] http://127.0.0.2:{site.port}\n"
+        assert audit(site)[-1]["caller"] == "ana"
 
 
 def test_a_key_passed_in_code_signs_for_itself(google, tmp_path):

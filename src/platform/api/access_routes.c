@@ -40,10 +40,11 @@ static json_t *get_server(const struct own_request *request, struct err *err)
 {
     const struct platform *platform = request->call->platform;
     const struct caller *caller = &request->call->caller;
-    return json_pack("{ss ss sb s{ss sb sI ss*}}", "version", TRAINYARD_VERSION, "defaultProject",
-                     platform->default_project, "ephemeral", platform->is_ephemeral, "caller",
-                     "name", caller->name, "siteAdmin", caller->is_site_admin, "credential",
-                     (json_int_t)caller->token_id, "job", *caller->job ? caller->job : NULL);
+    return json_pack("{ss ss* ss sb s{ss sb sI ss*}}", "version", TRAINYARD_VERSION, "publicUrl",
+                     platform->public_url, "defaultProject", platform->default_project, "ephemeral",
+                     platform->is_ephemeral, "caller", "name", caller->name, "siteAdmin",
+                     caller->is_site_admin, "credential", (json_int_t)caller->token_id, "job",
+                     *caller->job ? caller->job : NULL);
 }
 
 static json_t *list_roles(const struct own_request *request, struct err *err)
