@@ -57,7 +57,7 @@ FORMS = {
 }
 
 # enum field_flag
-LIST, MAP, PRESENCE, REQUIRED, OUTPUT_ONLY, IMMUTABLE = (1 << bit for bit in range(6))
+LIST, MAP, PRESENCE, REQUIRED, OUTPUT_ONLY, IMMUTABLE, NULL = (1 << bit for bit in range(7))
 BEHAVIOURS = {
     "required": REQUIRED,
     "output only": OUTPUT_ONLY,
@@ -368,6 +368,7 @@ class Tables:
             target = self.type_index[member.message_type.full_name]
         elif member.enum_type:
             target = self.enum_index[member.enum_type.full_name]
+            flags |= NULL if member.enum_type.full_name == "google.protobuf.NullValue" else 0
         numbers = f"{{{member.number},{beta_number}}}"
         self.add(
             "fields", *self.names(member), numbers, target, member.type, oneof_of(member), flags

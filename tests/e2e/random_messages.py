@@ -25,9 +25,10 @@ def is_map(field):
 
 
 class Maker:
-    def __init__(self, rng, is_usable=lambda field: True, packable=()):
-        """`packable` are the types that an Any may hold."""
+    def __init__(self, rng, is_usable=lambda field: True, packable=(), shunned=()):
+        """`packable` are the types that an Any may hold; `shunned` names enums' values to avoid."""
         self.rng, self.is_usable, self.packable = rng, is_usable, packable
+        self.shunned = shunned
 
     def message(self, descriptor):
         message = new(descriptor)
@@ -47,8 +48,11 @@ class Maker:
             low, high = INTEGER_RANGES[field.cpp_type]
             return rng.choice([low, high, 0, 1, max(low, -1), rng.randint(low, high)])
         match field.type:
+            case Field.TYPE_ENUM if field.enum_type.name == "NullValue":
+                return 0
             case Field.TYPE_ENUM:
-                return rng.choice([value.number for value in field.enum_type.values] + [-7, 9999])
+                named = [v.number for v in field.enum_type.values if v.name not in self.shunned]
+                return rng.choice([*named, -7, 9999])
             case Field.TYPE_BOOL:
                 return rng.random() < 0.5
             case Field.TYPE_STRING:
@@ -92,7 +96,7 @@ class Maker:
         elif kind.name == "string_value":
             value.string_value = self.rng.choice([*WORDS, "a\0b"])
         else:
-            setattr(value, kind.name, 0 if kind.enum_type else self.scalar(kind))
+            setattr(value, kind.name, self.scalar(kind))
 
     def fill_field(self, message, field, depth):
         held = getattr(message, field.name)
@@ -139,6 +143,7 @@ def sample_type():
     scalars = [*keys.split(), "float", "double", "bytes"]
     kinds = {name: {"type": proto.Type.Value(f"TYPE_{name.upper()}")} for name in scalars}
     kinds["colour"] = {"type": proto.TYPE_ENUM, "type_name": ".test.Colour"}
+    kinds["null"] = {"type": proto.TYPE_ENUM, "type_name": ".google.protobuf.NullValue"}
     for name, kind in kinds.items():
         sample.oneof_decl.add(name=f"_maybe_{name}")
         add(f"maybe_{name}", proto3_optional=True, oneof_index=len(sample.oneof_decl) - 1, **kind)

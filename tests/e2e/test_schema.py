@@ -44,6 +44,13 @@ class Schema:
         twin = self.beta.types.get(name.replace(V1, BETA))
         return field.name in twin.fields_by_name if name.startswith(V1) else True
 
+    def beta_enum_values(self):
+        """The names that only v1beta1 has. To us their numbers have no name."""
+        twins = [
+            (e, self.beta.enums.get(n.replace(V1, BETA), e)) for n, e in self.api.enums.items()
+        ]
+        return {v.name for e, twin in twins for v in twin.values if v.name not in e.values_by_name}
+
     def types(self, prefix):
         """Those that we serve, as the version with that prefix has them."""
         names = [name.replace(V1, prefix) for name in sorted(self.api.types)]
@@ -53,7 +60,9 @@ class Schema:
     def messages(self, prefix, seed, with_any=True):
         types = self.types(prefix)
         shared = [t for t in types if not t.full_name.startswith(prefix)]
-        maker = Maker(random.Random(seed), self.is_in_v1, types + 9 * shared if with_any else ())
+        packable = types + 9 * shared if with_any else ()
+        shunned = self.beta_enum_values() if prefix == BETA else ()
+        maker = Maker(random.Random(seed), self.is_in_v1, packable, shunned)
         return [maker.message(descriptor) for descriptor in types]
 
     def samples(self, count, with_any=True):

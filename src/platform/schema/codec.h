@@ -39,6 +39,3 @@ MUST_USE json_t *codec_decode(const struct message_type *type, enum api_version 
  * Fails with RESOURCE_EXHAUSTED if `out` fills up. */
 MUST_USE bool codec_encode(const struct message_type *type, enum api_version version,
                            const json_t *message, struct buf *out, struct err *err);
-
-#define codec_from_protobuf(type, bytes, err) codec_decode(type, API_V1, bytes, err)
-#define codec_to_protobuf(type, message, out, err) codec_encode(type, API_V1, message, out, err)

@@ -231,7 +231,7 @@ static json_t *build_value(struct decoder *d, const struct message_type *type,
         const struct message_field *field = &fields_of(type)[i];
         if (slots[i].is_set && field->type == TYPE_STRING)
             return scalar_from_text(slots[i].bytes, true, at, d->err);
-        if (slots[i].is_set && field->type != TYPE_ENUM)
+        if (slots[i].is_set)
             return decode_single(d, field, &slots[i], at);
     }
     return json_null();

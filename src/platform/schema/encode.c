@@ -189,10 +189,7 @@ static bool encode_form(struct encoder *e, const struct message_type *type, cons
     case FORM_COLLECTION:
         return encode_field(e, fields_of(type), json, at);
     case FORM_VALUE:
-        if (!json_is_null(json))
-            return encode_single(e, scalar_value_field(type, json), json, at);
-        add_number(e, FIRST, WIRE_VARINT, 0);
-        return true;
+        return encode_single(e, scalar_value_field(type, json), json, at);
     case FORM_TIMESTAMP:
     case FORM_DURATION:
         return encode_time(e, type->form, json, at);

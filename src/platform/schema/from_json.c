@@ -189,7 +189,7 @@ static json_t *read_form(struct reader *r, const struct message_type *type, cons
     case FORM_COLLECTION:
         return read_field(r, fields_of(type), json, at);
     case FORM_VALUE:
-        return json_is_null(json) || json_is_string(json)
+        return json_is_string(json) /* which may hold a NUL */
                    ? json_deep_copy(json)
                    : read_single(r, scalar_value_field(type, json), json, at);
     case FORM_TIMESTAMP:

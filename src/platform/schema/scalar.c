@@ -177,7 +177,9 @@ static double widen(float value)
 static bool enum_to_bits(const struct message_field *field, const json_t *json, uint64_t *bits,
                          const struct place *at, struct err *err)
 {
-    const struct enum_value *value = enum_value_named(field, json_slice(json));
+    const struct enum_value *value = field->flags & FLAG_NULL && json_is_null(json)
+                                         ? enum_value_numbered(field, 0)
+                                         : enum_value_named(field, json_slice(json));
     if (value) {
         *bits = (uint64_t)(int64_t)value->number;
         return true;
@@ -227,6 +229,8 @@ json_t *scalar_from_bits(const struct message_field *field, uint64_t bits)
         return json_of_real(widen((union float_bits){.bits = (uint32_t)bits}.value));
     if (field->type == TYPE_BOOL)
         return json_boolean(bits);
+    if (field->flags & FLAG_NULL)
+        return json_null();
     const struct enum_value *value =
         field->type == TYPE_ENUM ? enum_value_numbered(field, (int32_t)bits) : NULL;
     return value ? json_string_nocheck(text_at(value->name))

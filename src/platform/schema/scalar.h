@@ -17,10 +17,11 @@ MUST_USE bool scalar_to_bits(const struct message_field *field, const json_t *js
 /* In canonical form. Bits beyond the type's width are dropped, as protobuf does. */
 json_t *scalar_from_bits(const struct message_field *field, uint64_t bits);
 
-/* Null stands for no value, except where it is a Value. */
+/* Null stands for no value, except where it is a Value or a NullValue. */
 static inline bool scalar_is_absent(const struct message_field *field, const json_t *json)
 {
-    return json_is_null(json) && (field_is_repeated(field) || !field_holds(field, FORM_VALUE));
+    bool takes_null = field->flags & FLAG_NULL || field_holds(field, FORM_VALUE);
+    return json_is_null(json) && (field_is_repeated(field) || !takes_null);
 }
 
 /* Whether a value in canonical form is one that the field leaves out. */

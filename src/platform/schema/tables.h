@@ -56,6 +56,7 @@ enum field_flag {
     FLAG_REQUIRED = 8,
     FLAG_OUTPUT_ONLY = 16,
     FLAG_IMMUTABLE = 32,
+    FLAG_NULL = 64, /* its enum is NullValue, which JSON writes as null */
 };
 
 struct message_field {

@@ -75,6 +75,7 @@ static void test_the_numbers_of_a_value_are_doubles(void **state)
     assert_gives(decode(VALUE, SLICE("\x11\0\0\0\0\0\0\xf0\xff")), "'-Infinity'");
     assert_gives(decode(VALUE, SLICE("")), "null");
     assert_gives(read_json("Model", "{'metadata': null}"), "{'metadata': null}");
+    assert_gives(read_json("PartialArg", "{'nullValue': 0}"), "{'nullValue': null}");
     assert_ok(encodes_as(VALUE, API_V1, "-0.0", SLICE("\x11\0\0\0\0\0\0\0\x80")));
     assert_invalid(read_json(VALUE, "[NaN]"), "at byte 1: JSON has no NaN");
 }
