@@ -448,6 +448,9 @@ def test_copy_and_move(site, bucket):
     assert (moved["metadata"], moved["crc32c"]) == ({"k": "v"}, crc32c(DATA))
     assert bucket.items() == [moved]
     assert os.listdir(bucket.folder) == ["e"]
+    os.link(bucket.folder / "e/b", bucket.folder / "twin")
+    bucket.call("POST", "twin", "/moveTo/o/e%2Fb")
+    assert bucket.names() == ["e/b"]
 
 
 def test_a_rewrite_goes_in_steps(site, bucket):

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/mem.h"
+#include "base/timestamp.h"
 #include "platform/bucket/beneath.h"
 #include "platform/bucket/glob.h"
 #include "platform/bucket/store.h"
@@ -17,6 +18,7 @@ struct lister {
     struct walk walk;
     struct listing_query query;
     struct listing *page;
+    int64_t start_us;
     size_t entries, visits, capacity;
     uint64_t hashed_bytes;
 };
@@ -34,16 +36,21 @@ static void end_page(struct lister *l, const char *next_name)
     l->walk.is_over = true;
 }
 
+/* A file that has changed since the listing began is probably still being written. */
+static bool should_hash(const struct lister *l, const struct file_mark *file)
+{
+    if (l->query.needs_checksums)
+        return (uint64_t)file->size <= OBJECT_HASH_LIMIT;
+    return l->query.wants_checksums && file->ctime_ns / 1000 <= l->start_us &&
+           l->hashed_bytes + (uint64_t)file->size <= WANTED_HASH_BYTES;
+}
+
 /* Takes the object, and leaves it zeroed. */
 static void add_object(struct lister *l, struct object *object)
 {
-    const struct listing_query *q = &l->query;
-    uint64_t size = (uint64_t)object->file.size;
-    if (!object->checksums.has_crc32c &&
-        (q->needs_checksums ? size <= OBJECT_HASH_LIMIT
-                            : q->wants_checksums && l->hashed_bytes + size <= WANTED_HASH_BYTES)) {
+    if (!object->checksums.has_crc32c && should_hash(l, &object->file)) {
         object_hash(l->walk.bucket, object);
-        l->hashed_bytes += size;
+        l->hashed_bytes += (uint64_t)object->file.size;
     }
     struct listing *page = l->page;
     if (page->object_count == l->capacity) {
@@ -115,7 +122,7 @@ static const char *or_empty(const char *text)
 bool listing_read(const struct bucket *bucket, const struct listing_query *query,
                   struct listing *listing, struct err *err)
 {
-    struct lister l = {{bucket, .visit = visit, .context = &l}, *query, listing};
+    struct lister l = {{bucket, .visit = visit, .context = &l}, *query, listing, timestamp_now()};
     struct listing_query *q = &l.query;
     q->prefix = or_empty(q->prefix);
     q->delimiter = or_empty(q->delimiter);

@@ -253,14 +253,20 @@ bool upload_write(struct upload *upload, uint64_t offset, struct slice bytes, st
                                               write_at(upload, offset, bytes, err)));
 }
 
+static bool sync_file(struct upload *u, struct err *err)
+{
+    bool is_new = u->saved.size == 0;
+    return draft_sync(&u->draft, err) &&
+           (!is_new || beneath_sync_folders(u->store->staging_fd, SLICE(""), 0) ||
+            err_system(err, "cannot store the upload"));
+}
+
 static bool save(struct upload *u, struct err *err)
 {
     int64_t size = (int64_t)u->draft.size;
     if (u->state == UPLOAD_FINISHED || (size == u->saved.size && u->total == u->saved.total))
         return true;
-    if (!draft_sync(&u->draft, err) ||
-        (u->saved.size == 0 && !beneath_sync_folders(u->store->staging_fd, SLICE(""), 0) &&
-         !err_system(err, "cannot store the upload"))) {
+    if (!sync_file(u, err)) {
         u->state = UPLOAD_UNLOADED; /* a sync that has failed proves nothing by succeeding later */
         return false;
     }
@@ -280,26 +286,21 @@ bool upload_save(struct upload *upload, struct upload_progress *progress, struct
     return end(upload, ok);
 }
 
-/* The file goes first, in case the disk is full, and a row without it is as good as gone. That of
- * an upload which has tried to finish would then look finished, so there the row goes first. */
-static void cancel(struct upload *u, bool has_tried_to_finish)
+/* The file goes first, in case the disk is full. */
+static void cancel(struct upload *u)
 {
-    if (u->state == UPLOAD_ACTIVE && !has_tried_to_finish) {
-        unlinkat(u->store->staging_fd, u->draft.name, 0);
-        close_file(u);
-    }
+    unlinkat(u->store->staging_fd, u->draft.name, 0);
+    close_file(u);
+    u->state = UPLOAD_GONE;
     struct txn *t = db_begin_write(u->store->db);
     sql_run(t, "DELETE FROM uploads WHERE id_hash = ?", sql_text(u->hash.text));
-    struct err ignored; /* what is left expires */
-    if (db_end(t, true, &ignored) && u->state == UPLOAD_ACTIVE)
-        unlinkat(u->store->staging_fd, u->draft.name, 0);
-    u->state = UPLOAD_GONE;
+    records_end_optional(t);
 }
 
 void upload_cancel(struct upload *upload)
 {
     pthread_mutex_lock(&upload->lock);
-    cancel(upload, false);
+    cancel(upload);
     pthread_mutex_unlock(&upload->lock);
 }
 
@@ -341,7 +342,7 @@ static bool finish(struct upload *u, const struct bucket *bucket, const struct o
         else if (err->code == ERR_DATA_LOSS || err->code == ERR_RESOURCE_EXHAUSTED)
             u->state = UPLOAD_UNLOADED;
         else if (err->code != ERR_UNAVAILABLE)
-            cancel(u, true);
+            cancel(u);
         return false;
     }
     if (*u->draft.name) /* a placeholder has no use for it */

@@ -1,5 +1,6 @@
 #include "platform/bucket/writes.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -189,6 +190,25 @@ bool object_edit(const struct bucket *bucket, const char *name,
     return ok;
 }
 
+static bool remove_file(const struct bucket *bucket, const char *name, struct err *err)
+{
+    int folder = beneath_open_parent(bucket->store->root_fd, bucket_path(bucket, name).text);
+    bool ok = (folder >= 0 && unlinkat(folder, path_name(name), 0) == 0) || beneath_was_absent() ||
+              err_system(err, "cannot delete \"%s\"", text_shown(slice_of(name)).text);
+    if (folder >= 0)
+        close(folder);
+    return ok && folders_sync(bucket, name, err);
+}
+
+/* Renaming does nothing when both names are hard links to one file. */
+static bool was_left_behind(const struct arrival *arrival, const struct object *object)
+{
+    struct stat status;
+    return arrival->fd >= 0 &&
+           fstatat(arrival->folder, arrival->file_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           file_mark_of(&status).inode == object->file.inode;
+}
+
 static bool move_held(const struct bucket *bucket, const char *from,
                       const struct conditions *from_conditions, const char *to,
                       const struct change *change, struct object *object, struct err *err)
@@ -202,7 +222,8 @@ static bool move_held(const struct bucket *bucket, const char *from,
         ok = (arrival.folder >= 0 && fsync(arrival.fd) == 0) || /* a job may not have synced it */
              err_system(err, "cannot move \"%s\"", text_shown(slice_of(from)).text);
     }
-    ok = ok && arrive(bucket, to, &arrival, change, object, err);
+    ok = ok && arrive(bucket, to, &arrival, change, object, err) &&
+         (!was_left_behind(&arrival, object) || remove_file(bucket, from, err));
     if (ok)
         folders_prune(bucket, from);
     if (arrival.folder >= 0)
@@ -226,16 +247,6 @@ bool object_move(const struct bucket *bucket, const char *from,
     bool ok = move_held(bucket, from, from_conditions, to, change, object, err);
     hold_release(&bucket->store->holds, &hold);
     return ok;
-}
-
-static bool remove_file(const struct bucket *bucket, const char *name, struct err *err)
-{
-    int folder = beneath_open_parent(bucket->store->root_fd, bucket_path(bucket, name).text);
-    bool ok = (folder >= 0 && unlinkat(folder, path_name(name), 0) == 0) || beneath_was_absent() ||
-              err_system(err, "cannot delete \"%s\"", text_shown(slice_of(name)).text);
-    if (folder >= 0)
-        close(folder);
-    return ok && folders_sync(bucket, name, err);
 }
 
 /* The audit record comes first, unless the disk is full: then the file goes first, to make room. */

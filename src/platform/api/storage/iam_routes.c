@@ -23,8 +23,10 @@ bool storage_buckets_get_policy(struct storage_request *r, struct err *err)
                          "projects/_/buckets/", r->bucket.name, "version", 1, "etag",
                          policy_etag_new(&r->bucket), "bindings",
                          bindings ? json_incref(bindings) : json_array());
-    exchange_add_header(r->call->exchange, "Warning",
-                        "299 - \"A bucket's policy is not enforced; roles in its project are\"");
+    if (!r->batched_headers.data)
+        exchange_add_header(
+            r->call->exchange, "Warning",
+            "299 - \"A bucket's policy is not enforced; roles in its project are\"");
     return true;
 }
 
