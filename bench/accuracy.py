@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pandas as pd
 import xgboost
-from common import Report, arguments, trainyard
 from sklearn.metrics import roc_auc_score, root_mean_squared_error
+
+from common import Report, arguments, trainyard
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,9 @@ def main() -> int:
                 seconds = (time.perf_counter() - started) / options.rounds
                 title = f"{table.path.split('/')[0]}, {algorithm}"
                 figures = (
-                    f"{'RMSE' if table.regression else 'AUC'} {scores[0]:.5g} ({min(scores):.5g} to "
-                    f"{max(scores):.5g} over seeds) in {seconds:.1f} s; XGBoost {peer:.5g} "
-                    f"({native:.5g} with its own categories)"
+                    f"{'RMSE' if table.regression else 'AUC'} {scores[0]:.5g} "
+                    f"({min(scores):.5g} to {max(scores):.5g} over seeds) in {seconds:.1f} s; "
+                    f"XGBoost {peer:.5g} ({native:.5g} with its own categories)"
                 )
                 if algorithm != "boosted-trees":
                     print(f"        {title}: {figures}", flush=True)

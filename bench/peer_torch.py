@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+
 from common import FASHION_MNIST
 
 
@@ -42,10 +43,10 @@ def main(source: str, hidden: str, batch: int, epochs: int) -> None:
     optimiser = torch.optim.Adam(model.parameters(), lr=1e-3, fused=True)
 
     def train(order: torch.Tensor) -> None:
-        for rows in order.split(batch):  # type: ignore[no-untyped-call]
+        for rows in order.split(batch):
             optimiser.zero_grad()
             loss = torch.nn.functional.cross_entropy(model(x.index_select(0, rows)), y[rows])
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             optimiser.step()
 
     train(torch.arange(20 * batch))  # its lazy start-up is not counted against it

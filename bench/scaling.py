@@ -1,4 +1,4 @@
-"""What ten times the rows costs, and what frequent checkpoints cost. The peer is Trainyard itself."""
+"""What ten times the rows costs, and what a checkpoint every 5 s costs."""
 
 import shutil
 import sys

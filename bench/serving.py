@@ -20,6 +20,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from safetensors.numpy import load_file
+
 from common import (
     HERE,
     PROGRAM,
@@ -31,7 +33,6 @@ from common import (
     workload_b,
     write_workload_b,
 )
-from safetensors.numpy import load_file
 
 WRK_SCRIPT = """
 wrk.method = "POST"

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+
 from common import (
     FASHION_MNIST,
     HERE,
