@@ -127,14 +127,14 @@ def test_every_role_against_every_family_of_routes(site, project):
     for role, member in members.items():
         for allowed, method, path, body in calls:
             answer = site.request(method, path, json=body, token=member.token, status=None)
-            expected = (200, 400, 404, 409) if role in allowed else (403,)
-            if answer.status_code not in (
-                (200,) if role in allowed and method == "GET" else expected
-            ):
+            let_through = (200,) if method == "GET" else (200, 404, 409)
+            if answer.status_code not in (let_through if role in allowed else (403,)):
                 wrong.append(f"{role}: {method} {path}: {answer.status_code} {answer.text}")
         refused = sum(e["count"] for e in audit(site, caller=member.name, outcome="refused"))
         assert wrong or refused == sum(role not in call[0] for call in calls), role
     assert not wrong, "\n".join(wrong)
+    for job in site.get(f"{parent(project)}/customJobs")["customJobs"]:
+        site.wait_for_end(job)
 
     for _, method, path, body in calls:
         for token in ("", "tyd_" + "0" * 48):
@@ -369,6 +369,20 @@ def test_a_flood_is_counted_and_no_secret_is_kept(tmp_path):
     assert user.name.encode() in stored
     for secret in (site.token[4:], user.token[4:], key["private_key"].splitlines()[5]):
         assert secret.encode() not in stored
+
+
+def test_a_revocation_and_its_record_survive_a_crash(tmp_path):
+    with running_site(tmp_path) as site:
+        kept, revoked = add_user(site), add_user(site)
+        site.request("DELETE", f"{OWN}/members/{revoked.name}/credentials/{revoked.credential}")
+        site.get(f"{OWN}/users", token=kept.token, status=403)
+        site.kill()
+        site.start()
+        assert [entry["reason"] for entry in audit(site)][-2:] == [
+            f"revoked credential {revoked.credential}",
+            f"{kept.name} lacks the permission trainyard.users.list, which is for site admins",
+        ]
+        assert (name_of(site, kept.token), name_of(site, revoked.token)) == (kept.name, None)
 
 
 def test_signing_in_and_refusing_need_no_room_on_the_disk(tmp_path):
