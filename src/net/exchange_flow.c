@@ -64,6 +64,7 @@ static void call_clean_ups(struct exchange *x)
 
 static void lend(struct exchange *x, void (*errand)(struct exchange *x))
 {
+    member_work(&x->member);
     x->is_lent = true;
     x->all->lent_count++;
     x->errand = errand;
@@ -74,21 +75,36 @@ static void lend(struct exchange *x, void (*errand)(struct exchange *x))
 
 static void hand_to_holder(struct exchange *x, void (*callback)(struct exchange *x))
 {
-    event_del(x->timer);
     x->stage = STAGE_HELD;
     lend(x, callback);
 }
 
+static void swap_pieces(struct exchange *x)
+{
+    struct buf was_near = x->near_piece;
+    x->near_piece = x->far_piece;
+    x->far_piece = was_near;
+}
+
+static void write_piece(struct exchange *x)
+{
+    swap_pieces(x);
+    lend(x, call_write);
+}
+
 static void end(struct exchange *x)
 {
-    event_del(x->timer);
+    /* An upload that can be resumed keeps all that came before its client left. */
+    if (x->stage == STAGE_STREAMING && x->near_piece.size && !x->errand_failed) {
+        write_piece(x);
+        return;
+    }
     if (x->clean_ups) {
         lend(x, call_clean_ups);
         return;
     }
     x->all->collected_bytes -= x->counted_bytes;
     member_leave(&x->member);
-    event_free(x->timer);
     buf_fini(&x->collected);
     buf_fini(&x->near_piece);
     buf_fini(&x->far_piece);
@@ -98,14 +114,7 @@ static void end(struct exchange *x)
 
 static void await_progress(struct exchange *x)
 {
-    timer_start(x->timer, x->all->loop->limits.stall_ms);
-}
-
-static void swap_pieces(struct exchange *x)
-{
-    struct buf was_near = x->near_piece;
-    x->near_piece = x->far_piece;
-    x->far_piece = was_near;
+    member_idle(&x->member, x->all->loop->limits.stall_ms);
 }
 
 void exchange_refuse(struct exchange *x, unsigned status, const struct err *err)
@@ -144,8 +153,7 @@ static void advance_upload(struct exchange *x)
         buf_clear(&x->near_piece);
         hand_to_holder(x, call_finish);
     } else if (x->near_piece.size) {
-        swap_pieces(x);
-        lend(x, call_write);
+        write_piece(x);
     }
 }
 
@@ -192,36 +200,28 @@ static void on_returned(void *owner)
     }
     x->drops_body |= x->stage == STAGE_ANSWERING;
     if (x->stage == STAGE_PAUSED)
-        timer_start(x->timer, x->wish.delay_ms);
+        member_wait(&x->member, x->wish.delay_ms);
     else
         await_progress(x);
     advance(x);
     x->transport->wake(x->link);
 }
 
-static void on_timer(int fd, short what, void *owner)
-{
-    struct exchange *x = owner;
-    if (x->is_lent) /* it is the disk that is slow; the timer starts again on its return */
-        return;
-    if (x->stage == STAGE_PAUSED) {
-        hand_to_holder(x, call_after_pause);
-    } else if (x->stage == STAGE_ANSWERING) {
-        x->transport->cut(x->link);
-    } else {
-        struct err err;
-        err_format(&err, ERR_DEADLINE_EXCEEDED, "the request's body stalled for %g seconds",
-                   x->all->loop->limits.stall_ms / 1e3);
-        exchange_refuse(x, MHD_HTTP_REQUEST_TIMEOUT, &err);
-    }
-}
-
-/* The rest of a stop reaches an exchange through its transport. */
+/* Also ends a pause, and a wait for the client. One that is lent gets a new deadline on its return.
+ */
 static void stop(void *owner, bool at_once)
 {
+    static const struct err stalled = {ERR_DEADLINE_EXCEEDED,
+                                       "the request's body stopped arriving"};
     struct exchange *x = owner;
-    if (x->stage == STAGE_PAUSED && !x->is_lent)
+    if (x->is_lent)
+        return;
+    if (x->stage == STAGE_PAUSED)
         hand_to_holder(x, call_after_pause);
+    else if (at_once && exchange_wants_body(x) && !x->all->loop->stopping)
+        exchange_refuse(x, MHD_HTTP_REQUEST_TIMEOUT, &stalled);
+    else if (at_once)
+        x->transport->cut(x->link);
 }
 
 struct exchange *exchange_new(struct exchanges *all, const struct caller *caller,
@@ -232,7 +232,6 @@ struct exchange *exchange_new(struct exchanges *all, const struct caller *caller
     x->caller = *caller;
     x->transport = transport;
     x->link = link;
-    x->timer = loop_event(all->loop, -1, 0, on_timer, x);
     x->collected = BUF_WITH_LIMIT(SIZE_MAX / 2); /* `collect` keeps to the holder's limit */
     x->near_piece = x->far_piece = BUF_WITH_LIMIT(PIECE_BYTES);
     STAILQ_INIT(&x->headers);

@@ -49,7 +49,6 @@ struct exchange {
     bool is_lent, body_ended, drops_body;
     uint64_t expected_bytes;
     size_t counted_bytes; /* its share of all->collected_bytes */
-    struct event *timer;
     struct buf near_piece;
 
     /* The borrower's while it is lent. */

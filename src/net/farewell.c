@@ -64,7 +64,7 @@ void farewell_start(struct loop *loop, struct wire *wire, struct slice last_word
     f->unsent = BUF_WITH_LIMIT(last_words.size + 1);
     buf_add(&f->unsent, last_words);
     member_join(&f->member, loop, stop, f);
-    member_wait(&f->member, loop->limits.stall_ms);
+    member_idle(&f->member, loop->limits.stall_ms);
     wire_watch(wire, on_change, f);
 }
 

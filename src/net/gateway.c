@@ -41,10 +41,12 @@ struct gateway {
     struct task stop;
 };
 
-static void pause_accepting(struct gateway *g)
+static void make_room(struct gateway *g)
 {
-    event_del(g->accepting); /* the listener stays readable, so do not spin on it */
-    timer_start(g->pause, FULL_PAUSE_MS);
+    if (!loop_evict(g->loop)) {
+        event_del(g->accepting); /* the listener stays readable, so do not spin on it */
+        timer_start(g->pause, FULL_PAUSE_MS);
+    }
     if (clock_seconds() < g->next_warning)
         return;
     g->next_warning = clock_seconds() + WARNING_INTERVAL_SECONDS;
@@ -61,19 +63,15 @@ static void on_connections(int listener_fd, short what, void *owner)
 {
     struct gateway *g = owner;
     for (int turn = 0; turn < ACCEPTS_PER_TURN; turn++) {
-        if (g->loop->member_count >= g->max_members) {
-            if (turn > 0) /* nobody is evicted unless a client is known to be waiting */
-                return;
-            if (!loop_evict(g->loop)) {
-                pause_accepting(g);
-                return;
-            }
-        }
         struct address peer = {.size = sizeof peer.storage};
-        int fd = accept4(listener_fd, &peer.any, &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        bool has_room = g->loop->member_count < g->max_members;
+        int fd = has_room
+                     ? accept4(listener_fd, &peer.any, &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC)
+                     : -1;
         if (fd < 0) {
-            if (turn == 0 && errno != EAGAIN && errno != ECONNABORTED && !loop_evict(g->loop))
-                pause_accepting(g);
+            /* Only on the first turn is a client known to be waiting. */
+            if (turn == 0 && (!has_room || (errno != EAGAIN && errno != ECONNABORTED)))
+                make_room(g);
             return;
         }
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));

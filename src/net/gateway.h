@@ -45,5 +45,5 @@ MUST_USE struct gateway *gateway_start(const struct listener *listener,
                                        const struct gateway_service *service, struct err *err);
 
 /* Stops accepting, gives the exchanges under way a few seconds, ends the rest and frees the
- * gateway. Accepts NULL. */
+ * gateway. It waits for any that the service still holds. Accepts NULL. */
 void gateway_stop(struct gateway *gateway);

@@ -11,7 +11,8 @@
 #define CONNECTION_BYTES (64 * KIB)
 #define BLOCK_BYTES (256 * KIB)
 #define SMALL_BYTES (64 * KIB) /* a reply sent in one write, or a body that is worth dropping */
-#define DROP_SECONDS 1U
+#define DROP_SECONDS 1U /* of silence in a body that is being dropped, before we answer anyway */
+#define LOOKOUT_REST_MS 10
 #define NEVER_SECONDS (24 * 3600U)
 
 struct http1 {
@@ -29,7 +30,7 @@ struct connection {
     struct MHD_Connection *mhd;
     int fd;
     struct caller caller;
-    struct event *departure; /* libmicrohttpd does not watch a suspended connection */
+    struct event *lookout, *lookout_rest;
     struct buf last_words;
     bool is_suspended, is_cut;
 
@@ -60,7 +61,7 @@ static void suspend(struct connection *c)
     MHD_suspend_connection(c->mhd);
     c->is_suspended = true;
     if (exchange_is_paused(c->exchange))
-        event_add(c->departure, NULL);
+        event_add(c->lookout, NULL);
 }
 
 static void resume(struct connection *c)
@@ -68,7 +69,6 @@ static void resume(struct connection *c)
     if (c->is_suspended)
         MHD_resume_connection(c->mhd);
     c->is_suspended = false;
-    event_del(c->departure);
     run_daemon_soon(c->server);
 }
 
@@ -79,10 +79,16 @@ static void set_timeout(struct connection *c, unsigned seconds)
     MHD_set_connection_option(c->mhd, MHD_CONNECTION_OPTION_TIMEOUT, seconds);
 }
 
+static bool is_small(const struct reply *reply)
+{
+    return reply->ready.size == reply->size_bytes && reply->size_bytes <= SMALL_BYTES;
+}
+
 static void wake(void *link)
 {
     struct connection *c = link;
-    if (c->part != PART_ALL && exchange_reply(c->exchange))
+    const struct reply *reply = exchange_reply(c->exchange);
+    if (reply && is_small(reply) && c->part != PART_ALL)
         set_timeout(c, DROP_SECONDS);
     resume(c);
 }
@@ -97,12 +103,25 @@ static void cut(void *link)
 
 static const struct transport transport = {wake, cut};
 
-static void on_departure(int fd, short what, void *owner)
+/* libmicrohttpd misses a client's leaving in two ways. It does not watch a suspended connection,
+ * and it waits for a new edge after a short read, though the end came with those last bytes. */
+static void on_lookout(int fd, short what, void *owner)
 {
+    struct connection *c = owner;
     char byte;
     ssize_t got = recv(fd, &byte, 1, MSG_PEEK);
-    if (got == 0 || (got < 0 && errno != EAGAIN))
-        cut(owner);
+    if (got > 0 || (got < 0 && errno == EAGAIN))
+        timer_start(c->lookout_rest, LOOKOUT_REST_MS);
+    else if (c->exchange && exchange_is_paused(c->exchange))
+        cut(c);
+    else
+        shutdown(fd, SHUT_RD); /* changes nothing, but makes that edge */
+}
+
+static void on_lookout_rested(int fd, short what, void *owner)
+{
+    struct connection *c = owner;
+    event_add(c->lookout, NULL);
 }
 
 static void stop(void *owner, bool at_once)
@@ -121,11 +140,6 @@ static ssize_t read_reply(void *owner, uint64_t position, char *out, size_t size
     if (taken == 0)
         suspend(c);
     return (ssize_t)taken;
-}
-
-static bool is_small(const struct reply *reply)
-{
-    return reply->ready.size == reply->size_bytes && reply->size_bytes <= SMALL_BYTES;
 }
 
 static enum MHD_Result send_reply(struct connection *c, const struct reply *reply)
@@ -177,7 +191,8 @@ static bool should_answer_early(const struct connection *c, const struct reply *
 static enum MHD_Result note_header(void *exchange, enum MHD_ValueKind kind, const char *name,
                                    const char *value)
 {
-    exchange_note_header(exchange, slice_of(name), slice_of(value ? value : ""));
+    if (name[0] != ':') /* as a folded line can make it */
+        exchange_note_header(exchange, slice_of(name), slice_of(value ? value : ""));
     return MHD_YES;
 }
 
@@ -275,7 +290,9 @@ static struct connection *open_connection(struct http1 *server, struct MHD_Conne
     c->caller =
         caller_of(MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
                   is_socket_pair(c->fd));
-    c->departure = loop_event(loop, c->fd, EV_READ, on_departure, c);
+    c->lookout = loop_event(loop, c->fd, EV_READ, on_lookout, c);
+    c->lookout_rest = loop_event(loop, -1, 0, on_lookout_rested, c);
+    timer_start(c->lookout_rest, LOOKOUT_REST_MS);
     c->last_words = BUF_WITH_LIMIT(SMALL_BYTES + CONNECTION_BYTES);
     member_join(&c->member, loop, stop, c);
     member_idle(&c->member, loop->limits.opening_ms);
@@ -287,7 +304,8 @@ static void close_connection(struct connection *c)
     struct loop *loop = c->member.loop;
     if (c->exchange)
         exchange_detach(c->exchange);
-    event_free(c->departure);
+    event_free(c->lookout);
+    event_free(c->lookout_rest);
     int fd = c->is_cut ? -1 : fcntl(c->fd, F_DUPFD_CLOEXEC, 0);
     if (fd >= 0)
         farewell_start(loop, wire_open(loop, fd), buf_slice(&c->last_words));

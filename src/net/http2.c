@@ -39,7 +39,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
                      void *owner)
 {
     struct stream *s = stream_of(session, frame->hd.stream_id);
-    if (s && !s->has_begun)
+    if (s && s->exchange && !s->has_begun)
         exchange_note_header(s->exchange, (struct slice){(const char *)name, name_size},
                              (struct slice){(const char *)value, value_size});
     return 0;
@@ -55,7 +55,7 @@ static int on_frame_received(nghttp2_session *session, const nghttp2_frame *fram
 {
     struct connection *c = owner;
     struct stream *s = stream_of(session, frame->hd.stream_id);
-    if (s && !s->has_begun && frame->hd.type == NGHTTP2_HEADERS) {
+    if (s && s->exchange && !s->has_begun && frame->hd.type == NGHTTP2_HEADERS) {
         s->has_begun = true;
         c->is_idle = false;
         member_work(&c->member);
@@ -148,7 +148,8 @@ static void note_if_idle(struct connection *c)
 static void on_change(void *owner)
 {
     struct connection *c = owner;
-    bool ok = receive(c);
+    /* A client that does not read is not read either, or our answers to it would pile up. */
+    bool ok = wire_flush(c->wire, &c->unsent) && (c->unsent.size || receive(c));
     for (struct stream *s = LIST_FIRST(&c->streams); ok && s; s = LIST_NEXT(s, link))
         if (s->needs_attention)
             stream_attend(s);

@@ -64,6 +64,6 @@ void member_join(struct member *m, struct loop *loop, void (*stop)(void *owner, 
 void member_leave(struct member *m);
 
 /* Each replaces the one before. A member whose time runs out is stopped at once. */
-void member_idle(struct member *m, unsigned limit_ms); /* nothing is lost if it is evicted */
+void member_idle(struct member *m, unsigned limit_ms); /* on its client, so it may be evicted */
 void member_wait(struct member *m, unsigned limit_ms);
 void member_work(struct member *m); /* no deadline */

@@ -3,7 +3,7 @@
 #include "base/mem.h"
 #include "net/farewell.h"
 
-#define SILENCE_MS (3600U * 1000)
+#define TUNNEL_SILENCE_MS (3600U * 1000)
 
 struct flow {
     struct wire *from, *to;
@@ -63,6 +63,16 @@ static bool pump(struct loop *loop, struct flow *f)
     return moved;
 }
 
+static void await_progress(struct relay *r)
+{
+    if (r->to_client.unsent.size)
+        member_idle(&r->member, r->member.loop->limits.stall_ms);
+    else if (r->kind == RELAY_TUNNEL)
+        member_idle(&r->member, TUNNEL_SILENCE_MS);
+    else
+        member_work(&r->member); /* the other end keeps the deadlines */
+}
+
 static void on_change(void *owner)
 {
     struct relay *r = owner;
@@ -83,7 +93,7 @@ static void on_change(void *owner)
     if (was_open && in->source_ended)
         wire_end_writing(in->to);
     if (gave || (took && !was_stalled))
-        member_wait(&r->member, out->unsent.size ? loop->limits.stall_ms : SILENCE_MS);
+        await_progress(r);
 }
 
 void relay_start(struct loop *loop, enum relay_kind kind, struct wire *client, struct wire *other,
@@ -95,7 +105,7 @@ void relay_start(struct loop *loop, enum relay_kind kind, struct wire *client, s
     r->to_client = (struct flow){other, client, BUF_WITH_LIMIT(2 * sizeof loop->scratch)};
     buf_add(&r->to_client.unsent, greeting);
     member_join(&r->member, loop, stop, r);
-    member_wait(&r->member, SILENCE_MS);
+    await_progress(r);
     wire_watch(client, on_change, r);
     wire_watch(other, on_change, r);
 }

@@ -6,6 +6,7 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <stdatomic.h>
 
 #include "base/mem.h"
 #include "net/farewell.h"
@@ -22,7 +23,8 @@ struct tunnel {
     const struct upstream *upstream;
     struct event *timer;
     struct buf unsent; /* our own CONNECT, to the site's proxy */
-    bool resolving, abandoned;
+    bool resolving;
+    atomic_bool abandoned;
     size_t tried;
 
     /* These belong to the resolver while it works. */
@@ -248,7 +250,8 @@ static void on_resolved(void *owner)
 static void resolve(void *owner)
 {
     struct tunnel *t = owner;
-    t->refusal = find_addresses(t);
+    if (!t->abandoned)
+        t->refusal = find_addresses(t);
     t->task.run = on_resolved;
     loop_post(t->tunnels->loop, &t->task);
 }

@@ -80,7 +80,8 @@ static void damage_and_bad_names_are_refused(void **state)
     for (size_t i = 0; i < COUNT_OF(names); i++)
         assert_fails(try_open("unused", names[i], &err), ERR_INVALID_ARGUMENT, "a host name or");
     struct fingerprint unused;
-    assert_fails(authority_fingerprint(SLICE("<html>"), &unused, &err), ERR_INVALID_ARGUMENT, "PEM");
+    assert_fails(authority_fingerprint(SLICE("<html>"), &unused, &err), ERR_INVALID_ARGUMENT,
+                 "PEM");
 }
 
 /* What a client that trusts `issuer` makes of a certificate that it signed for `names`. */
@@ -89,7 +90,8 @@ static int verdict_on(const struct identity *issuer, const char *names)
     struct err err;
     struct identity leaf;
     const struct extension extensions[] = {{NID_subject_alt_name, names}, {0}};
-    assert_ok(identity_make(&leaf, &(struct identity_request){"A leaf", 1, extensions, issuer}, &err));
+    assert_ok(
+        identity_make(&leaf, &(struct identity_request){"A leaf", 1, extensions, issuer}, &err));
     X509_STORE *trusted = X509_STORE_new();
     X509_STORE_CTX *check = X509_STORE_CTX_new();
     require(X509_STORE_add_cert(trusted, issuer->certificate) &&

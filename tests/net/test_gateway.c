@@ -276,13 +276,20 @@ static const char *const unfinished[] = {
 
 /* First bytes that are no request yet. */
 static const char *const unbegun[] = {
-    "", "CONN", "CONNECT a.googleapis.com:443 HTTP/1.1\r\nA: b", "\x16\x03\x01", "PRI * HT",
-    "CONNECT a.googleapis.com:443 HTTP/1.1\r\n\r\n", "GET /he", "GET /head HTTP/1.1\r\nA: b",
+    "",
+    "CONN",
+    "CONNECT a.googleapis.com:443 HTTP/1.1\r\nA: b",
+    "\x16\x03\x01",
+    "PRI * HT",
+    "CONNECT a.googleapis.com:443 HTTP/1.1\r\n\r\n",
+    "GET /he",
+    "GET /head HTTP/1.1\r\nA: b",
 };
 
 static void clients_may_vanish_at_any_stage(void **state)
 {
-    struct rig *rig = rig_start((struct gateway_settings){0});
+    struct gateway_limits patient = {.opening_ms = 600000, .stall_ms = 600000};
+    struct rig *rig = rig_start((struct gateway_settings){.limits = patient});
     size_t descriptors = count_descriptors(), begun = 0;
     for (enum way way = WAY_PLAIN; way <= WAY_TLS; way++) {
         for (size_t i = 0; i < 2 * COUNT_OF(unfinished); i++) {
@@ -307,7 +314,22 @@ static void clients_may_vanish_at_any_stage(void **state)
     rig_stop(rig);
 }
 
-static void silent_clients_are_dropped_at_any_stage(void **state)
+static void the_sink_gets_all_that_came_before_the_client_left(void **state)
+{
+    struct rig *rig = rig_start((struct gateway_settings){0});
+    for (enum way way = 0; way < WAYS; way++) {
+        struct client c = client_open(rig, way, NULL);
+        start_post(&c, "/sum", 4 * MIB, "");
+        client_send(&c, rig_bytes(3 * MIB));
+        client_close(&c);
+        wait_until(rig->echo.cleaned_up == way + 1);
+        assert_int_equal(atomic_exchange(&rig->echo.streamed_bytes, 0), 3 * MIB);
+    }
+    assert_int_equal(rig->echo.resumed, 0);
+    rig_stop(rig);
+}
+
+static void clients_that_send_no_request_are_dropped(void **state)
 {
     struct client clients[COUNT_OF(unbegun)];
     struct rig *rig = rig_start((struct gateway_settings){.limits.opening_ms = SHORT_MS});
@@ -324,15 +346,19 @@ static void silent_clients_are_dropped_at_any_stage(void **state)
     wait_until(write(c.fd, "b", 1) < 0 || poll(&(struct pollfd){c.fd, POLLIN}, 1, 20) > 0);
     client_close(&c);
     rig_stop(rig);
+}
 
-    rig = rig_start((struct gateway_settings){.limits = {.stall_ms = 1000, .idle_ms = SHORT_MS}});
+static void stalled_bodies_and_idle_connections_are_dropped(void **state)
+{
+    struct gateway_limits limits = {.stall_ms = 1000, .idle_ms = SHORT_MS};
+    struct rig *rig = rig_start((struct gateway_settings){.limits = limits});
     struct client stalled[2][4];
     for (enum way way = WAY_PLAIN; way <= WAY_TLS; way++) {
         for (size_t i = 0; i < COUNT_OF(stalled[way]); i++) {
             stalled[way][i] = client_open(rig, way, NULL);
             client_say(&stalled[way][i], "%s", unfinished[i]);
         }
-        c = client_open(rig, way, NULL);
+        struct client c = client_open(rig, way, NULL);
         assert_int_equal(client_get(&c, "/head").status, 200);
         assert_int_equal(client_drain(&c), 0);
         client_close(&c);
@@ -349,8 +375,17 @@ static void silent_clients_are_dropped_at_any_stage(void **state)
     rig_stop(rig);
 }
 
+static size_t count_inheritable(void)
+{
+    size_t count = 0;
+    for (int fd = 0; fd < 256; fd++)
+        count += fcntl(fd, F_GETFD) == 0;
+    return count;
+}
+
 static void waiting_clients_keep_no_worker(void **state)
 {
+    size_t inherited = count_inheritable();
     struct rig *rig = rig_start((struct gateway_settings){.limits = {.workers = 1, .stop_ms = 1}});
     struct client clients[COUNT_OF(unfinished)];
     for (size_t i = 0; i < COUNT_OF(unfinished); i++) {
@@ -362,8 +397,7 @@ static void waiting_clients_keep_no_worker(void **state)
     assert_slice_is(post(&c, "/echo", SLICE("hi")).body, "hi");
     client_close(&c);
 
-    for (int fd = rig->listener.fd; fd < 256; fd++)
-        assert_true(fcntl(fd, F_GETFD) & FD_CLOEXEC); /* -1, if it is closed, has the bit too */
+    assert_int_equal(count_inheritable(), inherited);
     rig_stop_gateway(rig); /* while they all still wait */
     for (size_t i = 0; i < COUNT_OF(unfinished); i++) {
         client_drain(&clients[i]);
@@ -462,7 +496,9 @@ int main(void)
         cmocka_unit_test(connect_is_answered_for_google_and_for_us),
         cmocka_unit_test(an_exchange_may_be_given_up_later),
         cmocka_unit_test(clients_may_vanish_at_any_stage),
-        cmocka_unit_test(silent_clients_are_dropped_at_any_stage),
+        cmocka_unit_test(the_sink_gets_all_that_came_before_the_client_left),
+        cmocka_unit_test(clients_that_send_no_request_are_dropped),
+        cmocka_unit_test(stalled_bodies_and_idle_connections_are_dropped),
         cmocka_unit_test(waiting_clients_keep_no_worker),
         cmocka_unit_test(workers_are_added_when_all_are_busy),
         cmocka_unit_test(collected_bodies_share_a_cap),

@@ -41,8 +41,8 @@ static uint32_t number_at(const uint8_t *bytes, size_t size)
 static void send_frame(struct peer *p, uint8_t type, uint8_t flags, uint32_t stream,
                        struct slice payload)
 {
-    uint8_t header[9] = {0, (uint8_t)(payload.size >> 8), (uint8_t)payload.size, type, flags,
-                         [7] = (uint8_t)(stream >> 8), (uint8_t)stream};
+    uint8_t header[9] = {0,     (uint8_t)(payload.size >> 8), (uint8_t)payload.size, type,
+                         flags, [7] = (uint8_t)(stream >> 8), (uint8_t)stream};
     client_send(&p->client, (struct slice){(const char *)header, sizeof header});
     client_send(&p->client, payload);
 }
@@ -82,8 +82,8 @@ static void peer_close(struct peer *p)
 /* Each field goes as a literal that is never indexed (RFC 7541, section 6.2.2). */
 static void begin(struct peer *p, uint32_t stream, const char *path, const char *type)
 {
-    const char *const texts[] = {":method",    "POST",      ":scheme",      "https", ":path", path,
-                                 ":authority", "localhost", "content-type", type};
+    const char *const texts[] = {":method", "POST",       ":scheme",   "https",        ":path",
+                                 path,      ":authority", "localhost", "content-type", type};
     struct buf block = BUF_WITH_LIMIT(KIB);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         if (i % 2 == 0)
@@ -256,7 +256,8 @@ static void streams_are_limited_and_may_be_dropped(void **state)
 
 static void silent_streams_and_connections_are_dropped(void **state)
 {
-    struct rig *rig = rig_start((struct gateway_settings){.limits = {.stall_ms = 300, .idle_ms = 1}});
+    struct rig *rig =
+        rig_start((struct gateway_settings){.limits = {.stall_ms = 300, .idle_ms = 1}});
     struct peer p = peer_open(rig, WAY_TLS);
     begin(&p, 1, "/echo", GRPC);
     struct outcome o = await_outcome(&p, 1);

@@ -63,7 +63,8 @@ static void addresses_are_classified(void **state)
                    "128.0.0.0 169.253.255.255 172.15.255.255 172.32.0.0 192.169.0.0 198.20.0.0 "
                    "223.255.255.255 ::ffff:11.0.0.1 64:ff9b::11.0.0.1 2002:b00:1:: 2001:200:: "
                    "2a00::1"},
-        {"loopback", "127.0.0.1 127.255.255.255 ::1 ::ffff:127.0.0.1 64:ff9b::7f00:1 2002:7f00:1::"},
+        {"loopback",
+         "127.0.0.1 127.255.255.255 ::1 ::ffff:127.0.0.1 64:ff9b::7f00:1 2002:7f00:1::"},
         {"private", "10.0.0.0 10.255.255.255 172.16.0.0 172.31.255.255 192.168.0.1 100.64.0.0 "
                     "100.100.100.200 fc00:: fd00:ec2::254 ::ffff:10.0.0.1 64:ff9b::192.168.0.1 "
                     "2002:a00:1::5"},
@@ -88,8 +89,9 @@ static void addresses_are_classified(void **state)
 
 static void only_what_is_listed_passes_the_guard(void **state)
 {
-    struct proxy *p = proxy_of(state, "{\"allow\": [\"Mirror.corp\", \"*.lab.corp\", \"10.1.0.0/17\","
-                                      "\"fd00:1::/32\", \"192.168.0.5:8443\"]}");
+    struct proxy *p =
+        proxy_of(state, "{\"allow\": [\"Mirror.corp\", \"*.lab.corp\", \"10.1.0.0/17\","
+                        "\"fd00:1::/32\", \"192.168.0.5:8443\"]}");
     assert_true(permits(p, "a.example", "11.0.0.1"));
     assert_false(permits(p, "a.example", "10.0.0.1"));
     assert_true(permits(p, "mirror.corp.", "10.0.0.1"));

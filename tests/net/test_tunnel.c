@@ -21,7 +21,8 @@ static struct scene set_scene(bool has_upstream, struct gateway_limits limits)
 {
     struct scene s = {0};
     s.host_port = open_loopback(&s.host);
-    struct path upstream = path_format("http://me:p%%40ss@127.0.0.1:%u/", open_loopback(&s.upstream));
+    struct path upstream =
+        path_format("http://me:p%%40ss@127.0.0.1:%u/", open_loopback(&s.upstream));
     s.proxy = json_pack("{s[s] ss}", "allow", path_format("127.0.0.1:%u", s.host_port).text,
                         "upstream", has_upstream ? upstream.text : "none");
     s.rig = rig_start((struct gateway_settings){.proxy = s.proxy, .limits = limits});

@@ -1,6 +1,8 @@
 #include "support/gateway_rig.h"
 
 #include <dirent.h>
+#include <errno.h>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
