@@ -109,20 +109,18 @@ static void on_opening_change(void *owner)
 {
     struct arrival *a = owner;
     char *bytes = a->member.loop->scratch;
-    ssize_t got = wire_peek(a->wire, bytes, OPENING_MAX_BYTES);
-    if (got <= 0) {
-        if (got != WIRE_AGAIN)
-            stop(a, true);
-        return;
-    }
+    bool is_all;
+    ssize_t got = wire_peek(a->wire, bytes, OPENING_MAX_BYTES, &is_all);
     struct opening opening;
     struct err err;
-    if (!opening_parse((struct slice){bytes, (size_t)got}, &opening, &err)) {
+    if (!opening_parse((struct slice){bytes, (size_t)MAX(got, 0)}, &opening, &err)) {
         refuse(a, MHD_HTTP_BAD_REQUEST, &err);
         return;
     }
     switch (opening.kind) {
     case OPENING_INCOMPLETE:
+        if (is_all)
+            stop(a, true);
         break;
     case OPENING_TLS:
         start_handshake(a);

@@ -149,10 +149,10 @@ static void on_upstream_change(void *owner)
 {
     struct tunnel *t = owner;
     char *bytes = t->member.loop->scratch;
-    ssize_t got = wire_flush(t->remote, &t->unsent) ? wire_peek(t->remote, bytes, OPENING_MAX_BYTES)
-                                                    : WIRE_BROKEN;
-    struct slice head = {bytes, got > 0 ? head_size((struct slice){bytes, (size_t)got}) : 0};
-    if (got == WIRE_AGAIN || (got > 0 && !head.size && (size_t)got < OPENING_MAX_BYTES))
+    bool is_all, has_broken = !wire_flush(t->remote, &t->unsent);
+    ssize_t got = wire_peek(t->remote, bytes, OPENING_MAX_BYTES, &is_all);
+    struct slice seen = {bytes, (size_t)MAX(got, 0)}, head = {bytes, head_size(seen)};
+    if (!head.size && !is_all && !has_broken && seen.size < OPENING_MAX_BYTES)
         return;
     unsigned status = status_of(head);
     if (status / 100 == 2 && wire_read(t->remote, bytes, head.size) == (ssize_t)head.size) {

@@ -4,6 +4,7 @@
 #include <linux/sockios.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -90,9 +91,12 @@ ssize_t wire_read(struct wire *w, char *bytes, size_t size)
     return (ssize_t)filled;
 }
 
-ssize_t wire_peek(struct wire *w, char *bytes, size_t size)
+ssize_t wire_peek(struct wire *w, char *bytes, size_t size, bool *is_all)
 {
-    return plain_outcome(recv(w->fd, bytes, size, MSG_PEEK));
+    bool has_ended = poll(&(struct pollfd){w->fd, POLLRDHUP}, 1, 0) > 0;
+    ssize_t got = plain_outcome(recv(w->fd, bytes, size, MSG_PEEK));
+    *is_all = has_ended || got == 0 || got == WIRE_BROKEN;
+    return got;
 }
 
 bool wire_write(struct wire *w, struct slice *bytes)

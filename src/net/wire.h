@@ -31,7 +31,8 @@ void wire_poke(struct wire *w);
 /* These return a count, WIRE_AGAIN or WIRE_BROKEN. A read gives 0 at the end. */
 ssize_t wire_handshake(struct wire *w); /* 1 when it is done */
 ssize_t wire_read(struct wire *w, char *bytes, size_t size);
-ssize_t wire_peek(struct wire *w, char *bytes, size_t size); /* plain text only */
+/* For plain text. `*is_all` says whether what it shows is all that will ever come. */
+ssize_t wire_peek(struct wire *w, char *bytes, size_t size, bool *is_all);
 
 /* Sends what it can of `*bytes`, and leaves the rest, which must begin the next write. */
 MUST_USE bool wire_write(struct wire *w, struct slice *bytes);
