@@ -8,7 +8,6 @@ import ssl
 import subprocess
 import threading
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import pytest
 import requests
