@@ -95,7 +95,7 @@ def test_what_is_not_supported_is_named_unless_it_is_turned_off(site, bucket):
     assert "whole number" in message(bucket.put("a", status=400, ifGenerationMatch="-1"))
     secret = {"X-Goog-Encryption-Key": "a2V5"}
     assert "X-Goog-Encryption-Key" in message(bucket.put("a", status=400, headers=secret))
-    assert "/acl" in message(site.request("GET", f"{bucket.path}/acl", 501))
+    assert "/acl" in message(site.request("GET", f"{bucket.path}/acl", 400))
     site.request("GET", f"{bucket.path}/o?pageToken=nonsense", 400)
     site.request("PATCH", bucket.path, 400, data=b" " * (2 << 20))
     assert bucket.names() == []
@@ -369,6 +369,21 @@ def test_a_cancelled_upload_is_gone(site, bucket):
     upload.send("1-1/2", b"y", 404)
     site.request("PUT", upload.url[:-4], 404, token="")
     assert set((site.home / "buckets/.staging").iterdir()) <= staged
+
+
+def test_an_upload_outlasts_its_tokens_expiry_but_not_its_revocation(site, bucket):
+    add_user(site, "storage-uploader", "editor")
+    member = "/trainyard/v1/members/storage-uploader"
+    revoked = site.post(f"{member}/tokens")
+    upload = bucket.start_upload("revoked", revoked["token"])
+    site.request("DELETE", f"{member}/credentials/{revoked['id']}")
+    upload.send("0-0/1", b"x", 403)
+
+    brief = site.post(f"{member}/tokens", {"lifetimeSeconds": 3})["token"]
+    upload = bucket.start_upload("expired", brief)
+    wait_for(lambda: not site.request("GET", bucket.path, None, brief).ok, "the token to expire")
+    upload.send("0-0/1", b"x", 200)
+    assert bucket.names() == ["expired"]
 
 
 def test_preconditions(bucket):

@@ -45,13 +45,12 @@ void storage_api_describe(struct buf *markdown)
         &policy_fields,     &binding_fields,        &object_fields,
         &compose_fields,    &compose_source_fields, &compose_precondition_fields,
     };
-    buf_printf(
-        markdown,
-        "## Cloud Storage\n\n"
-        "The JSON API; [storage.md](storage.md) says how it behaves. A method that is not "
-        "listed gets 501.\nA parameter or field that is refused, or not listed, gets 400 and "
-        "is named. A refused one passes\nwhen its value only turns the feature off: null, "
-        "false, 0, empty, `private` or `projectPrivate`.\n");
+    buf_printf(markdown, "## Cloud Storage\n\n"
+                         "The JSON API; [storage.md](storage.md) says how it behaves. A method, "
+                         "parameter or field that is\n"
+                         "refused, or not listed, gets 400 and is named. A refused one passes when "
+                         "its value only turns the\n"
+                         "feature off: null, false, 0, empty, `private` or `projectPrivate`.\n");
     add_methods(markdown);
     for (size_t i = 0; i < COUNT_OF(vocabularies); i++)
         add_vocabulary(markdown, vocabularies[i]);

@@ -7,7 +7,8 @@
 
 #define PAGE_TOKEN_VERSION "1"
 
-/* A full disk is not 429, which clients would try again for minutes. */
+/* Clients try again for minutes, without a word, after 429 or (gcloud) 501. So a full disk and a
+ * method that we lack get other statuses. */
 static const struct {
     enum err_code code;
     unsigned status;
@@ -15,6 +16,7 @@ static const struct {
 } failures[] = {
     {ERR_NOT_MODIFIED, 304, "notModified"},
     {ERR_INVALID_ARGUMENT, 400, "invalid"},
+    {ERR_UNIMPLEMENTED, 400, "notImplemented"},
     {ERR_UNAUTHENTICATED, 401, "authError"},
     {ERR_PERMISSION_DENIED, 403, "forbidden"},
     {ERR_NOT_FOUND, 404, "notFound"},
@@ -22,7 +24,6 @@ static const struct {
     {ERR_FAILED_PRECONDITION, 409, "conflict"},
     {ERR_CONDITION_FAILED, 412, "conditionNotMet"},
     {ERR_OUT_OF_RANGE, 416, "requestedRangeNotSatisfiable"},
-    {ERR_UNIMPLEMENTED, 501, "notImplemented"},
     {ERR_UNAVAILABLE, 503, "backendError"},
     {ERR_RESOURCE_EXHAUSTED, 507, "insufficientStorage"},
 };

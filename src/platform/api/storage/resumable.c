@@ -16,9 +16,10 @@
 /* Being a site admin is left out, so that it too is looked up each time. */
 static json_t *caller_to_json(const struct caller *c)
 {
-    return json_pack("{s:s, s:s, s:I, s:I, s:I, s:I}", "name", c->name, "job", c->job, "principal",
-                     (json_int_t)c->principal_id, "token", (json_int_t)c->token_id, "onlyProject",
-                     (json_int_t)c->only_project, "sponsor", (json_int_t)c->sponsor_id);
+    return json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:I}", "name", c->name, "job", c->job,
+                     "principal", (json_int_t)c->principal_id, "token", (json_int_t)c->token_id,
+                     "onlyProject", (json_int_t)c->only_project, "sponsor",
+                     (json_int_t)c->sponsor_id, "expireTime", (json_int_t)c->expire_time_us);
 }
 
 static void caller_from_json(const json_t *json, struct caller *c)
@@ -28,6 +29,7 @@ static void caller_from_json(const json_t *json, struct caller *c)
         .token_id = json_integer_value(json_object_get(json, "token")),
         .only_project = json_integer_value(json_object_get(json, "onlyProject")),
         .sponsor_id = json_integer_value(json_object_get(json, "sponsor")),
+        .expire_time_us = json_integer_value(json_object_get(json, "expireTime")),
     };
     snprintf(c->name, sizeof c->name, "%s", json_get_string(json, "name"));
     snprintf(c->job, sizeof c->job, "%s", json_get_string(json, "job"));
@@ -120,6 +122,26 @@ static struct session *session_open(struct storage_request *r, struct err *err)
     return s;
 }
 
+/* Revoking the credential that started an upload ends it. Its expiry does not, since an access
+ * token lasts an hour and an upload may take longer. */
+static bool check_caller(struct session *s, struct err *err)
+{
+    struct call *call = s->request->call;
+    if (!request_allow(s->request, &s->terms.bucket, s->terms.name, "storage.objects.create", err))
+        return false;
+    if (call->caller.expire_time_us && call->caller.expire_time_us <= timestamp_now())
+        return true;
+    struct txn *t = db_begin_read(call->platform->db);
+    if (db_end(t, access_recall(t, call->caller.token_id, &call->caller, err), err))
+        return true;
+    if (err->code != ERR_UNAUTHENTICATED)
+        return false;
+    upload_cancel(s->upload);
+    err->code = ERR_PERMISSION_DENIED; /* a new token would not help */
+    err_prefix(err, "the upload has been ended");
+    return call_refuse(call, err);
+}
+
 static bool complete(struct session *s, struct err *err)
 {
     struct storage_request *r = s->request;
@@ -198,8 +220,7 @@ static bool begin_chunk(struct session *s, struct err *err)
     const char *header = request_header(r, "Content-Range");
     struct content_range *range = &s->range;
     *range = (struct content_range){{0, RANGE_UNKNOWN}, RANGE_UNKNOWN};
-    if (!request_allow(r, &s->terms.bucket, s->terms.name, "storage.objects.create", err) ||
-        (header && !content_range_parse(slice_of(header), range, err)))
+    if (!check_caller(s, err) || (header && !content_range_parse(slice_of(header), range, err)))
         return false;
     if (range->bytes.size != RANGE_UNKNOWN && body_size(r) > range->bytes.size)
         return err_set(err, ERR_INVALID_ARGUMENT, "the body is longer than its Content-Range says");
