@@ -35,6 +35,7 @@ static const struct entry {
     ENTRY(cgroup.memory_bytes, NUMBER),
     ENTRY(scratch, TEXT),
     ENTRY(temporary, TEXT),
+    ENTRY(shim, TEXT),
     ENTRY(job.env, LIST),
     ENTRY(job.mounts, LIST),
     ENTRY(job_folder, TEXT),

@@ -10,6 +10,7 @@
 #include "runner/words.h"
 
 #define RUN_PLAN_MAX_BYTES (16 * MIB)
+#define SHIM_LINK ".trainyard-gcs.so" /* in the temporary folder */
 
 /* What a process tree finds around it. */
 struct surroundings {
@@ -34,6 +35,7 @@ struct run_plan {
     uint64_t needs_user_namespace;
     struct cgroup cgroup;
     const char *scratch, *temporary; /* folders that the runner makes and removes */
+    const char *shim; /* to link to as SHIM_LINK, if LD_PRELOAD cannot hold its own path */
 
     /* From here on, paths are as the job sees them. */
     struct surroundings job;

@@ -101,7 +101,7 @@ bool python_make_layer(const struct run_plan *plan, struct err *err)
     struct layer layer = job_layer(plan);
     if (!make_empty(&layer, err) || !write_hook(&layer, plan->environment, &plan->sites, err))
         return false;
-    /* The host's own pip would install into the host's environment. */
+    /* The interpreter's own pip script would install into the interpreter's own environment. */
     struct slice pip = SLICE("#!/bin/sh\nexec \"${0%/*}/python\" -m pip \"$@\"\n");
     return plan->environment || (put_file(layer.folder.text, "bin/pip", pip, 0755, err) &&
                                  put_file(layer.folder.text, "bin/pip3", pip, 0755, err));

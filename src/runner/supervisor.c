@@ -28,13 +28,16 @@ static bool make_folder(const char *path, struct err *err)
     return mkdir(path, 0700) == 0 || err_system(err, "cannot make the folder %s", path);
 }
 
+/* Afresh for each stage, so that a job finds nothing that a build has left. */
 static bool make_scratch(const struct run_plan *plan, struct err *err)
 {
-    /* There is one already if the machine died before an earlier claim was on disk. */
-    return tree_remove(plan->scratch, err) && make_folder(plan->scratch, err) &&
+    struct path link = path_join(plan->temporary, SHIM_LINK);
+    return run_plan_clean_up(plan, err) && make_folder(plan->scratch, err) &&
            make_folder(plan->temporary, err) &&
            make_folder(path_join(plan->scratch, "work").text, err) &&
-           make_folder(path_join(plan->scratch, "home").text, err);
+           make_folder(path_join(plan->scratch, "home").text, err) &&
+           (!plan->shim || symlink(plan->shim, link.text) == 0 ||
+            err_system(err, "cannot make %s", link.text));
 }
 
 static void introduce(struct supervisor *s)
@@ -69,7 +72,7 @@ static bool build_environment(struct supervisor *s, int lock_fd, struct err *err
                    "Building the Python environment %s, which later jobs will reuse.",
                    path_name(plan->environment));
     double began = clock_seconds();
-    if (!tree_remove(partial.text, err))
+    if (!make_scratch(plan, err) || !tree_remove(partial.text, err))
         return false;
     if (mkdir(partial.text, 0755) != 0)
         return err_system(err, "cannot make the folder %s", partial.text);
@@ -126,7 +129,7 @@ static struct stage_result run_replica(struct supervisor *s)
 {
     struct stage_result result = {STAGE_FAILED};
     introduce(s);
-    if (!make_scratch(&s->plan, &result.err) || !provide_environment(s, &result.err) ||
+    if (!provide_environment(s, &result.err) || !make_scratch(&s->plan, &result.err) ||
         stage_await_stop(s, 0))
         return result;
     set_limits(s);

@@ -67,8 +67,8 @@ static int start_with_shim(struct start s)
     char **env = __builtin_alloca((count + 3) * sizeof *env);
     if (!value_in(s.env, GCS_VARIABLE "="))
         env[kept++] = (char *)redirect_assignment();
-    bool is_preloaded = preloads && strstr(preloads, strrchr(library, '/') + 1);
-    if (!is_preloaded && !strchr(library, ' ')) {
+    bool is_preloaded = preloads && strstr(preloads, library);
+    if (!is_preloaded) {
         preloads = preloads ? preloads : "";
         char *wider = __builtin_alloca(sizeof PRELOADS + strlen(preloads) + 1 + strlen(library));
         stpcpy(stpcpy(stpcpy(stpcpy(wider, PRELOADS), preloads), *preloads ? ":" : ""), library);

@@ -10,7 +10,13 @@
 static void a_plan_is_read_whole_or_not_at_all(void **state)
 {
     struct arena arena = {0};
-    struct run_plan plan = {"/runner", "", .scratch = "/s", .temporary = "/t", .job_folder = "/job", .cgroup.memory_bytes = UINT64_MAX}, back;
+    struct run_plan plan = {"/runner",
+                            "",
+                            .scratch = "/s",
+                            .temporary = "/t",
+                            .job_folder = "/job",
+                            .cgroup.memory_bytes = UINT64_MAX},
+                    back;
     WORDS_ADD(&arena, &plan.command, "a=b\n", "", "end");
     struct buf text = BUF_WITH_LIMIT(MIB);
     run_plan_format(&plan, &text);
@@ -20,9 +26,11 @@ static void a_plan_is_read_whole_or_not_at_all(void **state)
     assert_true(back.cgroup.memory_bytes == UINT64_MAX && !back.bubblewrap);
 
     for (size_t size = 0; size < text.size; size++)
-        assert_fails(run_plan_parse(&arena, (struct slice){text.data, size}, &back, &err), size == 15 || size == 16 ? ERR_UNIMPLEMENTED : ERR_DATA_LOSS, "plan");
+        assert_fails(run_plan_parse(&arena, (struct slice){text.data, size}, &back, &err),
+                     size == 15 || size == 16 ? ERR_UNIMPLEMENTED : ERR_DATA_LOSS, "plan");
     text.data[strlen("trainyard-plan ")] = '2';
-    assert_fails(run_plan_parse(&arena, buf_slice(&text), &back, &err), ERR_UNIMPLEMENTED, "another release");
+    assert_fails(run_plan_parse(&arena, buf_slice(&text), &back, &err), ERR_UNIMPLEMENTED,
+                 "another release");
     buf_fini(&text);
     arena_fini(&arena);
 }
@@ -68,7 +76,8 @@ static void a_full_disk_leaves_a_replica_absent(void **state)
 
 static void a_damaged_claim_is_lost_and_not_absent(void **state)
 {
-    struct replica_status status = status_at(scratch_file("damaged", SLICE("not a record, but long enough to have a phase")).text);
+    struct replica_status status = status_at(
+        scratch_file("damaged", SLICE("not a record, but long enough to have a phase")).text);
     assert_true(status.phase == REPLICA_ENDED && status.end == END_LOST);
 }
 

@@ -116,8 +116,10 @@ static void passes_over_damage(void **state)
     static char zeros[TRANSCRIPT_RECORD_BYTES];
     buf_fini(&lines);
     lines = BUF_WITH_LIMIT(KIB);
-    assert_int_equal(transcript_parse((struct slice){zeros, sizeof zeros}, add_line, NULL), sizeof zeros);
-    assert_int_equal(transcript_parse(SLICE("1 x a\n-1 o b\n2 o c\n3 o unfinished"), add_line, NULL), 19);
+    assert_int_equal(transcript_parse((struct slice){zeros, sizeof zeros}, add_line, NULL),
+                     sizeof zeros);
+    assert_int_equal(
+        transcript_parse(SLICE("1 x a\n-1 o b\n2 o c\n3 o unfinished"), add_line, NULL), 19);
     assert_string_equal(buf_string(&lines), "c|");
 }
 

@@ -17,6 +17,7 @@
 #include "shim/gcs.h"
 
 #define JOB_FOLDER "/job"
+#define PRELOAD_SEPARATORS " :"
 #define ENVIRONMENT_FORMAT "1" /* changing it has every environment built afresh */
 
 struct planner {
@@ -47,10 +48,11 @@ static void plan_folders(struct planner *p)
     plan->job_folder = plan->bubblewrap ? JOB_FOLDER : plan->scratch;
     /* Without a sandbox the path must be short, as programs put sockets there. */
     const char *outer = getenv("TMPDIR");
-    plan->temporary = plan->bubblewrap ? word_format(p->arena, "%s/tmp", plan->scratch)
-                                       : word_format(p->arena, "%s/trainyard-%.12s",
-                                                     outer && *outer == '/' ? outer : "/tmp",
-                                                     entropy_text().text);
+    if (!outer || *outer != '/' || strpbrk(outer, PRELOAD_SEPARATORS))
+        outer = "/tmp";
+    plan->temporary = plan->bubblewrap
+                          ? word_format(p->arena, "%s/tmp", plan->scratch)
+                          : word_format(p->arena, "%s/trainyard-%.12s", outer, entropy_text().text);
 }
 
 static const char *plan_cgroup(struct planner *p, const struct cgroup_parent *parent,
@@ -96,13 +98,22 @@ static const char *environment_folder(struct planner *p)
                        hash_of(p->arena, &key));
 }
 
+static bool has_pip(const struct words *sites)
+{
+    for (size_t i = 0; i < sites->count; i++)
+        if (file_is_folder(path_join(sites->items[i], "pip").text))
+            return true;
+    return false;
+}
+
 static void plan_python(struct planner *p)
 {
     struct run_plan *plan = p->plan;
     plan->interpreter = p->runtime.python.program;
     plan->python_version = p->runtime.python.version;
     plan->sites = p->runtime.sites;
-    if (p->runtime.kind != RUNS_MAPPED)
+    if (p->runtime.kind != RUNS_MAPPED ||
+        (!p->runtime.image.requirements.count && has_pip(&plan->sites)))
         return;
     plan->environment = environment_folder(p);
     plan->requirements = p->runtime.image.requirements;
@@ -229,9 +240,9 @@ static void add_shim(struct planner *p)
 {
     const char *shim = p->host->shim;
     variables_set(p->arena, &p->plan->job.env, GCS_VARIABLE, p->places->buckets);
-    if (strchr(shim, ' ')) { /* which would split LD_PRELOAD */
-        extend(p, "LD_LIBRARY_PATH", ":", path_parent(p->arena, shim));
-        shim = path_name(shim);
+    if (strpbrk(shim, PRELOAD_SEPARATORS)) {
+        p->plan->shim = shim;
+        shim = word_format(p->arena, "%s/" SHIM_LINK, p->plan->temporary);
     }
     extend(p, "LD_PRELOAD", ":", shim);
     /* Otherwise a program that was built with AddressSanitizer refuses to start after the shim. */

@@ -143,6 +143,33 @@ static bool is_needed(const struct mount *m, const struct mount *cover)
     return !(shows_host(m) && shows_host(cover) && is_kind(m, cover->kind));
 }
 
+/* A link cannot be made where another mount needs a folder. */
+static bool is_in_the_way(const struct mount *m, const struct mount *end)
+{
+    for (const struct mount *later = m + 1; is_kind(m, MOUNT_LINK) && later < end; later++)
+        if (!is_kind(later, MOUNT_LINK) && path_is_within(later->target, m->target))
+            return true;
+    return false;
+}
+
+/* A job could rename a folder that leads from a writable one to a hidden one, and the next job
+ * would find that uncovered. A mount point cannot be renamed, so each folder on the way becomes
+ * one. */
+static void pin_folders(struct arena *arena, struct words *mounts, const struct mount *cover,
+                        const char *target)
+{
+    if (!shows_host(cover) || !is_kind(cover, MOUNT_WRITE) || strcmp(target, cover->target) == 0)
+        return;
+    for (const char *slash = target + strlen(cover->target); (slash = strchr(slash + 1, '/'));) {
+        const char *folder = arena_copy(arena, slice_between(target, slash)).data;
+        bool is_pinned = false;
+        for (size_t i = MOUNT_WORDS - 1; i < mounts->count; i += MOUNT_WORDS)
+            is_pinned |= strcmp(mounts->items[i], folder) == 0;
+        if (!is_pinned)
+            WORDS_ADD(arena, mounts, MOUNT_WRITE, folder, folder);
+    }
+}
+
 struct words view_finish(struct view *view)
 {
     size_t count = view->mounts.count / MOUNT_WORDS, kept = 0;
@@ -159,8 +186,9 @@ struct words view_finish(struct view *view)
         for (size_t j = 0; j < kept; j++)
             if (path_is_within(all[i].target, all[j].target))
                 cover = &all[j];
-        if (!is_needed(&all[i], cover))
+        if (!is_needed(&all[i], cover) || is_in_the_way(&all[i], all + count))
             continue;
+        pin_folders(view->arena, &mounts, cover, all[i].target);
         all[kept++] = all[i];
         WORDS_ADD(view->arena, &mounts, all[i].kind, all[i].source, all[i].target);
     }

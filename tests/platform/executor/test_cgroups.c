@@ -29,7 +29,11 @@ static int make_version_2(void **state)
 {
     scratch_remove("fs");
     put("self", "cgroup", "0::/app.slice/unit\n");
-    put("self", "mountinfo", path_format("20 1 8:1 / / rw - ext4 /dev/a rw\n30 20 0:26 / %s rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n", scratch_path("fs").text).text);
+    put("self", "mountinfo",
+        path_format("20 1 8:1 / / rw - ext4 /dev/a rw\n30 20 0:26 / %s rw shared:4 - cgroup2 "
+                    "cgroup2 rw,nsdelegate\n",
+                    scratch_path("fs").text)
+            .text);
     put(UNIT, "cgroup.type", "domain\n");
     put(UNIT, "cgroup.controllers", "cpuset cpu memory pids\n");
     put(UNIT, "cgroup.subtree_control", "");
@@ -91,8 +95,12 @@ static void finds_version_1_inside_a_container(void **state)
 {
     struct path top = scratch_path("fs");
     put("self", "cgroup", "5:cpuset:/\n4:memory:/box/inner\n3:cpu,cpuacct:/box\n0::/\n");
-    put("self", "mountinfo", path_format("1 0 0:1 / %s/set rw - cgroup cgroup rw,cpuset\n2 0 0:2 /box %s/cpu rw - cgroup cgroup rw,cpu,cpuacct\n"
-                                         "3 0 0:3 /box %s/memory rw - cgroup cgroup rw,memory\n", top.text, top.text, top.text).text);
+    put("self", "mountinfo",
+        path_format("1 0 0:1 / %s/set rw - cgroup cgroup rw,cpuset\n2 0 0:2 /box %s/cpu rw - "
+                    "cgroup cgroup rw,cpu,cpuacct\n"
+                    "3 0 0:3 /box %s/memory rw - cgroup cgroup rw,memory\n",
+                    top.text, top.text, top.text)
+            .text);
     put("fs/cpu", "tasks", "");
     put("fs/memory/inner", "tasks", "");
     struct delegation d = take(true);
@@ -110,8 +118,10 @@ static void sets_and_reads_a_replicas_group(void **state)
     const char *files[] = {"cpu.max", "memory.max", "memory.swap.max", "cgroup.procs"};
     for (size_t i = 0; i < COUNT_OF(files); i++)
         put(UNIT "/job", files[i], "max\n");
-    put(UNIT "/job", "memory.events", "low 0\nhigh 0\nmax 9\noom 3\noom_kill 2\noom_group_kill 0\n");
-    assert_ok(cgroup_limit_cpu(&group, &err) && cgroup_limit_memory(&group, &err) && cgroup_enter(&group, &err));
+    put(UNIT "/job", "memory.events",
+        "low 0\nhigh 0\nmax 9\noom 3\noom_kill 2\noom_group_kill 0\n");
+    assert_ok(cgroup_limit_cpu(&group, &err) && cgroup_limit_memory(&group, &err) &&
+              cgroup_enter(&group, &err));
     assert_holds(UNIT "/job", "cpu.max", "150000 100000");
     assert_holds(UNIT "/job", "memory.max", "67108864");
     assert_holds(UNIT "/job", "memory.swap.max", "0");
