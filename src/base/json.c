@@ -68,21 +68,29 @@ bool document_save(json_t *document, const char *path, struct err *err)
     return ok;
 }
 
+/* The damage may be in the format or the version, so those count only once a checksum of our kind
+ * has vouched for them. A release that sums in another way must give its sums another name. */
 static bool document_check(const struct document_format *format, json_t *document, struct err *err)
 {
-    if (strcmp(json_get_string(document, "format"), format->name) != 0)
+    struct checksum_text checksum = checksum_format(checksum_value(document, "checksum"));
+    const char *stored = json_get_string(document, "checksum");
+    bool matches = strcmp(stored, checksum.text) == 0;
+    bool is_damaged = !matches && strncmp(stored, checksum.text, strlen("xxh3:")) == 0;
+    if (!is_damaged && strcmp(json_get_string(document, "format"), format->name) != 0)
         return err_set(err, ERR_FAILED_PRECONDITION, "it is not in the format \"%s\"",
                        format->name);
     double version = json_get_number(document, "format_version");
-    if (version > format->version)
+    if (!is_damaged && version > format->version)
         return err_set(err, ERR_UNIMPLEMENTED,
                        "it has format version %.0f, and this release reads up to %d; upgrade "
                        "Trainyard",
                        version, format->version);
-    struct checksum_text checksum = checksum_format(checksum_value(document, "checksum"));
-    if (strcmp(json_get_string(document, "checksum"), checksum.text) != 0)
-        return err_set(err, ERR_DATA_LOSS, "its checksum does not match: it is damaged or altered");
-    return true;
+    if (matches)
+        return true;
+    err_format(err, ERR_DATA_LOSS, "its checksum does not match: it is damaged or altered");
+    if (version > format->version)
+        err_append(err, " (it claims the newer format version %.0f)", version);
+    return false;
 }
 
 json_t *document_parse(const struct document_format *format, struct slice text, struct err *err)

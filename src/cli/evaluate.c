@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/report.h"
+#include "cli/storage_uris.h"
 #include "engine/model/scoring.h"
 
 struct options {
@@ -23,13 +24,17 @@ static enum exit_status run(int argc, char **argv)
         return EXIT_USAGE;
 
     struct err err;
-    struct model *model = model_open(operands.items[0], &err);
-    json_t *metrics =
-        model ? scoring_evaluate(model, operands.items[1], &options.read, options.strict, &err)
-              : NULL;
+    struct uris uris;
+    uris_init(&uris);
+    const char *data = operands.items[1];
+    struct model *model = uris_open_model(&uris, operands.items[0], &err);
+    json_t *metrics = model && uris_fetch_data(&uris, data, &options.read, &err)
+                          ? scoring_evaluate(model, data, &options.read, options.strict, &err)
+                          : NULL;
     model_free(model);
+    uris_fini(&uris);
     if (!metrics)
-        return command_failed(&err);
+        return uris_failed(&uris, &err);
     if (options.json) {
         command_print_json(metrics);
     } else {

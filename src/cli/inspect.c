@@ -1,8 +1,9 @@
 #include "cli/command.h"
 #include "cli/grid.h"
 #include "cli/report.h"
+#include "cli/storage_uris.h"
 #include "cli/targets.h"
-#include "engine/train/train.h"
+#include "engine/train/placement.h"
 
 #define EXAMPLES 4
 
@@ -188,19 +189,31 @@ static bool inspect_data(const char *name, const struct options *options, struct
     return ok;
 }
 
+static bool inspect(struct uris *uris, const char *name, struct options *options, struct err *err)
+{
+    struct path path;
+    if (!placement_fetch_model(&uris->mirror, name, &path, err))
+        return false;
+    /* Of an unfinished run in a bucket, only the folder of checkpoints has been copied. */
+    const char *sign_of_run = is_uri(name) ? "checkpoints" : "checkpoints/run.json";
+    if (model_is_at(path.text) || file_exists(path_join(path.text, WEIGHTS_FILE).text) ||
+        file_exists(path_join(path.text, sign_of_run).text))
+        return inspect_model(path.text, options->json, err);
+    return uris_fetch_data(uris, name, &options->read, err) && inspect_data(name, options, err);
+}
+
 static enum exit_status run(int argc, char **argv)
 {
     struct options options = {0};
     struct operands operands;
     if (!command_parse(&inspect_command, argc, argv, &options, &operands))
         return EXIT_USAGE;
-    const char *name = operands.items[0];
-    bool is_model = model_is_at(name) || file_exists(path_join(name, WEIGHTS_FILE).text) ||
-                    file_exists(path_join(name, "checkpoints/run.json").text);
     struct err err;
-    bool ok =
-        is_model ? inspect_model(name, options.json, &err) : inspect_data(name, &options, &err);
-    return ok ? EXIT_DONE : command_failed(&err);
+    struct uris uris;
+    uris_init(&uris);
+    bool ok = inspect(&uris, operands.items[0], &options, &err);
+    uris_fini(&uris);
+    return ok ? EXIT_DONE : uris_failed(&uris, &err);
 }
 
 static const struct flag flags[] = {

@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/row_writer.h"
+#include "cli/storage_uris.h"
 #include "engine/model/scoring.h"
 
 struct options {
@@ -17,6 +18,8 @@ struct options {
 
 struct job {
     const struct options *options;
+    struct uris uris;
+    struct path out; /* where --out is written */
     const struct label *label;
     struct scoring scoring;
     struct output output;
@@ -136,7 +139,7 @@ static bool open_file(struct job *job, const char *path, struct err *err)
         bool fits = names_fit(job, input->encoding);
         if (!fits)
             log_warning("%s cannot hold the names of the classes, so %s is in UTF-8",
-                        input->encoding, path);
+                        input->encoding, job->options->out);
         encoding = fits ? input->encoding : encoding;
         bom = input->has_bom || !fits;
     }
@@ -150,13 +153,25 @@ static bool open_file(struct job *job, const char *path, struct err *err)
     return true;
 }
 
+static bool locate_output(struct job *job, struct err *err)
+{
+    const char *name = job->options->out;
+    if (!name || strcmp(name, "-") == 0)
+        return true;
+    if (is_uri(name) && (ends_in_slash(name) || uri_is_bucket(name)))
+        return err_set(err, ERR_INVALID_ARGUMENT, "--out %s is a folder; name a file in it", name);
+    /* A bucket has no folders to make beforehand. */
+    return mirror_locate(&job->uris.mirror, name, &job->out, err) &&
+           mirror_check_writable(&job->uris.mirror, job->out.text, err) &&
+           (!is_uri(name) || folder_create_for(job->out.text, err));
+}
+
 static bool open_output(struct job *job, struct err *err)
 {
-    struct path path;
     job->writer = (struct row_writer){.separator = ',', .verbatim = job->options->verbatim};
     job->line_end = "\n";
-    if (job->options->out && strcmp(job->options->out, "-") != 0)
-        return source_local_path(job->options->out, &path, err) && open_file(job, path.text, err);
+    if (*job->out.text)
+        return open_file(job, job->out.text, err);
     if (job->options->json) {
         job->writer.as_json = true;
         job->opening = "{\"predictions\":[";
@@ -246,7 +261,9 @@ static bool predict(struct job *job, const struct model *model, const char *data
 {
     job->label = &model->schema.label;
     name_answers(job);
-    if (!scoring_open(&job->scoring, model, data, &job->options->read, job->options->strict, err) ||
+    struct read_options read = job->options->read;
+    if (!locate_output(job, err) || !uris_fetch_data(&job->uris, data, &read, err) ||
+        !scoring_open(&job->scoring, model, data, &read, job->options->strict, err) ||
         !choose_kept(job, err))
         return false;
     if (job->options->out)
@@ -259,7 +276,8 @@ static bool predict(struct job *job, const struct model *model, const char *data
         return false;
     if (job->closing)
         buf_printf(&job->output.text, "\n%s\n", job->closing);
-    return output_commit(&job->output, err);
+    return output_commit(&job->output, err) &&
+           mirror_send(&job->uris.mirror, job->out.text, OVER_ANYTHING, err);
 }
 
 static enum exit_status run(int argc, char **argv)
@@ -271,7 +289,8 @@ static enum exit_status run(int argc, char **argv)
 
     struct err err;
     struct job job = {.options = &options, .carried = BUF_WITH_LIMIT(4 * GIB)};
-    struct model *model = model_open(operands.items[0], &err);
+    uris_init(&job.uris);
+    struct model *model = uris_open_model(&job.uris, operands.items[0], &err);
     bool ok = model && predict(&job, model, operands.items[1], &err);
     if (ok)
         report(&job);
@@ -284,7 +303,8 @@ static enum exit_status run(int argc, char **argv)
     free(job.kept);
     free(job.carried_ends);
     model_free(model);
-    return ok ? EXIT_DONE : command_failed(&err);
+    uris_fini(&job.uris);
+    return ok ? EXIT_DONE : uris_failed(&job.uris, &err);
 }
 
 #define OPTION(field) offsetof(struct options, field)
@@ -310,8 +330,10 @@ const struct command predict_command = {
     .description =
         "Writes CSV in the order of the input: `prediction`, then `prob_CLASS` for each class.\n"
         "Columns are matched by name, and those that the model does not use are ignored.\n",
-    .examples = "  trainyard predict model new-customers.csv\n"
-                "  trainyard predict model new-customers.csv --keep id --out scored.csv\n",
+    .examples =
+        "  trainyard predict model new-customers.csv\n"
+        "  trainyard predict model new-customers.csv --keep id --out scored.csv\n"
+        "  trainyard predict gs://models/churn 'gs://data/new/*.csv' --out gs://data/scored.csv\n",
     .groups =
         (const struct flag_group[]){
             {"Flags", flags},

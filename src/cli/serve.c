@@ -8,6 +8,7 @@
 #include "base/pool.h"
 #include "base/stop.h"
 #include "cli/command.h"
+#include "cli/storage_uris.h"
 #include "engine/serve/server.h"
 
 #define DEFAULT_PORT 8080
@@ -76,13 +77,15 @@ static bool read_token(const char *path, struct buf *contents, struct slice *tok
                             path);
 }
 
-/* Vertex AI names the model by a gs:// URI, which a container can see mounted under /gcs. */
 static struct model *open_model(const char *name, struct err *err)
 {
-    struct slice rest = slice_of(name);
-    if (slice_take_prefix(&rest, SLICE("gs://")) && model_is_at(path_join("/gcs", rest.data).text))
-        return model_open(path_join("/gcs", rest.data).text, err);
-    return model_open(name, err);
+    struct uris uris;
+    uris_init(&uris);
+    struct model *model = uris_open_model(&uris, name, err);
+    if (!model)
+        mirror_explain(&uris.mirror, err);
+    uris_fini(&uris);
+    return model;
 }
 
 static void announce(const struct options *o, const char *name, const struct listener *listener)

@@ -1,5 +1,3 @@
-#include "engine/train/train.h"
-
 #include <signal.h>
 
 #include "base/log.h"
@@ -9,9 +7,11 @@
 #include "cli/grid.h"
 #include "cli/progress_bar.h"
 #include "cli/report.h"
+#include "cli/storage_uris.h"
 #include "cli/targets.h"
 #include "cli/train_flags.h"
 #include "engine/model/scoring.h"
+#include "engine/train/placement.h"
 
 static enum exit_status suggest_targets(struct table *table, const char *out)
 {
@@ -97,7 +97,8 @@ static bool report(const struct train_options *options, const struct table *tabl
     return true;
 }
 
-static enum exit_status train_on(struct table *table, struct train_options *options)
+static enum exit_status train_on(struct uris *uris, struct table *table,
+                                 struct train_options *options)
 {
     struct train_settings *settings = &options->settings;
     if (!settings->data.target && table->dialect.format == FORMAT_IDX)
@@ -113,11 +114,11 @@ static enum exit_status train_on(struct table *table, struct train_options *opti
     progress_bar_init(&bar);
     struct train_result result;
     struct err err;
-    bool ok = train(table, settings, &bar.observer, &result, &err);
+    bool ok = placement_train(&uris->mirror, table, settings, &bar.observer, &result, &err);
     progress_bar_erase(&bar);
     ok = ok && report(options, table, &result, &err);
     train_result_fini(&result);
-    return ok ? EXIT_DONE : command_failed(&err);
+    return ok ? EXIT_DONE : uris_failed(uris, &err);
 }
 
 static enum exit_status open_and_train(struct train_options *options)
@@ -128,15 +129,50 @@ static enum exit_status open_and_train(struct train_options *options)
         expect_name(&expected, slice_of(data->target));
     for (size_t i = 0; i < data->override_count; i++)
         expect_name(&expected, data->overrides[i].name);
-    struct read_options read = data->read;
-    read.expected_names = &expected;
 
     struct err err;
-    struct table *table = table_open(options->settings.data_name, PART_TRAINING, &read, &err);
-    enum exit_status status = table ? train_on(table, options) : command_failed(&err);
+    struct uris uris;
+    uris_init(&uris);
+    const char *name = options->settings.data_name;
+    bool is_there = uris_fetch_data(&uris, name, &data->read, &err);
+    struct read_options read = data->read;
+    read.expected_names = &expected;
+    struct table *table = is_there ? table_open(name, PART_TRAINING, &read, &err) : NULL;
+    enum exit_status status = table ? train_on(&uris, table, options) : uris_failed(&uris, &err);
     table_close(table);
+    uris_fini(&uris);
     strset_fini(&expected);
     return status;
+}
+
+static const char *given_or_set(const char *given, const char *variable)
+{
+    const char *value = given ? given : getenv(variable);
+    return value && *value ? value : NULL;
+}
+
+static size_t count_replicas(void)
+{
+    const char *text = getenv("CLUSTER_SPEC"), *pool;
+    json_t *spec = text ? json_loads(text, 0, NULL) : NULL, *hosts;
+    size_t count = 0;
+    json_object_foreach(json_object_get(spec, "cluster"), pool, hosts)
+        count += json_array_size(hosts);
+    json_decref(spec);
+    return count;
+}
+
+/* Follows the variables that Vertex AI gives a job. */
+static bool adopt_job(struct train_settings *settings, struct err *err)
+{
+    settings->out = given_or_set(settings->out, "AIP_MODEL_DIR");
+    settings->checkpoint_dir = given_or_set(settings->checkpoint_dir, "AIP_CHECKPOINT_DIR");
+    size_t replicas = count_replicas();
+    return replicas <= 1 ||
+           err_set(err, ERR_UNIMPLEMENTED,
+                   "this job has %zu replicas, but the built-in algorithms train on only one; give "
+                   "it one worker pool with a replica count of 1",
+                   replicas);
 }
 
 static enum exit_status run(int argc, char **argv)
@@ -147,9 +183,11 @@ static enum exit_status run(int argc, char **argv)
     enum exit_status status = EXIT_USAGE;
     if (command_parse(&train_command, argc, argv, &options, &operands)) {
         options.settings.data_name = operands.items[0];
-        status = train_options_finish(&options, &err)
-                     ? open_and_train(&options)
-                     : command_misused(&train_command, err.message);
+        if (!train_options_finish(&options, &err))
+            status = command_misused(&train_command, err.message);
+        else
+            status = adopt_job(&options.settings, &err) ? open_and_train(&options)
+                                                        : command_failed(&err);
     }
     free(options.overrides.items);
     return status;
@@ -162,7 +200,7 @@ const struct command train_command = {
     .description =
         "Trains a model on DATA: a file, a folder, a quoted glob, or - for standard input,\n"
         "holding CSV, TSV, JSON Lines or IDX, gzipped or not. Ctrl-C saves a checkpoint and\n"
-        "stops, and the same command resumes.\n",
+        "stops, and the same command resumes. DATA and the folders may be gs:// URIs.\n",
     .examples = "  trainyard train customers.csv --target churned --out model\n"
                 "  trainyard train 'sales-*.csv.gz' --target total --time-limit 60 --out model\n"
                 "  trainyard train fashion-mnist/ --algorithm mlp --epochs 5 --out model\n",

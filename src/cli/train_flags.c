@@ -73,7 +73,8 @@ static bool parse_seed(void *field, const char *value, struct err *err)
 #define SETTING(field) OPTION(settings.field)
 
 static const struct flag main_flags[] = {
-    {"out", "DIR", "The folder for the model. Required.", FLAG_TEXT, SETTING(out)},
+    {"out", "DIR", "The folder for the model. Required, unless AIP_MODEL_DIR is set.", FLAG_TEXT,
+     SETTING(out)},
     {"target", "COLUMN", "The column to predict. Without it, the likely ones are listed.",
      FLAG_TEXT, SETTING(data.target)},
     {"task", "WORD", "By default, guessed from the target's values.", FLAG_CHOICE,
@@ -95,6 +96,8 @@ static const struct flag main_flags[] = {
      SETTING(threads), 1, POOL_MAX_THREADS},
     {"checkpoint-every", "SECONDS", "30 by default.", FLAG_NUMBER, SETTING(checkpoint_every), 0,
      1e9},
+    {"checkpoint-dir", "DIR", "By default AIP_CHECKPOINT_DIR, or else a folder in --out.",
+     FLAG_TEXT, SETTING(checkpoint_dir)},
     {"overwrite", NULL, "Replace a model or a different run in --out.", FLAG_SWITCH,
      SETTING(overwrite)},
     {"json", NULL, "Print the summary as one JSON object.", FLAG_SWITCH, OPTION(json)},

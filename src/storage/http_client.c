@@ -55,7 +55,7 @@ struct transfer {
     struct err *err;
     uint64_t sent_bytes, body_bytes;
     curl_off_t moved_bytes;
-    double last_moved;
+    double last_moved, silence_seconds;
     bool is_silent, is_explained; /* why a callback ended it; the second, in `err` */
 };
 
@@ -128,12 +128,11 @@ static int on_rewind(void *context, curl_off_t offset, int whence)
 static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
                        curl_off_t sent)
 {
-    struct http_client *c = context;
-    struct transfer *t = &c->now;
+    struct transfer *t = context;
     if (got + sent != t->moved_bytes)
         t->last_moved = clock_seconds();
     t->moved_bytes = got + sent;
-    t->is_silent = clock_seconds() - t->last_moved > c->silence_seconds;
+    t->is_silent = clock_seconds() - t->last_moved > t->silence_seconds;
     if (t->request->stoppable && !t->is_explained)
         t->is_explained = !stop_check(t->err);
     return t->is_silent || t->is_explained;
@@ -200,7 +199,7 @@ static void set_options(struct http_client *c, const struct http_client_settings
     SET(c, CURLOPT_SEEKFUNCTION, on_rewind);
     SET(c, CURLOPT_SEEKDATA, &c->now);
     SET(c, CURLOPT_XFERINFOFUNCTION, on_progress);
-    SET(c, CURLOPT_XFERINFODATA, c);
+    SET(c, CURLOPT_XFERINFODATA, &c->now);
     SET(c, CURLOPT_NOPROGRESS, 0L);
     SET(c, CURLOPT_SSL_VERIFYPEER, settings->unverified ? 0L : 1L);
     SET(c, CURLOPT_SSL_VERIFYHOST, settings->unverified ? 0L : 2L);
@@ -260,7 +259,7 @@ static bool explain_code(struct http_client *c, CURLcode code, const char *url, 
     }
     if (c->now.is_silent)
         err_format(err, ERR_UNAVAILABLE, "%s has been silent for %g seconds", server.text,
-                   c->silence_seconds);
+                   c->now.silence_seconds);
     else if (code == CURLE_COULDNT_CONNECT && number == ECONNREFUSED)
         err_format(err, ERR_UNAVAILABLE,
                    "nothing is listening at %s; is `trainyard up` running there?", server.text);
@@ -308,6 +307,8 @@ bool http_client_send(struct http_client *c, const struct http_request *request,
         .err = err,
         .body_bytes = request->supply ? request->supplied_bytes : request->body.size,
         .last_moved = clock_seconds(),
+        .silence_seconds =
+            request->silence_seconds > 0 ? request->silence_seconds : c->silence_seconds,
     };
     CURLcode code = perform(c, request);
     answer->body = buf_slice(&c->body);

@@ -37,6 +37,7 @@ struct http_request {
     const char *headers[3]; /* whole lines, up to the first NULL */
     bool once;              /* it must not arrive twice, so it gets a connection of its own */
     bool stoppable;         /* a signal (base/stop.h) ends it, with CANCELLED */
+    double silence_seconds; /* if not 0, in place of the client's */
 
     /* The body is `body`, or else `supplied_bytes` from `supply`, which may be asked twice. */
     struct slice body;

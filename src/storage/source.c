@@ -13,6 +13,10 @@
 #include "base/mem.h"
 #include "base/stop.h"
 #include "base/text.h"
+#include "storage/inventory.h"
+#include "storage/temporary.h"
+#include "storage/uri.h"
+#include "storage/wildcard.h"
 
 #define CHUNK_BYTES (128 * KIB)
 
@@ -33,15 +37,16 @@ static void decode_percents(char *text)
 bool source_local_path(const char *name, struct path *path, struct err *err)
 {
     struct slice rest = slice_of(name);
-    bool is_uri = slice_take_prefix(&rest, SLICE("file://localhost")) ||
-                  slice_take_prefix(&rest, SLICE("file://"));
+    bool has_scheme = slice_take_prefix(&rest, SLICE("file://localhost")) ||
+                      slice_take_prefix(&rest, SLICE("file://"));
     *path = path_format("%s", rest.data);
-    if (is_uri)
+    if (has_scheme)
         decode_percents(path->text);
     size_t scheme = strspn(path->text, "abcdefghijklmnopqrstuvwxyz0123456789");
     if (scheme > 0 && slice_starts_with(slice_of(path->text + scheme), SLICE("://")))
         return err_set(err, ERR_UNIMPLEMENTED,
-                       "cannot use %s: only local paths and file:// URIs are supported", name);
+                       "cannot use %s: only local paths%s and file:// URIs are supported", name,
+                       is_uri(name) ? "" : ", gs://");
     return true;
 }
 
@@ -53,6 +58,11 @@ static bool add_file(struct source *source, const char *path, const char *name, 
                        SOURCE_MAX_FILES);
     if ((count & (count - 1)) == 0)
         source->files = mem_resize(source->files, count, 2 * count + 1, sizeof *source->files);
+    struct path uri;
+    if (source->bucket_root) {
+        uri = path_format(URI_SCHEME "%s", path + strlen(path_join(source->bucket_root, "").text));
+        name = uri.text;
+    }
     source->files[source->count++] = (struct source_file){
         .path = arena_copy(&source->arena, slice_of(path)).data,
         .name = arena_copy(&source->arena, slice_of(name)).data,
@@ -66,7 +76,6 @@ static bool is_regular(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-/* Leaves out hidden files, Spark's _SUCCESS and the lock files of office programs. */
 static bool add_folder(struct source *source, const char *path, struct err *err)
 {
     DIR *folder = opendir(path);
@@ -75,7 +84,7 @@ static bool add_folder(struct source *source, const char *path, struct err *err)
     bool ok = true;
     for (const struct dirent *entry; ok && (entry = readdir(folder));) {
         struct path file = path_join(path, entry->d_name);
-        if (!strchr("._~", entry->d_name[0]) && is_regular(file.text))
+        if (!source_skips(entry->d_name) && is_regular(file.text))
             ok = add_file(source, file.text, file.text, err);
     }
     closedir(folder);
@@ -95,10 +104,31 @@ static bool add_matches(struct source *source, const char *pattern, struct err *
     return ok && (source->count || err_set(err, ERR_NOT_FOUND, "no file matches %s", pattern));
 }
 
+/* As with glob, a hidden file matches only a pattern that asks for one. */
+static bool add_matching_objects(struct source *source, const char *pattern, struct err *err)
+{
+    struct path folder = path_join(source->bucket_root, "");
+    const char *relative = pattern + strlen(folder.text);
+    folder = path_format("%s%.*s", folder.text, (int)wildcard_offset(relative), relative);
+    folder.text[path_name(folder.text) - folder.text] = '\0';
+
+    struct inventory all = {0};
+    struct walk_rules rules = {wildcard_depth(relative)};
+    bool ok = !file_is_folder(folder.text) || inventory_walk(&all, folder.text, &rules, err);
+    for (size_t i = 0; ok && i < all.count; i++) {
+        const char *path = all.items[i].name;
+        if (all.items[i].kind == ITEM_FILE &&
+            wildcard_matches(relative, slice_of(path + (relative - pattern))) &&
+            (*path_name(path) != '.' || *path_name(pattern) == '.'))
+            ok = add_file(source, path, path, err);
+    }
+    inventory_fini(&all);
+    return ok && (source->count || err_set(err, ERR_NOT_FOUND, "no file matches %s", pattern));
+}
+
 static bool add_spooled(struct source *source, int fd, const char *name, struct err *err)
 {
-    const char *folder = getenv("TMPDIR");
-    struct path spool = path_join(folder && *folder ? folder : "/tmp", "trainyard-XXXXXX");
+    struct path spool = temporary_template();
     source->spool_fd = mkostemp(spool.text, O_CLOEXEC);
     if (source->spool_fd < 0)
         return err_system(err, "cannot make a temporary copy of %s at %s", name, spool.text);
@@ -149,7 +179,26 @@ static int compare_names(const void *a, const void *b)
     return strverscmp(((const struct source_file *)a)->name, ((const struct source_file *)b)->name);
 }
 
+static bool add_path(struct source *source, const char *path, struct err *err)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return !has_wildcard(path)   ? fail_to_find(path, err)
+               : source->bucket_root ? add_matching_objects(source, path, err)
+                                     : add_matches(source, path, err);
+    if (S_ISDIR(status.st_mode))
+        return add_folder(source, path, err);
+    return S_ISREG(status.st_mode) ? add_file(source, path, path, err)
+                                   : add_pipe(source, path, err);
+}
+
 bool source_open(struct source *source, const char *name, struct err *err)
+{
+    return source_open_in(source, name, NULL, err);
+}
+
+bool source_open_in(struct source *source, const char *name, const char *bucket_root,
+                    struct err *err)
 {
     *source = (struct source){.argument = name, .name = name, .spool_fd = -1};
     if (strcmp(name, "-") == 0) {
@@ -157,20 +206,12 @@ bool source_open(struct source *source, const char *name, struct err *err)
         return add_spooled(source, STDIN_FILENO, source->name, err);
     }
     struct path path;
-    if (!source_local_path(name, &path, err))
-        return false;
-
-    struct stat status;
-    bool ok;
-    if (stat(path.text, &status) != 0)
-        ok = strpbrk(path.text, "*?[") ? add_matches(source, path.text, err)
-                                       : fail_to_find(path.text, err);
-    else if (S_ISDIR(status.st_mode))
-        ok = add_folder(source, path.text, err);
-    else if (S_ISREG(status.st_mode))
-        ok = add_file(source, path.text, path.text, err);
-    else
-        ok = add_pipe(source, path.text, err);
+    source->bucket_root = is_uri(name) ? bucket_root : NULL;
+    bool ok = (source->bucket_root ? uri_local_path(name, bucket_root, &path, err)
+                                   : source_local_path(name, &path, err)) &&
+              add_path(source, path.text, err);
+    if (!ok && source->bucket_root)
+        uri_restore(bucket_root, err);
     if (ok && source->count > 1)
         qsort(source->files, source->count, sizeof *source->files, compare_names);
     return ok;

@@ -18,6 +18,7 @@ struct source {
     struct source_file *files; /* sorted by name */
     size_t count;
     bool is_folder;
+    const char *bucket_root; /* set if the files are objects */
     int spool_fd;
     struct arena arena;
 };
@@ -25,7 +26,18 @@ struct source {
 /* `name` is a file, a folder, a glob, a file:// URI, or "-" for standard input. A pipe is copied
  * to a temporary file. Close the source whether or not this succeeds. */
 MUST_USE bool source_open(struct source *source, const char *name, struct err *err);
+/* The same, and for a gs:// URI whose objects lie in `bucket_root` (uri_local_path), which may be
+ * NULL. Their names stay URIs, and a pattern is one of wildcard.h. */
+MUST_USE bool source_open_in(struct source *source, const char *name, const char *bucket_root,
+                             struct err *err);
 void source_close(struct source *source);
+
+/* Whether a folder's file of that name is left out: hidden files, Spark's _SUCCESS and the lock
+ * files of office programs. */
+static inline bool source_skips(const char *name)
+{
+    return strchr("._~", name[0]) != NULL;
+}
 
 /* The local path that a path or a file:// URI stands for. Fails with UNIMPLEMENTED for others. */
 MUST_USE bool source_local_path(const char *name, struct path *path, struct err *err);

@@ -13,8 +13,6 @@
 #include "base/mem.h"
 #include "storage/source.h"
 
-#define STAGED ".new"
-
 static const struct document_format model_format = {"trainyard-model", 1};
 static const struct document_format weights_format = {"trainyard-weights", 1};
 
@@ -74,7 +72,7 @@ static json_t *load_staged(const char *folder, const struct safetensors *weights
 {
     struct err ignored;
     json_t *document =
-        document_load(&model_format, path_join(folder, MODEL_FILE STAGED).text, &ignored);
+        document_load(&model_format, path_join(folder, STAGED_MODEL_FILE).text, &ignored);
     if (describes(document, weights))
         return document;
     json_decref(document);
@@ -117,7 +115,7 @@ static bool find_folder(const char *name, struct path *folder, struct err *err)
     if (!file_exists(folder->text))
         return err_system(err, "cannot open the model %s", name);
     if (file_exists(path_join(folder->text, MODEL_FILE).text) ||
-        (file_exists(path_join(folder->text, MODEL_FILE STAGED).text) &&
+        (file_exists(path_join(folder->text, STAGED_MODEL_FILE).text) &&
          file_exists(path_join(folder->text, WEIGHTS_FILE).text)))
         return true;
     return err_set(err, ERR_NOT_FOUND, "%s is not a model: it has no " MODEL_FILE "%s", name,
@@ -183,7 +181,7 @@ static bool stage(const struct model *model, const char *weights_path, const cha
 
 static bool died_before_step_3(const char *folder)
 {
-    if (!file_exists(path_join(folder, MODEL_FILE STAGED).text))
+    if (!file_exists(path_join(folder, STAGED_MODEL_FILE).text))
         return false;
     struct safetensors weights;
     struct err ignored;
@@ -196,14 +194,19 @@ static bool died_before_step_3(const char *folder)
     return found;
 }
 
+bool model_finish_save(const char *folder, struct err *err)
+{
+    return !died_before_step_3(folder) || file_rename(path_join(folder, STAGED_MODEL_FILE).text,
+                                                      path_join(folder, MODEL_FILE).text, err);
+}
+
 bool model_save(const struct model *model, const char *folder, struct err *err)
 {
     struct path weights = path_join(folder, WEIGHTS_FILE), json = path_join(folder, MODEL_FILE);
-    struct path new_weights = path_join(folder, WEIGHTS_FILE STAGED);
-    struct path new_json = path_join(folder, MODEL_FILE STAGED);
+    struct path new_weights = path_join(folder, WEIGHTS_FILE ".new");
+    struct path new_json = path_join(folder, STAGED_MODEL_FILE);
 
-    /* Finish such a save first, or staging would overwrite the file that counts. */
-    if (died_before_step_3(folder) && !file_rename(new_json.text, json.text, err))
+    if (!model_finish_save(folder, err)) /* or staging would overwrite the file that counts */
         return false;
     if (!folder_create(folder, err) || !stage(model, new_weights.text, new_json.text, err)) {
         unlink(new_json.text);

@@ -9,6 +9,7 @@
 
 #define MODEL_FILE "model.json"
 #define WEIGHTS_FILE "weights.safetensors"
+#define STAGED_MODEL_FILE MODEL_FILE ".new" /* counts in its place, if it goes with the weights */
 
 struct model {
     struct schema schema;
@@ -30,6 +31,8 @@ bool model_is_at(const char *name);
 
 /* Replaces any model in the folder. After a crash or a failure, the old or the new one is whole. */
 MUST_USE bool model_save(const struct model *model, const char *folder, struct err *err);
+/* Completes a save that died after the new model had begun to count. */
+MUST_USE bool model_finish_save(const char *folder, struct err *err);
 void model_remove(const char *folder); /* its files, and the folder if that empties it */
 
 uint64_t model_parameter_count(const struct model *model); /* weights, or nodes */

@@ -20,6 +20,8 @@ extern const char *const schedule_names[];
 /* A number that is UNSET gets a default that suits the data (recipe.h). */
 #define UNSET (-1.0)
 
+struct model;
+
 struct train_settings {
     const char *data_name, *out;
     struct data_settings data;
@@ -38,6 +40,10 @@ struct train_settings {
     size_t threads;
     double checkpoint_every;
     bool overwrite;
+    const char *checkpoint_dir, *prepared_dir; /* NULL for a folder in `out` */
+    /* If it is set, it is called once the model is saved, and before the checkpoints go. */
+    bool (*deliver)(void *context, const struct model *model, struct err *err);
+    void *deliver_context;
 };
 
 struct train_settings train_settings_default(void);

@@ -101,7 +101,8 @@ static bool fit_and_save(struct run *run, struct workspace *w, const json_t *ide
     if (!result->model || !save_model(run, result->model, w, identity, err))
         return false;
     result->ledger = save_ledger(run, w, err);
-    return result->ledger != NULL;
+    return result->ledger &&
+           (!settings->deliver || settings->deliver(settings->deliver_context, result->model, err));
 }
 
 /* Keeps what a second attempt could use, and nothing else. */
@@ -155,7 +156,7 @@ bool train(struct table *table, const struct train_settings *settings,
         return false;
 
     struct workspace w;
-    bool ok = workspace_open(&w, settings->out, identity, settings->overwrite, err) &&
+    bool ok = workspace_open(&w, settings, identity, err) &&
               train_in(&run, table, &w, identity, result, err);
     workspace_close(&w);
     dataset_close(run.dataset);

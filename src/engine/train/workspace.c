@@ -1,13 +1,11 @@
 #include "engine/train/workspace.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "engine/data/dataset.h"
 #include "engine/model/model.h"
 #include "engine/train/checkpoint.h"
-#include "engine/train/settings.h"
-
-#define RUN_FILE "run.json"
 
 static const struct document_format run_format = {"trainyard-run", 1};
 
@@ -21,7 +19,7 @@ static bool same_run(const json_t *a, const json_t *b)
     return a && same_part(a, b, "data") && same_part(a, b, "settings");
 }
 
-static bool refuse(const struct workspace *w, const char *what, const json_t *before,
+static bool refuse(const char *folder, const char *flag, const char *what, const json_t *before,
                    const json_t *now, struct err *err)
 {
     struct buf changes = BUF_WITH_LIMIT(KIB);
@@ -30,16 +28,16 @@ static bool refuse(const struct workspace *w, const char *what, const json_t *be
     train_settings_describe_changes(json_object_get(before, "settings"),
                                     json_object_get(now, "settings"), &changes);
     err_format(err, ERR_FAILED_PRECONDITION,
-               "%s holds %s of other data or settings: %.600s. Choose another --out, or pass "
+               "%s holds %s of other data or settings: %.600s. Choose another %s, or pass "
                "--overwrite to replace it",
-               w->folder.text, what, buf_string(&changes));
+               folder, what, buf_string(&changes), flag);
     buf_fini(&changes);
     return false;
 }
 
-static bool fail_unreadable(struct err *err)
+static bool fail_unreadable(const char *flag, struct err *err)
 {
-    err_append(err, ". Choose another --out, or pass --overwrite to replace it");
+    err_append(err, ". Choose another %s, or pass --overwrite to replace it", flag);
     return false;
 }
 
@@ -65,11 +63,14 @@ static bool examine_checkpoints(struct workspace *w, const json_t *identity, boo
     if (!file_exists(path.text))
         return true;
     json_t *before = document_load(&run_format, path.text, err);
+    const char *folder = w->checkpoints_are_apart ? w->checkpoints.text : w->folder.text;
+    const char *flag = w->checkpoints_are_apart ? "--checkpoint-dir" : "--out";
     bool ok = true;
     if (same_run(before, identity))
         w->state = WORKSPACE_UNFINISHED;
     else if (!overwrite && workspace_has_progress(w))
-        ok = before ? refuse(w, "an unfinished run", before, identity, err) : fail_unreadable(err);
+        ok = before ? refuse(folder, flag, "an unfinished run", before, identity, err)
+                    : fail_unreadable(flag, err);
     json_decref(before);
     return ok;
 }
@@ -80,9 +81,9 @@ static bool examine_model(struct workspace *w, const json_t *identity, struct er
         return true;
     struct model *model = model_open(w->folder.text, err);
     if (!model)
-        return fail_unreadable(err);
-    bool ok =
-        same_run(model->training, identity) || refuse(w, "a model", model->training, identity, err);
+        return fail_unreadable("--out", err);
+    bool ok = same_run(model->training, identity) ||
+              refuse(w->folder.text, "--out", "a model", model->training, identity, err);
     w->state = WORKSPACE_FINISHED;
     model_free(model);
     return ok;
@@ -104,22 +105,42 @@ static size_t measure_existing_part(struct path path)
     return size;
 }
 
-bool workspace_open(struct workspace *w, const char *out, const json_t *identity, bool overwrite,
-                    struct err *err)
+static bool lock_checkpoints(struct workspace *w, struct err *err)
 {
-    *w = (struct workspace){.lock_fd = -1};
-    if (!source_local_path(out, &w->folder, err))
+    struct stat ours, out;
+    if (!folder_create(w->checkpoints.text, err))
         return false;
-    w->prepared = path_join(w->folder.text, "prepared");
-    w->checkpoints = path_join(w->folder.text, "checkpoints");
+    bool is_out = stat(w->checkpoints.text, &ours) == 0 && fstat(w->lock_fd, &out) == 0 &&
+                  ours.st_dev == out.st_dev && ours.st_ino == out.st_ino;
+    return is_out || folder_lock(w->checkpoints.text, &w->checkpoints_lock_fd, err);
+}
+
+static struct path choose_folder(const struct workspace *w, const char *chosen, const char *usual)
+{
+    return chosen ? path_format("%s", chosen) : path_join(w->folder.text, usual);
+}
+
+bool workspace_open(struct workspace *w, const struct train_settings *settings,
+                    const json_t *identity, struct err *err)
+{
+    bool overwrite = settings->overwrite;
+    *w = (struct workspace){.lock_fd = -1, .checkpoints_lock_fd = -1};
+    if (!source_local_path(settings->out, &w->folder, err))
+        return false;
+    w->prepared = choose_folder(w, settings->prepared_dir, "prepared");
+    w->checkpoints = choose_folder(w, settings->checkpoint_dir, CHECKPOINT_FOLDER);
+    w->checkpoints_are_apart = settings->checkpoint_dir != NULL;
     w->existing_size = measure_existing_part(w->folder);
     return folder_create(w->folder.text, err) && folder_lock(w->folder.text, &w->lock_fd, err) &&
+           (!w->checkpoints_are_apart || lock_checkpoints(w, err)) &&
            examine_checkpoints(w, identity, overwrite, err) &&
            (w->state == WORKSPACE_UNFINISHED || overwrite || examine_model(w, identity, err));
 }
 
 void workspace_close(struct workspace *w)
 {
+    if (w->checkpoints_lock_fd >= 0)
+        close(w->checkpoints_lock_fd);
     if (w->lock_fd < 0)
         return;
     /* The folders that this run made are empty only if it failed with nothing to keep. */
@@ -138,7 +159,8 @@ static void remove_checkpoints(const struct workspace *w)
         checkpoints_remove(w->checkpoints.text, algorithm_names[a]);
         model_remove(workspace_candidate_path(w->checkpoints.text, a).text);
     }
-    rmdir(w->checkpoints.text);
+    if (!w->checkpoints_are_apart)
+        rmdir(w->checkpoints.text);
 }
 
 bool workspace_begin(struct workspace *w, const json_t *identity, struct err *err)

@@ -6,14 +6,16 @@
  *     checkpoints/ALGORITHM.candidate/       a model that `auto` has finished
  *     model.json, weights.safetensors, ledger.json      once it is done
  *
- * A model from an earlier run stays until the new one replaces it. Only files with our own names
- * are ever removed. */
+ * The settings can put the first two folders elsewhere. A model from an earlier run stays until the
+ * new one replaces it. Only files with our own names are ever removed. */
 #pragma once
 #include "base/file.h"
 #include "base/json.h"
-#include "engine/model/architecture.h"
+#include "engine/train/settings.h"
 
 #define LEDGER_FILE "ledger.json"
+#define CHECKPOINT_FOLDER "checkpoints"
+#define RUN_FILE "run.json"
 
 enum workspace_state {
     WORKSPACE_NEW,        /* this run starts from nothing */
@@ -26,12 +28,14 @@ struct workspace {
     enum workspace_state state;
     size_t existing_size; /* how much of the folder's path was there before this run */
     int lock_fd;
+    bool checkpoints_are_apart; /* in a folder that the user named, which is left standing */
+    int checkpoints_lock_fd;
 };
 
 /* `identity` has "data" and "settings". Fails with FAILED_PRECONDITION, saying what differs, if the
  * folder holds another run and not `overwrite`. Changes nothing in it. Close it either way. */
-MUST_USE bool workspace_open(struct workspace *w, const char *out, const json_t *identity,
-                             bool overwrite, struct err *err);
+MUST_USE bool workspace_open(struct workspace *w, const struct train_settings *settings,
+                             const json_t *identity, struct err *err);
 void workspace_close(struct workspace *w);
 
 /* Discards any other run's checkpoints, and records this run as the one under way. */

@@ -16,6 +16,7 @@ struct read_options {
     /* Names that the caller expects among the columns, folded by text_fold. A row that holds them
      * is the header, whatever it looks like. May be NULL. */
     const struct strset *expected_names;
+    const char *bucket_root; /* for source_open_in */
 };
 
 enum file_format { FORMAT_CSV, FORMAT_JSON, FORMAT_IDX };

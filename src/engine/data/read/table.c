@@ -174,7 +174,7 @@ struct table *table_open(const char *name, enum table_part part, const struct re
 {
     struct table *table = NEW(struct table);
     table->options = *options;
-    if (source_open(&table->source, name, err)) {
+    if (source_open_in(&table->source, name, options->bucket_root, err)) {
         choose_files(table, part);
         if (open_next_file(table, err)) {
             note_dialect(table);

@@ -1,0 +1,71 @@
+#include "cli/storage_uris.h"
+
+#include "base/stop.h"
+#include "engine/data/read/reader.h"
+#include "engine/train/placement.h"
+
+static bool connect_store(void *context, struct store *store, struct err *err)
+{
+    struct remote *r = context;
+    if (!remote_open(r, &(struct remote_options){0}, err))
+        return false;
+    if (stop_descriptor() < 0)
+        stop_catch_signals();
+    *store = STORE(r->client, r->url, r->project);
+    return true;
+}
+
+void uris_init(struct uris *u)
+{
+    *u = (struct uris){{"/gcs", connect_store, &u->remote}};
+}
+
+void uris_fini(struct uris *u)
+{
+    mirror_fini(&u->mirror);
+    remote_close(&u->remote);
+}
+
+enum exit_status uris_failed(const struct uris *u, struct err *err)
+{
+    mirror_explain(&u->mirror, err);
+    return command_failed(err);
+}
+
+struct model *uris_open_model(struct uris *u, const char *name, struct err *err)
+{
+    struct path path;
+    return placement_fetch_model(&u->mirror, name, &path, err)
+               ? model_open(is_uri(name) ? path.text : name, err)
+               : NULL;
+}
+
+/* IDX images have their labels in a file beside them, which the user does not name. */
+static bool fetch_labels(struct mirror *m, const char *path, struct err *err)
+{
+    const char *name = path_name(path), *word = strstr(name, "images");
+    if (!word || idx_rank(&(struct source_file){path, path}) < 2)
+        return true;
+    struct path folder = path_format("%.*s", (int)(name - path), path);
+    struct path pattern = path_format("%.*slabels*", (int)(word - name), name);
+    return mirror_fetch(m, &(struct file_set){folder.text, (const char *[]){pattern.text, NULL}},
+                        err);
+}
+
+bool uris_fetch_data(struct uris *u, const char *name, struct read_options *options,
+                     struct err *err)
+{
+    struct mirror *m = &u->mirror;
+    struct path path;
+    if (!is_uri(name))
+        return true;
+    uint32_t first = m->paths.count;
+    if (!(options->bucket_root = mirror_root(m, name, err)) ||
+        !uri_local_path(name, options->bucket_root, &path, err) ||
+        !mirror_fetch_data(m, path.text, err))
+        return false;
+    for (uint32_t i = first, end = m->paths.count; i < end; i++)
+        if (!fetch_labels(m, m->paths.items[i].data, err))
+            return false;
+    return true;
+}

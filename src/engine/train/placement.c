@@ -1,0 +1,241 @@
+/* Objects change one at a time, so the order is what keeps a bucket sound, wherever we die:
+ *
+ *  - A model goes up in the steps by which it is saved (model.c): the old or the new one is whole.
+ *  - run.json comes before its checkpoints and goes before them, so none is taken for another
+ * run's.
+ *  - A checkpoint is removed only once a newer one, or the model, has arrived.
+ *
+ * A bucket cannot be locked. Instead, run.json and the model are written only over what this run
+ * saw there, so of two runs at once, one fails. */
+#include "engine/train/placement.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/thread.h"
+#include "engine/train/workspace.h"
+
+#define LOOK_EVERY_MS 100
+#define PAUSE_AFTER_FAILURE_MS 5000
+
+static const char *const model_files[] = {MODEL_FILE,  STAGED_MODEL_FILE,     WEIGHTS_FILE,
+                                          LEDGER_FILE, CHECKPOINT_FOLDER "/", NULL};
+static const char *const progress_files[] = {RUN_FILE, "*.checkpoint", "*.candidate/" MODEL_FILE,
+                                             "*.candidate/" WEIGHTS_FILE, NULL};
+
+struct placement {
+    struct mirror *mirror;
+    struct path out, checkpoints, prepared, run_file;
+    struct file_set progress;
+
+    pthread_t courier; /* has the mirror to itself while `recall_fd` is open */
+    int recall_fd;
+};
+
+bool placement_fetch_model(struct mirror *mirror, const char *name, struct path *path,
+                           struct err *err)
+{
+    if (!mirror_locate(mirror, name, path, err))
+        return false;
+    struct slice folder = slice_of(path->text);
+    slice_take_suffix(&folder, SLICE("/" MODEL_FILE));
+    struct path fetched = path_format("%.*s", (int)folder.size, folder.data);
+    return mirror_fetch(mirror, &(struct file_set){fetched.text, model_files}, err);
+}
+
+static bool send_model_file(const struct placement *p, const char *name, struct err *err)
+{
+    return mirror_send(p->mirror, path_join(p->out.text, name).text, OVER_WHAT_WE_SAW, err);
+}
+
+static bool send_model(const struct placement *p, struct err *err)
+{
+    struct path staged = path_join(p->out.text, STAGED_MODEL_FILE);
+    struct buf description = BUF_WITH_LIMIT(GIB);
+    bool ok = file_read(path_join(p->out.text, MODEL_FILE).text, &description, err) &&
+              file_replace(staged.text, buf_slice(&description), err) &&
+              mirror_check_unchanged(p->mirror, path_join(p->out.text, WEIGHTS_FILE).text, err) &&
+              send_model_file(p, STAGED_MODEL_FILE, err) && send_model_file(p, WEIGHTS_FILE, err) &&
+              send_model_file(p, MODEL_FILE, err) && send_model_file(p, LEDGER_FILE, err) &&
+              mirror_remove(p->mirror, staged.text, err);
+    buf_fini(&description);
+    return ok;
+}
+
+/* Finishes the work of a run that died in send_model, before we can overwrite what counts. */
+static bool settle_model(const struct placement *p, struct err *err)
+{
+    struct path staged = path_join(p->out.text, STAGED_MODEL_FILE);
+    if (!mirror_is_copy(p->mirror, staged.text) || !file_exists(staged.text))
+        return true;
+    return model_finish_save(p->out.text, err) &&
+           (file_exists(staged.text) ||
+            (send_model_file(p, MODEL_FILE, err) && mirror_remove(p->mirror, staged.text, err)));
+}
+
+static bool list_progress(const struct placement *p, struct inventory *files, struct err *err)
+{
+    bool ok = !file_is_folder(p->checkpoints.text) ||
+              inventory_walk(files, path_join(p->checkpoints.text, "").text,
+                             &(struct walk_rules){2}, err);
+    inventory_sort(files);
+    return ok;
+}
+
+static bool remove_progress(const struct placement *p, const struct inventory *kept,
+                            struct err *err)
+{
+    return mirror_remove(p->mirror, p->run_file.text, err) &&
+           mirror_remove_others(p->mirror, &p->progress, kept, err);
+}
+
+/* From the end, which puts a candidate's weights before the model.json that makes it count. */
+static bool send_files(const struct placement *p, const struct inventory *files, struct err *err)
+{
+    bool has_sent = false;
+    for (size_t i = files->count; i-- > 0;) {
+        const char *path = files->items[i].name;
+        if (!file_set_has(&p->progress, path) || mirror_is_current(p->mirror, path))
+            continue;
+        if (!mirror_check_unchanged(p->mirror, p->run_file.text, err))
+            return false;
+        if (mirror_send(p->mirror, path, OVER_ANYTHING, err))
+            has_sent = true;
+        else if (file_exists(path))
+            return false;
+    }
+    return !has_sent || mirror_remove_others(p->mirror, &p->progress, files, err);
+}
+
+/* Training goes on meanwhile. Files that are listed between two looks at the same run.json belong
+ * to its run, as the workspace removes it before any other run's files and writes it after. */
+static bool send_progress(const struct placement *p, struct err *err)
+{
+    const char *run_file = p->run_file.text;
+    struct inventory files = {0};
+    if (!file_exists(run_file))
+        return true;
+    bool ok = (mirror_is_current(p->mirror, run_file) ||
+               (remove_progress(p, &files, err) &&
+                mirror_send(p->mirror, run_file, OVER_WHAT_WE_SAW, err))) &&
+              list_progress(p, &files, err) &&
+              (!mirror_is_current(p->mirror, run_file) || send_files(p, &files, err));
+    inventory_fini(&files);
+    return ok || !file_exists(run_file);
+}
+
+static void *run_courier(void *argument)
+{
+    const struct placement *p = argument;
+    struct pollfd recall = {p->recall_fd, POLLIN};
+    for (bool ok = true; poll(&recall, 1, ok ? LOOK_EVERY_MS : PAUSE_AFTER_FAILURE_MS) == 0;) {
+        struct err err;
+        bool had_failed = !ok;
+        ok = send_progress(p, &err);
+        if (ok || had_failed || err.code == ERR_CANCELLED)
+            continue;
+        mirror_explain(p->mirror, &err);
+        log_warning("training goes on, but checkpoints are not reaching the bucket: %s",
+                    err.message);
+    }
+    return NULL;
+}
+
+static bool start_courier(struct placement *p, struct err *err)
+{
+    if (!mirror_is_copy(p->mirror, p->checkpoints.text))
+        return true;
+    p->recall_fd = eventfd(0, EFD_CLOEXEC);
+    if (p->recall_fd < 0)
+        return err_system(err, "cannot start a thread");
+    if (thread_start(&p->courier, "courier", run_courier, p, err))
+        return true;
+    close(p->recall_fd);
+    p->recall_fd = -1;
+    return false;
+}
+
+/* What is left to send is the fruit of the run, so a signal no longer cuts that short. */
+static void recall_courier(struct placement *p)
+{
+    if (p->recall_fd >= 0) {
+        eventfd_write(p->recall_fd, 1);
+        pthread_join(p->courier, NULL);
+        close(p->recall_fd);
+        p->recall_fd = -1;
+    }
+    p->mirror->store.outlasts_signal = true;
+}
+
+static bool deliver(void *context, const struct model *model, struct err *err)
+{
+    struct placement *p = context;
+    recall_courier(p);
+    if (!mirror_is_copy(p->mirror, p->out.text) || send_model(p, err))
+        return true;
+    struct path rescue = temporary_template();
+    struct err ignored;
+    if (mkdtemp(rescue.text) && model_save(model, rescue.text, &ignored))
+        err_append(err, "; the model is kept in %s", rescue.text);
+    return false;
+}
+
+/* Leaves the bucket with what the workspace kept. */
+static void leave_progress(const struct placement *p)
+{
+    struct inventory kept = {0};
+    struct err err;
+    if (mirror_is_copy(p->mirror, p->checkpoints.text) &&
+        !(file_exists(p->run_file.text)
+              ? send_progress(p, &err)
+              : list_progress(p, &kept, &err) && remove_progress(p, &kept, &err))) {
+        mirror_explain(p->mirror, &err);
+        log_warning("the checkpoints in the bucket are not up to date: %s", err.message);
+    }
+    inventory_fini(&kept);
+}
+
+static bool place(struct placement *p, const struct train_settings *settings, struct err *err)
+{
+    struct mirror *m = p->mirror;
+    if (!mirror_locate(m, settings->out, &p->out, err) ||
+        !mirror_scratch(m, "prepared", &p->prepared, err))
+        return false;
+    p->checkpoints = path_join(p->out.text, CHECKPOINT_FOLDER);
+    if (settings->checkpoint_dir &&
+        !mirror_locate(m, settings->checkpoint_dir, &p->checkpoints, err))
+        return false;
+    p->run_file = path_join(p->checkpoints.text, RUN_FILE);
+    p->progress = (struct file_set){p->checkpoints.text, progress_files, .is_deep = true};
+    return mirror_check_writable(m, path_join(p->out.text, MODEL_FILE).text, err) &&
+           mirror_check_writable(m, p->run_file.text, err) && mirror_fetch(m, &p->progress, err) &&
+           mirror_fetch(m, &(struct file_set){p->out.text, model_files}, err) &&
+           settle_model(p, err);
+}
+
+bool placement_train(struct mirror *mirror, struct table *table,
+                     const struct train_settings *settings, const struct observer *observer,
+                     struct train_result *result, struct err *err)
+{
+    if (!is_uri(settings->out) && !settings->checkpoint_dir)
+        return train(table, settings, observer, result, err);
+    *result = (struct train_result){0};
+    struct placement p = {mirror, .recall_fd = -1};
+    if (!place(&p, settings, err) || !start_courier(&p, err))
+        return false;
+
+    struct train_settings local = *settings;
+    local.out = p.out.text;
+    local.checkpoint_dir = settings->checkpoint_dir ? p.checkpoints.text : NULL;
+    local.prepared_dir = p.prepared.text;
+    local.deliver = deliver;
+    local.deliver_context = &p;
+    bool ok = train(table, &local, observer, result, err);
+    recall_courier(&p);
+    leave_progress(&p);
+    return ok;
+}

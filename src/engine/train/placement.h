@@ -1,0 +1,18 @@
+/* placement.h: a run whose --out or --checkpoint-dir may be in a bucket.
+ *
+ * `train` always works on local paths: the bucket's own if it is mounted, and otherwise copies. A
+ * thread then sends each checkpoint soon after it is written, so the bucket holds what a local
+ * folder would, and a run resumes from it on any machine. The prepared shards never go there. */
+#pragma once
+#include "engine/train/train.h"
+#include "storage/mirror.h"
+
+/* `train`, with the same promises. */
+MUST_USE bool placement_train(struct mirror *mirror, struct table *table,
+                              const struct train_settings *settings,
+                              const struct observer *observer, struct train_result *result,
+                              struct err *err);
+
+/* Gives the local path for a model's name, with its files and its ledger there if it has any. */
+MUST_USE bool placement_fetch_model(struct mirror *mirror, const char *name, struct path *path,
+                                    struct err *err);

@@ -1,0 +1,257 @@
+#include "storage/mirror.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/mem.h"
+#include "storage/finder.h"
+#include "storage/source.h"
+#include "storage/wildcard.h"
+
+#define FETCH_TRIES 5
+
+struct copy {
+    int64_t generation; /* 0 once the object has been removed */
+    struct stat status; /* of the file, when it was the same as that generation */
+};
+
+void mirror_fini(struct mirror *m)
+{
+    temporary_remove(&m->temporary);
+    strset_fini(&m->paths);
+    free(m->copies);
+}
+
+bool mirror_scratch(struct mirror *m, const char *name, struct path *path, struct err *err)
+{
+    if (!temporary_make(&m->temporary, err))
+        return false;
+    *path = path_join(m->temporary.folder.text, name);
+    return true;
+}
+
+const char *mirror_root(struct mirror *m, const char *uri, struct err *err)
+{
+    struct uri parts;
+    if (!uri_parse(uri, &parts, err))
+        return NULL;
+    if (file_is_folder(
+            path_format("%s/%.*s", m->mount, (int)parts.bucket.size, parts.bucket.data).text))
+        return m->mount;
+    if (*m->root.text ||
+        (m->connect(m->context, &m->store, err) && mirror_scratch(m, "gcs/", &m->root, err)))
+        return m->root.text;
+    err_prefix(err, "cannot use %s", uri);
+    return NULL;
+}
+
+bool mirror_locate(struct mirror *m, const char *name, struct path *path, struct err *err)
+{
+    if (!is_uri(name))
+        return source_local_path(name, path, err);
+    const char *root = mirror_root(m, name, err);
+    return root && uri_local_path(name, root, path, err);
+}
+
+bool mirror_is_copy(const struct mirror *m, const char *path)
+{
+    return *m->root.text && slice_starts_with(slice_of(path), slice_of(m->root.text));
+}
+
+void mirror_explain(const struct mirror *m, struct err *err)
+{
+    if (*m->root.text)
+        uri_restore(m->root.text, err);
+}
+
+static struct path uri_of(const struct mirror *m, const char *path)
+{
+    return path_format(URI_SCHEME "%s", path + strlen(m->root.text));
+}
+
+static struct copy *find_copy(const struct mirror *m, const char *path)
+{
+    uint32_t index = strset_find(&m->paths, slice_of(path));
+    return index != STRSET_NONE && m->copies[index].generation ? &m->copies[index] : NULL;
+}
+
+static void remember(struct mirror *m, const char *path, const struct copy *copy)
+{
+    uint32_t count = m->paths.count, index = strset_add(&m->paths, slice_of(path));
+    if (index == count && (count & (count - 1)) == 0)
+        m->copies = mem_resize(m->copies, count, 2 * (size_t)count + 1, sizeof *m->copies);
+    m->copies[index] = *copy;
+}
+
+bool mirror_is_current(const struct mirror *m, const char *path)
+{
+    const struct copy *copy = find_copy(m, path);
+    struct stat now;
+    return copy && stat(path, &now) == 0 && now.st_ino == copy->status.st_ino &&
+           now.st_size == copy->status.st_size &&
+           now.st_mtim.tv_sec == copy->status.st_mtim.tv_sec &&
+           now.st_mtim.tv_nsec == copy->status.st_mtim.tv_nsec;
+}
+
+bool file_set_has(const struct file_set *set, const char *path)
+{
+    struct path folder = path_join(set->folder, "");
+    struct slice name = slice_of(path);
+    if (!slice_take_prefix(&name, slice_of(folder.text)))
+        return false;
+    for (const char *const *pattern = set->patterns; *pattern; pattern++)
+        if (wildcard_matches(*pattern, name))
+            return true;
+    return false;
+}
+
+static bool fetch_item(struct mirror *m, const struct item *item, struct err *err)
+{
+    struct path path;
+    if (!uri_local_path(item->name, m->root.text, &path, err) || !folder_create_for(path.text, err))
+        return false;
+    const struct copy *known = find_copy(m, path.text);
+    if (ends_in_slash(path.text) || (known && known->generation == item->generation))
+        return true;
+    int fd = open(path.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return err_system(err, "cannot make a temporary copy of %s", item->name);
+    struct copy copy = {item->generation};
+    bool ok =
+        store_download(&m->store, item, 0, item->size, (struct channel){fd, "its copy"}, err) &&
+        (fstat(fd, &copy.status) == 0 || err_system(err, "cannot read %s", path.text));
+    close(fd);
+    if (ok)
+        remember(m, path.text, &copy);
+    else
+        unlink(path.text);
+    return ok;
+}
+
+static bool fetch_all(struct mirror *m, const struct inventory *wanted, struct err *err)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < wanted->count; i++)
+        bytes += wanted->items[i].size;
+    bool ok = folder_check_space(m->temporary.folder.text, bytes,
+                                 "copies from buckets (TMPDIR says where they go)", err);
+    for (size_t i = 0; ok && i < wanted->count; i++)
+        ok = fetch_item(m, &wanted->items[i], err);
+    return ok;
+}
+
+static bool fetch_set(struct mirror *m, const struct file_set *set, struct err *err)
+{
+    struct path folder = uri_of(m, path_join(set->folder, "").text);
+    struct file_set objects = {folder.text, set->patterns};
+    struct inventory all = {0};
+    bool ok = find_inside(&m->store, folder.text, set->is_deep ? LIST_DEEP : 0, &all, err) &&
+              (all.count == 0 || folder_create(set->folder, err));
+    size_t count = all.count;
+    all.count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (file_set_has(&objects, all.items[i].name))
+            all.items[all.count++] = all.items[i];
+    ok = ok && fetch_all(m, &all, err);
+    inventory_fini(&all);
+    return ok;
+}
+
+bool mirror_fetch(struct mirror *m, const struct file_set *set, struct err *err)
+{
+    if (!mirror_is_copy(m, set->folder))
+        return true;
+    for (int tries = 1; !fetch_set(m, set, err); tries++)
+        if (err->code != ERR_ABORTED || tries == FETCH_TRIES)
+            return false;
+    return true;
+}
+
+bool mirror_fetch_data(struct mirror *m, const char *path, struct err *err)
+{
+    if (!mirror_is_copy(m, path))
+        return true;
+    struct path uri = uri_of(m, path), folder = path_join(uri.text, "");
+    struct inventory found = {0};
+    bool ok = find_named(&m->store, uri.text, 0, &found, err);
+    bool is_folder = ok && strcmp(found.items[0].name, folder.text) == 0;
+    if (is_folder) {
+        inventory_fini(&found);
+        ok = find_inside(&m->store, folder.text, 0, &found, err) && folder_create(path, err);
+    }
+    size_t count = found.count;
+    found.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = path_name(found.items[i].name);
+        if (*name && !(is_folder && source_skips(name)))
+            found.items[found.count++] = found.items[i];
+    }
+    ok =
+        ok &&
+        (found.count <= SOURCE_MAX_FILES ||
+         err_set(err, ERR_OUT_OF_RANGE, "%s has more than %d files", uri.text, SOURCE_MAX_FILES)) &&
+        fetch_all(m, &found, err);
+    inventory_fini(&found);
+    return ok;
+}
+
+bool mirror_check_writable(struct mirror *m, const char *path, struct err *err)
+{
+    return !mirror_is_copy(m, path) || store_check_upload(&m->store, uri_of(m, path).text, err);
+}
+
+bool mirror_check_unchanged(struct mirror *m, const char *path, struct err *err)
+{
+    const struct copy *copy = find_copy(m, path);
+    if (!copy)
+        return true;
+    struct path uri = uri_of(m, path);
+    struct item object;
+    bool exists = store_get(&m->store, uri.text, 0, &object, err);
+    return (exists || err->code == ERR_NOT_FOUND) &&
+           ((exists && object.generation == copy->generation) ||
+            err_set(err, ERR_ABORTED, "another process has replaced or removed %s", uri.text));
+}
+
+bool mirror_send(struct mirror *m, const char *path, enum mirror_guard guard, struct err *err)
+{
+    if (!mirror_is_copy(m, path) || mirror_is_current(m, path))
+        return true;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return err_system(err, "cannot open %s", path);
+    const struct copy *seen = find_copy(m, path);
+    struct copy copy = {guard == OVER_ANYTHING ? ANY_GENERATION : seen ? seen->generation : 0};
+    bool ok = (fstat(fd, &copy.status) == 0 || err_system(err, "cannot read %s", path)) &&
+              store_upload(&m->store, (struct channel){fd, path}, uri_of(m, path).text,
+                           &copy.generation, err);
+    close(fd);
+    if (ok)
+        remember(m, path, &copy);
+    return ok;
+}
+
+bool mirror_remove(struct mirror *m, const char *path, struct err *err)
+{
+    struct copy *copy = find_copy(m, path);
+    if (!copy)
+        return true;
+    struct path uri = uri_of(m, path);
+    if (!store_remove(&m->store, &(struct item){uri.text, .generation = copy->generation}, err))
+        return err_wrap(err, "cannot remove %s", uri.text);
+    copy->generation = 0;
+    return true;
+}
+
+bool mirror_remove_others(struct mirror *m, const struct file_set *set,
+                          const struct inventory *kept, struct err *err)
+{
+    for (uint32_t i = 0; i < m->paths.count; i++) {
+        const char *path = m->paths.items[i].data;
+        if (m->copies[i].generation && file_set_has(set, path) && !inventory_find(kept, path) &&
+            !mirror_remove(m, path, err))
+            return false;
+    }
+    return true;
+}

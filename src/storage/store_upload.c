@@ -1,0 +1,274 @@
+/* One chunk is held at a time, until the server has acknowledged all of it, so a pipe resumes as
+ * well as a file does. What fits in the first goes in a single request. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/crc32c.h"
+#include "base/entropy.h"
+#include "base/stop.h"
+#include "storage/http_failure.h"
+#include "storage/store_wire.h"
+
+#define STATUS_INCOMPLETE 308
+#define STATUS_CONDITION_FAILED 412
+
+struct sending {
+    const struct store *store;
+    const char *uri;
+    int64_t replaced_generation;
+    struct channel from;
+    struct stat first_seen;
+
+    struct buf chunk;
+    uint64_t start; /* the chunk's offset */
+    bool is_last;
+    uint32_t crc32c; /* up to the chunk's end */
+
+    struct buf url; /* of the request, or of the session */
+    struct http_answer answer;
+    bool was_repeated;
+};
+
+static uint64_t chunk_end(const struct sending *u)
+{
+    return u->start + u->chunk.size;
+}
+
+static bool check_unchanged(const struct sending *u, struct err *err)
+{
+    const struct stat *then = &u->first_seen;
+    struct stat now;
+    return !S_ISREG(then->st_mode) || fstat(u->from.fd, &now) != 0 ||
+           (now.st_size == then->st_size && now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
+            now.st_mtim.tv_nsec == then->st_mtim.tv_nsec) ||
+           err_set(err, ERR_FAILED_PRECONDITION, "%s changed while it was being read",
+                   u->from.name);
+}
+
+static bool read_chunk(struct sending *u, struct err *err)
+{
+    u->start = chunk_end(u);
+    buf_clear(&u->chunk);
+    while (!u->is_last && u->chunk.size < u->store->chunk_bytes) {
+        size_t wanted = MIN(u->store->chunk_bytes - u->chunk.size, 256 * KIB);
+        char *room = buf_reserve(&u->chunk, wanted);
+        if (!buf_check(&u->chunk, "a chunk", err))
+            return false;
+        ssize_t got = read(u->from.fd, room, wanted);
+        if (got < 0 && errno != EINTR)
+            return err_system(err, "cannot read %s", u->from.name);
+        /* Ctrl-C also ends what writes to our pipe, and that end is not the data's. */
+        if (!u->store->outlasts_signal && !stop_check(err))
+            return false;
+        u->chunk.size += (size_t)MAX(got, 0);
+        u->is_last = got == 0;
+    }
+    u->crc32c = crc32c_add(u->crc32c, buf_slice(&u->chunk));
+    return check_unchanged(u, err);
+}
+
+static bool set_url(struct sending *u, const char *upload_type, struct err *err)
+{
+    struct uri parts;
+    if (!uri_parse(u->uri, &parts, err))
+        return false;
+    buf_printf(&u->url, "%s/upload/storage/v1/b/%.*s/o?uploadType=%s", u->store->url,
+               (int)parts.bucket.size, parts.bucket.data, upload_type);
+    wire_add_parameter(&u->url, "name", parts.name);
+    if (u->replaced_generation != ANY_GENERATION)
+        buf_printf(&u->url, "&ifGenerationMatch=%" PRId64, u->replaced_generation);
+    return buf_check(&u->url, "the URL", err);
+}
+
+/* `context` is the slices that make up the body. */
+static bool supply_pieces(void *context, uint64_t offset, char *room, size_t size, struct err *err)
+{
+    for (const struct slice *piece = context; size; piece++) {
+        size_t skipped = MIN(offset, piece->size), taken = MIN(piece->size - skipped, size);
+        room = mempcpy(room, piece->data + skipped, taken);
+        offset -= skipped;
+        size -= taken;
+    }
+    return true;
+}
+
+static bool send_at_once(struct sending *u, struct err *err)
+{
+    struct entropy_text boundary = entropy_text();
+    char type[128], head[256], tail[64];
+    snprintf(type, sizeof type, "Content-Type: multipart/related; boundary=%s", boundary.text);
+    snprintf(head, sizeof head,
+             "--%s\r\nContent-Type: application/json\r\n\r\n{\"crc32c\":\"%s\"}\r\n--%s\r\n\r\n",
+             boundary.text, crc32c_format(u->crc32c).text, boundary.text);
+    snprintf(tail, sizeof tail, "\r\n--%s--\r\n", boundary.text);
+    struct slice pieces[] = {slice_of(head), buf_slice(&u->chunk), slice_of(tail)};
+    if (!set_url(u, "multipart", err))
+        return false;
+    struct http_request request = {
+        "POST",
+        buf_string(&u->url),
+        {type},
+        .supplied_bytes = pieces[0].size + pieces[1].size + pieces[2].size,
+        .supply = supply_pieces,
+        .context = pieces,
+    };
+    return wire_send(u->store, request, &u->answer, &u->was_repeated, err);
+}
+
+/* Only the path of the session's URL is taken, so the token and the data stay with our server. */
+static bool open_session(struct sending *u, struct err *err)
+{
+    if (!set_url(u, "resumable", err))
+        return false;
+    struct http_request request = {
+        "POST", buf_string(&u->url), {"Content-Type: application/json"}, .body = SLICE("{}")};
+    if (!wire_send(u->store, request, &u->answer, NULL, err))
+        return false;
+    struct slice location = http_answer_header(&u->answer, "Location");
+    for (int i = 0; i < 3; i++) /* scheme://host/ */
+        slice_take_until(&location, '/');
+    buf_clear(&u->url);
+    buf_printf(&u->url, "%s/%.*s", http_origin(u->store->url).text, (int)location.size,
+               location.data);
+    return (location.size && !u->url.failed) ||
+           err_set(err, ERR_UNKNOWN, "the server did not say where to send the data");
+}
+
+/* It frees the server's disk early; a session that is left alone expires. */
+static void cancel_session(struct sending *u)
+{
+    struct http_answer answer;
+    struct err ignored;
+    struct http_request request = {"DELETE", buf_string(&u->url), .silence_seconds = 2};
+    (void)!http_client_send(u->store->client, &request, &answer, &ignored);
+}
+
+/* Sends the chunk from `offset`. The request that can complete the upload carries the checksum. */
+static bool try_from(struct sending *u, uint64_t offset, struct err *err)
+{
+    char bytes[48] = "*", total[24] = "*", range[128], hash[64];
+    if (offset < chunk_end(u))
+        snprintf(bytes, sizeof bytes, "%" PRIu64 "-%" PRIu64, offset, chunk_end(u) - 1);
+    if (u->is_last)
+        snprintf(total, sizeof total, "%" PRIu64, chunk_end(u));
+    snprintf(range, sizeof range, "Content-Range: bytes %s/%s", bytes, total);
+    snprintf(hash, sizeof hash, "X-Goog-Hash: crc32c=%s", crc32c_format(u->crc32c).text);
+    struct http_request request = {"PUT",
+                                   buf_string(&u->url),
+                                   {range, u->is_last ? hash : NULL},
+                                   .body = slice_from(buf_slice(&u->chunk), offset - u->start)};
+    return wire_try(u->store, request, &u->answer, err);
+}
+
+static bool ask_for_progress(struct sending *u, struct err *err)
+{
+    struct http_request request = {"PUT", buf_string(&u->url), {"Content-Range: bytes */*"}};
+    return wire_try(u->store, request, &u->answer, err);
+}
+
+static bool read_progress(const struct sending *u, uint64_t *stored, struct err *err)
+{
+    struct slice range = http_answer_header(&u->answer, "Range");
+    uint64_t last;
+    *stored = slice_take_prefix(&range, SLICE("bytes=0-")) && wire_read_count(range, &last)
+                  ? last + 1
+                  : 0;
+    return (*stored >= u->start && *stored <= chunk_end(u)) ||
+           err_set(err, ERR_DATA_LOSS,
+                   "the server has %" PRIu64 " bytes of it, after acknowledging %" PRIu64, *stored,
+                   u->start);
+}
+
+/* Until the server has it all, or has made the object. */
+static bool send_chunk(struct sending *u, struct err *err)
+{
+    struct backoff backoff = BACKOFF(u->store->patience_seconds);
+    uint64_t stored = u->start;
+    for (bool is_in_step = true; u->is_last || stored < chunk_end(u);) {
+        uint64_t before = stored;
+        bool has_sent = is_in_step;
+        is_in_step = has_sent ? try_from(u, stored, err) : ask_for_progress(u, err);
+        if (is_in_step && u->answer.status != STATUS_INCOMPLETE)
+            return u->is_last || err_set(err, ERR_DATA_LOSS, "the server ended the upload early");
+        if (is_in_step && !read_progress(u, &stored, err))
+            return false;
+        if (stored > before) {
+            backoff_reset(&backoff);
+        } else if (has_sent || !is_in_step) {
+            if (is_in_step)
+                err_format(err, ERR_UNAVAILABLE, "the server takes no more of it");
+            u->answer.may_pass |= is_in_step;
+            if (!wire_may_retry(u->store, &u->answer, &backoff, err))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool send_in_chunks(struct sending *u, struct err *err)
+{
+    if (!open_session(u, err))
+        return false;
+    bool ok = send_chunk(u, err);
+    while (ok && !u->is_last)
+        ok = read_chunk(u, err) && send_chunk(u, err);
+    if (!ok)
+        cancel_session(u);
+    return ok;
+}
+
+static bool is_what_was_sent(const struct sending *u, const struct item *object)
+{
+    return object->size == chunk_end(u) && object->has_crc32c && object->crc32c == u->crc32c;
+}
+
+static bool read_result(const struct sending *u, struct item *object, struct err *err)
+{
+    json_t *resource = http_answer_json(&u->answer, u->store->url, err);
+    bool ok = resource && wire_read_object(resource, object, err);
+    json_decref(resource);
+    return ok && (is_what_was_sent(u, object) ||
+                  err_set(err, ERR_DATA_LOSS,
+                          "what the server stored differs in size or checksum from what was sent"));
+}
+
+/* The other writer may be an earlier try of our own, whose answer was lost. */
+static bool settle_conflict(const struct sending *u, struct item *object, struct err *err)
+{
+    return (u->was_repeated && store_get(u->store, u->uri, LIST_CHECKSUMS, object, err) &&
+            is_what_was_sent(u, object)) ||
+           err_set(err, ERR_ABORTED, "another process has written it meanwhile");
+}
+
+bool store_upload(const struct store *s, struct channel from, const char *uri, int64_t *generation,
+                  struct err *err)
+{
+    struct sending u = {
+        s, uri, *generation, from, .chunk = BUF_WITH_LIMIT(s->chunk_bytes + KIB), .url = URL_BUF};
+    struct item object = {uri};
+    bool ok =
+        (fstat(from.fd, &u.first_seen) == 0 || err_system(err, "cannot read %s", from.name)) &&
+        read_chunk(&u, err) && (u.is_last ? send_at_once(&u, err) : send_in_chunks(&u, err));
+    if (ok)
+        ok = read_result(&u, &object, err);
+    else if (u.answer.status == STATUS_CONDITION_FAILED)
+        ok = settle_conflict(&u, &object, err);
+    if (ok)
+        *generation = object.generation;
+    buf_fini(&u.chunk);
+    buf_fini(&u.url);
+    return ok || err_wrap(err, "cannot upload %s", uri);
+}
+
+bool store_check_upload(const struct store *s, const char *uri, struct err *err)
+{
+    struct sending u = {s, uri, ANY_GENERATION, .url = URL_BUF};
+    bool ok = open_session(&u, err);
+    if (ok)
+        cancel_session(&u);
+    buf_fini(&u.url);
+    return ok || err_wrap(err, "cannot write %s", uri);
+}

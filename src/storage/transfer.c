@@ -1,0 +1,108 @@
+#include "storage/transfer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/crc32c.h"
+#include "base/entropy.h"
+#include "base/stop.h"
+
+bool transfer_destination(const char *folder, const char *relative, struct path *to,
+                          struct err *err)
+{
+    struct uri ignored;
+    *to = path_join(folder, relative);
+    if (is_uri(folder))
+        return uri_parse(to->text, &ignored, err);
+    if (!uri_name_stays_beneath(relative))
+        return err_set(
+            err, ERR_INVALID_ARGUMENT,
+            "\"%s\" cannot be a file in %s: a part of the name is empty, \".\" or \"..\"", relative,
+            folder);
+    return !path_crosses_link(to->text, strlen(path_join(folder, "").text)) ||
+           err_set(err, ERR_FAILED_PRECONDITION,
+                   "not writing %s, since a link on the way to it may lead out of %s", to->text,
+                   folder);
+}
+
+static bool upload(const struct store *s, const char *path, const char *uri, struct err *err)
+{
+    int64_t generation = ANY_GENERATION;
+    if (strcmp(path, "-") == 0)
+        return store_upload(s, (struct channel){STDIN_FILENO, "standard input"}, uri, &generation,
+                            err);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return err_system(err, "cannot open %s", path);
+    bool ok = store_upload(s, (struct channel){fd, path}, uri, &generation, err);
+    close(fd);
+    return ok;
+}
+
+/* Closes the file. */
+static bool download_into(const struct store *s, const struct item *object, struct channel to,
+                          bool syncs, struct err *err)
+{
+    if (to.fd < 0)
+        return err_system(err, "cannot write %s", to.name);
+    bool ok = store_download(s, object, 0, object->size, to, err) &&
+              (!syncs || fsync(to.fd) == 0 || err_system(err, "cannot write %s", to.name));
+    return close(to.fd) == 0 ? ok : ok && err_system(err, "cannot write %s", to.name);
+}
+
+/* A file_writer would not do: it follows a link at the name, and PATH.partial may be another of the
+ * objects. */
+static bool download(const struct store *s, const struct item *object, const char *path,
+                     struct err *err)
+{
+    if (!folder_create_for(path, err))
+        return false;
+    if (ends_in_slash(path)) /* a placeholder */
+        return true;
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    if (exists && !S_ISREG(old.st_mode))
+        return download_into(s, object, (struct channel){open(path, O_WRONLY | O_CLOEXEC), path},
+                             false, err);
+
+    struct path partial = path_format("%.*s.trainyard-%.12s", (int)(path_name(path) - path), path,
+                                      entropy_text().text);
+    int fd = open(partial.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, exists ? 0600 : 0666);
+    if (exists && fd >= 0)
+        fchmod(fd, old.st_mode & 0777);
+    if (download_into(s, object, (struct channel){fd, path}, true, err) &&
+        file_rename(partial.text, path, err))
+        return true;
+    unlink(partial.text);
+    return false;
+}
+
+bool transfer(const struct store *s, const struct item *from, const char *to, struct err *err)
+{
+    if (!is_uri(from->name))
+        return upload(s, from->name, to, err);
+    if (is_uri(to))
+        return store_copy(s, from, to, err) ||
+               err_wrap(err, "cannot copy %s to %s", from->name, to);
+    if (strcmp(to, "-") == 0)
+        return store_download(s, from, 0, from->size,
+                              (struct channel){STDOUT_FILENO, "to standard output"}, err);
+    return download(s, from, to, err);
+}
+
+bool transfer_checksum(struct item *file, struct err *err)
+{
+    int fd = open(file->name, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return err_system(err, "cannot open %s", file->name);
+    char chunk[128 * KIB];
+    ssize_t got = 0;
+    file->crc32c = 0;
+    while (!stop_requested() && (got = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk))) > 0)
+        file->crc32c = crc32c_add(file->crc32c, (struct slice){chunk, (size_t)got});
+    file->has_crc32c = got < 0 ? err_system(err, "cannot read %s", file->name) : stop_check(err);
+    close(fd);
+    return file->has_crc32c;
+}

@@ -1,0 +1,16 @@
+/* transfer.h: copying one file into a bucket, out of one, or between two. "-" is standard input or
+ * output. A copy takes its name only once it is whole and checked. */
+#pragma once
+#include "storage/store.h"
+
+/* Makes the folders that `to` needs. Not from one local file to another. */
+MUST_USE bool transfer(const struct store *s, const struct item *from, const char *to,
+                       struct err *err);
+
+/* The name, in `folder`, for something that is called `relative` in another. In a local folder it
+ * fails if the name, which may come from a server, would lead out of it, by itself or by a link. */
+MUST_USE bool transfer_destination(const char *folder, const char *relative, struct path *to,
+                                   struct err *err);
+
+/* Fills in a local file's checksum. */
+MUST_USE bool transfer_checksum(struct item *file, struct err *err);
