@@ -76,6 +76,12 @@ static struct copy *find_copy(const struct mirror *m, const char *path)
     return index != STRSET_NONE && m->copies[index].generation ? &m->copies[index] : NULL;
 }
 
+static int64_t generation_seen(const struct mirror *m, const char *path)
+{
+    const struct copy *copy = find_copy(m, path);
+    return copy ? copy->generation : 0;
+}
+
 static void remember(struct mirror *m, const char *path, const struct copy *copy)
 {
     uint32_t count = m->paths.count, index = strset_add(&m->paths, slice_of(path));
@@ -203,15 +209,13 @@ bool mirror_check_writable(struct mirror *m, const char *path, struct err *err)
 
 bool mirror_check_unchanged(struct mirror *m, const char *path, struct err *err)
 {
-    const struct copy *copy = find_copy(m, path);
-    if (!copy)
+    if (!mirror_is_copy(m, path))
         return true;
     struct path uri = uri_of(m, path);
-    struct item object;
-    bool exists = store_get(&m->store, uri.text, 0, &object, err);
-    return (exists || err->code == ERR_NOT_FOUND) &&
-           ((exists && object.generation == copy->generation) ||
-            err_set(err, ERR_ABORTED, "another process has replaced or removed %s", uri.text));
+    struct item object = {0};
+    return (store_get(&m->store, uri.text, 0, &object, err) || err->code == ERR_NOT_FOUND) &&
+           (object.generation == generation_seen(m, path) ||
+            err_set(err, ERR_ABORTED, "another process has changed %s meanwhile", uri.text));
 }
 
 bool mirror_send(struct mirror *m, const char *path, enum mirror_guard guard, struct err *err)
@@ -221,8 +225,7 @@ bool mirror_send(struct mirror *m, const char *path, enum mirror_guard guard, st
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return err_system(err, "cannot open %s", path);
-    const struct copy *seen = find_copy(m, path);
-    struct copy copy = {guard == OVER_ANYTHING ? ANY_GENERATION : seen ? seen->generation : 0};
+    struct copy copy = {guard == OVER_ANYTHING ? ANY_GENERATION : generation_seen(m, path)};
     bool ok = (fstat(fd, &copy.status) == 0 || err_system(err, "cannot read %s", path)) &&
               store_upload(&m->store, (struct channel){fd, path}, uri_of(m, path).text,
                            &copy.generation, err);

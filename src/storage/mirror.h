@@ -57,7 +57,7 @@ bool mirror_is_current(const struct mirror *m, const char *path); /* since it wa
 
 /* Fails as sending would for want of a bucket or of permission. */
 MUST_USE bool mirror_check_writable(struct mirror *m, const char *path, struct err *err);
-/* Fails with ABORTED if the object is no longer what was fetched or sent. */
+/* Fails with ABORTED if the object is not what was fetched or sent, or has newly appeared. */
 MUST_USE bool mirror_check_unchanged(struct mirror *m, const char *path, struct err *err);
 
 enum mirror_guard {
