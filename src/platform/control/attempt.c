@@ -201,7 +201,7 @@ struct replica_summary replica_summarise(const struct replica *r)
     static const char *const under_way[] = {[REPLICA_ABSENT] = "has not started",
                                             [REPLICA_PREPARING] = "is being prepared",
                                             [REPLICA_RUNNING] = "is running"};
-    static const char *const ends[] = {[END_OUT_OF_MEMORY] = "ran out of memory and was killed",
+    static const char *const ends[] = {[END_OUT_OF_MEMORY] = "ran out of memory",
                                        [END_STOPPED] = "was stopped",
                                        [END_NOT_STARTED] = "could not be started",
                                        [END_LOST] = "was lost"};
