@@ -1,0 +1,148 @@
+"""Submits CustomJobs over plain HTTP, and watches them and their processes."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import wait_for
+from site_rig import ENDED, PARENT, PROJECT, running_site
+
+PRIMARY = "workerpool0-0"
+
+
+def pool(script, replicas=1, env=None, image="trainyard", **machine):
+    """A pool that runs a shell script as it is written. The built-in image starts at once."""
+    container = {
+        "imageUri": image,
+        "command": ["sh", "-c", script.replace("$", "$$")],
+        "env": [{"name": name, "value": value} for name, value in (env or {}).items()],
+    }
+    machine = {"machineType": "n1-standard-4"} | machine
+    return {"machineSpec": machine, "replicaCount": replicas, "containerSpec": container}
+
+
+def job_of(*pools, **spec):
+    pools = [pool(p) if isinstance(p, str) else p for p in pools]
+    return {"displayName": "test", "jobSpec": {"workerPoolSpecs": pools} | spec}
+
+
+def until_there(path):
+    """Shell that waits for a file."""
+    return f"until [ -e {path} ]; do sleep 0.02; done"
+
+
+def processes_with(words, file="environ"):
+    """The ids of live processes whose variables, or whose `cmdline`, hold the words."""
+    found = []
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if words.encode() in Path(f"/proc/{name}/{file}").read_bytes():
+                found.append(int(name))
+    return found
+
+
+@dataclass
+class Job:
+    site: object
+    name: str
+
+    @property
+    def id(self):
+        return self.name.rpartition("/")[2]
+
+    def get(self):
+        return self.site.get(f"/v1/{self.name}")
+
+    def state(self):
+        return self.get()["state"].removeprefix("JOB_STATE_")
+
+    def details(self, **options):
+        return self.site.get(f"/trainyard/v1/projects/{PROJECT}/jobs/{self.id}", **options)
+
+    def summaries(self):
+        """What became of each replica of each attempt."""
+        return [[r["summary"] for r in a["replicas"]] for a in self.details()["attempts"]]
+
+    def cancel(self, **options):
+        return self.site.post(f"/v1/{self.name}:cancel", **options)
+
+    def entries(self, condition="severity>=DEFAULT"):
+        query = {
+            "resourceNames": [f"projects/{PROJECT}"],
+            "filter": f'resource.labels.job_id="{self.id}" AND {condition}',
+            "pageSize": 1000,
+        }
+        entries = []
+        while True:
+            page = self.site.post("/v2/entries:list", query)
+            entries += page.get("entries", [])
+            if "nextPageToken" not in page:
+                return entries
+            query["pageToken"] = page["nextPageToken"]
+
+    def lines(self, task=PRIMARY):
+        return [
+            e.get("textPayload", "") for e in self.entries(f'resource.labels.task_name="{task}"')
+        ]
+
+    def said(self):
+        """The server's own lines, as one text."""
+        return "\n".join(self.lines("service"))
+
+    def printed(self, mark, task=PRIMARY):
+        """What follows the mark, in the lines that start with it."""
+        return [line.removeprefix(mark) for line in self.lines(task) if line.startswith(mark)]
+
+    def wait_for_line(self, line, task=PRIMARY, times=1):
+        def seen():
+            has_ended = self.get()["state"] in ENDED
+            count = self.lines(task).count(line)
+            assert count >= times or not has_ended, self.entries()
+            return count >= times
+
+        wait_for(seen, f"the line {line!r}")
+
+    def wait_for_state(self, state):
+        wait_for(lambda: self.state() == state, f"the job to be {state}")
+
+    def wait(self, state="SUCCEEDED"):
+        """Waits for the job to end like that, and returns it."""
+        job = self.site.wait_for_end({"name": self.name})
+        assert job["state"] == f"JOB_STATE_{state}", (job.get("error"), self.said())
+        return job
+
+    def processes(self, marker=""):
+        """Its own programs; with a marker, those whose command holds it."""
+        found = set(processes_with(f"CLOUD_ML_JOB_ID={self.id}\0"))
+        return sorted(found & set(processes_with(marker, "cmdline")))
+
+    def runners(self):
+        return processes_with(f"{self.site.home}/running/{self.id}-", "cmdline")
+
+
+def submit(site, *pools, token=None, **spec):
+    return Job(site, site.post(f"{PARENT}/customJobs", job_of(*pools, **spec), token=token)["name"])
+
+
+def end_all_jobs(site):
+    if site.process.poll() is not None:
+        site.start()
+    for state in ("QUEUED", "PENDING", "RUNNING", "CANCELLING"):
+        query = {"filter": f"state=JOB_STATE_{state}", "pageSize": 1000}
+        jobs = site.get(f"{PARENT}/customJobs", params=query).get("customJobs", [])
+        for job in jobs:
+            site.request("POST", f"/v1/{job['name']}:cancel", json={}, status=None)
+        for job in jobs:
+            site.wait_for_end(job)
+
+
+@contextlib.contextmanager
+def job_site(folder, config=None, **jobs):
+    """A server that leaves no job running, even if a test fails. `jobs` is that section."""
+    jobs = {"stop_grace_seconds": 1} | jobs
+    with running_site(folder, config={"jobs": jobs} | (config or {})) as site:
+        try:
+            yield site
+        finally:
+            end_all_jobs(site)

@@ -1,0 +1,149 @@
+"""Jobs outlive the server: whenever it dies, none is lost, none runs twice, and no line goes."""
+
+import collections
+import os
+import random
+import threading
+import time
+
+import pytest
+import requests
+
+from harness import wait_for
+from job_rig import Job, job_of, job_site, pool, processes_with, submit, until_there
+from members import name_of
+from site_rig import PARENT
+
+
+def assert_nothing_is_left(site):
+    wait_for(lambda: not os.listdir(site.home / "running"), "the gangs' files to go")
+    wait_for(lambda: not processes_with(f"{site.home}/running/", "cmdline"), "the runners to go")
+    assert processes_with(f"{site.home}/running/") == []
+
+
+@pytest.mark.parametrize("how", ["stop", "kill"])
+def test_running_jobs_are_adopted_with_every_line(tmp_path, how):
+    with job_site(tmp_path, max_running=3) as site:
+        bucket = site.make_bucket("gates")
+        counter = submit(
+            site,
+            """echo $TRAINYARD_TOKEN > /gcs/gates/token; n=0
+            until [ -e /gcs/gates/done ]; do n=$((n + 1)); echo "line $n"; sleep 0.002; done
+            echo $n > /gcs/gates/count""",
+        )
+        failing = submit(site, f"echo ready; {until_there('/gcs/gates/down')}; echo bye; exit 5")
+        sleeper, queued = submit(site, "echo ready; sleep 600"), submit(site, "true")
+        failing.wait_for_line("ready"), sleeper.wait_for_line("ready")
+        for _ in range(3):
+            counter.wait_for_line(f"line {len(counter.printed('line ')) + 10}")
+            getattr(site, how)()
+            (bucket / "down").touch()
+            wait_for(lambda: not failing.runners(), "a job to end while the server is down")
+            site.start()
+
+        assert failing.wait("FAILED")["error"]["message"].endswith("ready\nbye")
+        queued.wait()
+        assert name_of(site, (bucket / "token").read_text().strip()) == "admin"
+        sleeper.cancel()
+        sleeper.wait("CANCELLED")
+        (bucket / "done").touch()
+        counter.wait()
+        count = int((bucket / "count").read_text())
+        assert counter.printed("line ") == [str(n + 1) for n in range(count)]
+        assert_nothing_is_left(site)
+
+
+def test_a_timeout_and_a_cancel_outlast_the_server(tmp_path):
+    with job_site(tmp_path) as site:
+        timed = submit(site, "sleep 600", scheduling={"timeout": "1s"})
+        stubborn = submit(site, "trap '' TERM; echo ready; sleep 600")
+        stubborn.wait_for_line("ready")
+        stubborn.cancel()
+        site.kill()
+        site.start()
+        assert timed.wait("FAILED")["error"]["code"] == 4
+        stubborn.wait("CANCELLED")
+        assert_nothing_is_left(site)
+
+
+def test_a_flood_of_lines_holds_up_no_other_job(tmp_path):
+    with job_site(tmp_path) as site:
+        flood = submit(site, "echo ready; seq 300000")
+        wait_for(lambda: "startTime" in flood.get(), "the flood to start")
+        submit(site, "true").wait()
+        assert "endTime" not in flood.get()
+        site.kill()
+        site.start()
+        flood.wait()
+        last = flood.entries('textPayload="300000"')
+        first = flood.entries('textPayload="1"')
+        others = len(flood.lines("service")) + 10  # and the other job's, which share the numbering
+        assert len(first) == len(last) == 1
+        assert 299_999 <= int(last[0]["insertId"]) - int(first[0]["insertId"]) < 299_999 + others
+
+
+def keep_killing(site, moments, done, kills):
+    while not done.wait(moments.expovariate(1 / 0.12)):
+        site.kill()
+        kills.append(time.monotonic())
+        site.start()
+
+
+def post_through_outages(site, path, body):
+    """The answer, or None if the server died before it gave one."""
+    try:
+        return site.request("POST", path, json=body, status=None).json()
+    except requests.RequestException:
+        time.sleep(0.02)
+        return None
+
+
+@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.soak) for n in (2, 3, 4))])
+def test_killing_the_server_at_random_during_200_jobs(tmp_path, seed):
+    choices, done, kills = random.Random(seed), threading.Event(), []
+    script = """echo $CLOUD_ML_JOB_ID-$RANK >> /gcs/runs/list
+        for n in 1 2 3; do echo "line $n"; sleep $PAUSE; done; exit $STATUS"""
+    acknowledged, cancelled = {}, set()
+    with job_site(tmp_path) as site:
+        bucket = site.make_bucket("runs")
+        killer = threading.Thread(
+            target=keep_killing, args=(site, random.Random(-seed), done, kills)
+        )
+        killer.start()
+        try:
+            while len(acknowledged) < 200:
+                replicas = choices.choice([1, 1, 1, 2])
+                status = choices.choice([0, 0, 3]) if replicas == 1 else 0
+                env = {"PAUSE": f"{choices.uniform(0, 0.04):.3f}", "STATUS": str(status)}
+                body = job_of(*[pool(script, env=env)] * replicas)
+                job = post_through_outages(site, f"{PARENT}/customJobs", body)
+                if job:
+                    acknowledged[job["name"]] = status
+                if job and choices.random() < 0.1:
+                    cancelled.add(job["name"])
+                    post_through_outages(site, f"/v1/{job['name']}:cancel", {})
+            last = next(name for name in reversed(acknowledged) if name not in cancelled)
+            listed = bucket / "list"
+            wait_for(
+                lambda: listed.exists() and last.rpartition("/")[2] in listed.read_text(),
+                "the last job to start",
+                seconds=240,
+            )
+        finally:
+            done.set()
+            killer.join()
+
+        stored = site.get(f"{PARENT}/customJobs?pageSize=1000")["customJobs"]
+        ended = {job["name"]: site.wait_for_end(job) for job in stored}
+        runs = collections.Counter((bucket / "list").read_text().split())
+        assert len(kills) >= 10 and ended.keys() >= acknowledged.keys() and max(runs.values()) == 1
+        for name in ended.keys() - cancelled:
+            job, pools = Job(site, name), ended[name]["jobSpec"]["workerPoolSpecs"]
+            status = pools[0]["containerSpec"]["env"][1]["value"]
+            assert job.summaries() == [[f"exited with status {status}"] * len(pools)]
+            assert job.state() == ("SUCCEEDED" if status == "0" else "FAILED")
+            for rank in range(len(pools)):
+                assert runs[f"{job.id}-{rank}"] == 1
+                assert job.printed("line ", f"workerpool{rank}-0") == ["1", "2", "3"]
+        assert_nothing_is_left(site)
+        assert "held up" not in site.log.read_text()
