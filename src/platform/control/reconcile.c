@@ -155,6 +155,15 @@ static bool commit(struct step *s, struct err *err)
     return true;
 }
 
+/* On a full disk this fails too, and the server's own log has to do. */
+static void tell_of_delay(struct step *s, const struct err *why)
+{
+    struct err ignored;
+    struct txn *t = db_begin_write(s->yard->site.db);
+    workload_say(t, &s->workload, SEVERITY_WARNING, "The job cannot start yet: %s", why->message);
+    s->watch->has_told_of_delay = db_end(t, true, &ignored);
+}
+
 /* A want of room or of processes may pass, and any other failure is the replica's end. */
 static bool start(struct step *s, struct err *err)
 {
@@ -162,8 +171,11 @@ static bool start(struct step *s, struct err *err)
     s->watch->start_time = clock_seconds();
     if (dispatch_start(s->yard, &s->workload, a, &s->token, err))
         return true;
-    if (err->code == ERR_RESOURCE_EXHAUSTED || err->code == ERR_UNAVAILABLE)
+    if (err->code == ERR_RESOURCE_EXHAUSTED || err->code == ERR_UNAVAILABLE) {
+        if (!s->watch->has_told_of_delay)
+            tell_of_delay(s, err);
         return false;
+    }
     for (size_t i = 0; i < a->count; i++)
         if (a->replicas[i].status.phase == REPLICA_ABSENT)
             observe_replica(s, &a->replicas[i]); /* those before the failure have started */

@@ -18,7 +18,7 @@ struct watch {
 
     struct token token;           /* of this attempt, as the database has only its hash */
     double start_time, stop_time; /* when the executor was last asked to, or 0 */
-    bool has_warned;
+    bool has_warned, has_told_of_delay;
 };
 
 void reconcile_step(const struct yard *yard, struct watch *watch);

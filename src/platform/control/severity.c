@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "base/number.h"
+
 #define HEAD_BYTES 120 /* a logger's mark comes after a time and a name at most */
 
 static const struct level {
@@ -50,8 +52,11 @@ static enum severity of_glog(struct slice line)
     if (starts_like(line, tensorflow))
         return of_letter(line.data[sizeof tensorflow - 3]);
     slice_take_prefix(&line, SLICE("[")); /* PyTorch's */
-    bool is_glog = starts_like(line, "?9999 99:99:99") || starts_like(line, "?99999999 99:99:99");
-    return is_glog ? of_letter(line.data[0]) : SEVERITY_DEFAULT;
+    static const char *const forms[] = {"?999 99:99:99", "?9999 99:99:99", "?99999999 99:99:99"};
+    for (size_t i = 0; i < COUNT_OF(forms); i++)
+        if (starts_like(line, forms[i]))
+            return of_letter(line.data[0]);
+    return SEVERITY_DEFAULT;
 }
 
 /* Whether a word that follows `before` is a field of its own, not part of a sentence. */
@@ -65,34 +70,41 @@ static bool is_field(struct slice before)
            last == '|' || last == ':';
 }
 
-/* ERROR:root:..., 12:00:01 - train - ERROR - ..., git: error: ..., a.py:3: UserWarning: ... */
-static enum severity of_marks(struct slice line)
+/* As in "epoch 3: error: 0.12". */
+static bool is_measure(struct slice text)
 {
-    const char *end = line.data + line.size, *limit = line.data + MIN(line.size, HEAD_BYTES);
-    for (const char *p = line.data; p < limit; p++) {
-        const char *start = p;
-        bool is_upper = true;
-        for (; p < end && (isalpha((unsigned char)*p) || *p == '_'); p++)
-            is_upper &= isupper((unsigned char)*p) != 0;
-        struct slice word = slice_between(start, p), before = slice_between(line.data, start);
-        if (word.size == 0 || !is_field(before)) {
-            if (p == end)
-                break;
-            continue;
-        }
-        struct slice after = slice_between(p, end);
-        bool is_label = slice_take_prefix(&after, SLICE(": ")) &&
-                        (before.size == 0 || slice_ends_with(before, SLICE(": ")));
-        if (is_label && starts_like(after, "9.9"))
-            is_label = false; /* "epoch 3: error: 0.12" reports a measure */
-        if ((is_upper || is_label) && of_word(word))
-            return of_word(word);
-        if (is_label && before.size && slice_ends_with(word, SLICE("Warning")))
-            return SEVERITY_WARNING;
-        if (p == end)
-            break;
+    double value;
+    slice_take_suffix(&text, SLICE("%"));
+    return number_parse(text, &value);
+}
+
+/* ERROR:root:..., 12:00:01 - train - ERROR - ..., git: error: ..., a.py:3: UserWarning: ... */
+static enum severity of_mark(struct slice before, struct slice word, struct slice after)
+{
+    bool is_upper = true;
+    for (size_t i = 0; i < word.size; i++)
+        is_upper &= isupper((unsigned char)word.data[i]) != 0;
+    if (is_upper && is_field(before))
+        return of_word(word);
+    bool is_label = (before.size == 0 || slice_ends_with(before, SLICE(": "))) &&
+                    slice_take_prefix(&after, SLICE(": ")) && !is_measure(after);
+    if (!is_label)
+        return SEVERITY_DEFAULT;
+    return slice_ends_with(word, SLICE("Warning")) ? SEVERITY_WARNING : of_word(word);
+}
+
+static enum severity of_first_mark(struct slice line)
+{
+    enum severity severity = SEVERITY_DEFAULT;
+    for (size_t at = 0; !severity && at < MIN(line.size, HEAD_BYTES); at++) {
+        size_t start = at;
+        while (at < line.size && (isalpha((unsigned char)line.data[at]) || line.data[at] == '_'))
+            at++;
+        if (at > start)
+            severity = of_mark((struct slice){line.data, start},
+                               (struct slice){line.data + start, at - start}, slice_from(line, at));
     }
-    return SEVERITY_DEFAULT;
+    return severity;
 }
 
 /* Other members would be lost with the line, so one that has any is stored whole. */
@@ -103,9 +115,8 @@ static enum severity of_json(struct slice line, struct buf *text)
     json_t *entry = json_loadb(line.data, line.size, JSON_ALLOW_NUL, NULL);
     enum severity severity = of_word(json_slice(json_object_get(entry, "severity")));
     const json_t *message = json_object_get(entry, "message");
-    size_t time_count =
-        (json_object_get(entry, "time") != NULL) + (size_t) !!json_object_get(entry, "timestamp");
-    bool is_plain = json_is_string(message) && json_object_size(entry) == 2 + time_count;
+    bool has_time = json_object_get(entry, "time") || json_object_get(entry, "timestamp");
+    bool is_plain = json_is_string(message) && json_object_size(entry) == (has_time ? 3 : 2);
     if (severity)
         buf_add(text, is_plain ? json_slice(message) : line);
     json_decref(entry);
@@ -136,6 +147,6 @@ enum severity severity_of_line(enum log_stream stream, struct slice line, bool *
     if (stream == STREAM_ERROR)
         severity = of_traceback(line, in_traceback);
     severity = severity ? severity : of_glog(line);
-    severity = severity ? severity : of_marks(line);
+    severity = severity ? severity : of_first_mark(line);
     return severity ? severity : SEVERITY_INFO;
 }
