@@ -220,6 +220,7 @@ def test_the_log_says_what_a_job_did_not_get(site):
     unknown = submit(site, pool("true", machineType="my-box"))
     job.wait(), unknown.wait()
     assert "416 CPUs" in job.said() and "scaled down" in job.said()
+    assert job.entries()[0]["textPayload"].startswith("Runtime: ")
     assert "Pool 2 has no replicaCount" in job.said()
     assert '"my-box" of pool 0 is unknown, so it counts as 4 CPUs and 15 GiB' in unknown.said()
 

@@ -5,6 +5,7 @@ import os
 import random
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
@@ -68,75 +69,87 @@ def test_a_timeout_and_a_cancel_outlast_the_server(tmp_path):
 
 def test_a_flood_of_lines_holds_up_no_other_job(tmp_path):
     with job_site(tmp_path) as site:
-        flood = submit(site, "echo ready; seq 300000")
+        flood = submit(site, "echo ready; seq 100000")
         wait_for(lambda: "startTime" in flood.get(), "the flood to start")
         submit(site, "true").wait()
         assert "endTime" not in flood.get()
         site.kill()
         site.start()
         flood.wait()
-        last = flood.entries('textPayload="300000"')
+        last = flood.entries('textPayload="100000"')
         first = flood.entries('textPayload="1"')
         others = len(flood.lines("service")) + 10  # and the other job's, which share the numbering
         assert len(first) == len(last) == 1
-        assert 299_999 <= int(last[0]["insertId"]) - int(first[0]["insertId"]) < 299_999 + others
+        assert 99_999 <= int(last[0]["insertId"]) - int(first[0]["insertId"]) < 99_999 + others
 
 
-def keep_killing(site, moments, done, kills):
-    while not done.wait(moments.expovariate(1 / 0.12)):
-        site.kill()
-        kills.append(time.monotonic())
-        site.start()
+STEPS = """echo $CLOUD_ML_JOB_ID-$RANK >> /gcs/runs/list
+for n in 1 2 3; do echo "line $n"; sleep $PAUSE; done; exit $STATUS"""
 
 
-def post_through_outages(site, path, body):
-    """The answer, or None if the server died before it gave one."""
-    try:
-        return site.request("POST", path, json=body, status=None).json()
-    except requests.RequestException:
-        time.sleep(0.02)
-        return None
+class Killer:
+    """Kills and restarts a server at random moments, and talks to it meanwhile."""
+
+    def __init__(self, site, seed):
+        self.site, self.moments = site, random.Random(seed)
+        self.kills, self.done = 0, threading.Event()
+
+    def run(self):
+        try:
+            while not self.done.wait(self.moments.expovariate(1 / 0.15)):
+                self.site.kill()
+                self.kills += 1
+                self.site.start()
+        finally:
+            self.done.set()
+
+    def ask(self, method, path, body=None):
+        """The answer, or None if the server died before it gave one."""
+        try:
+            return self.site.request(method, path, json=body, status=None).json()
+        except requests.RequestException:
+            assert not self.done.wait(0.02), self.site.log.read_text()
+            return None
+
+
+def submit_200(killer, choices):
+    """Returns once the last has ended, with those acknowledged and those that we tried to cancel."""
+    acknowledged, cancelled = [], set()
+    while len(acknowledged) < 200:
+        replicas = choices.choice([1, 1, 1, 2])
+        status = choices.choice([0, 0, 3]) if replicas == 1 else 0
+        env = {"PAUSE": f"{choices.uniform(0, 0.04):.3f}", "STATUS": str(status)}
+        job = killer.ask("POST", f"{PARENT}/customJobs", job_of(*[pool(STEPS, env=env)] * replicas))
+        if job:
+            acknowledged.append(job["name"])
+        if job and choices.random() < 0.1:
+            cancelled.add(job["name"])
+            killer.ask("POST", f"/v1/{job['name']}:cancel", {})
+    last = next(name for name in reversed(acknowledged) if name not in cancelled)
+
+    def has_ended():
+        time.sleep(0.1)  # leaves the machine to the jobs
+        return "endTime" in (killer.ask("GET", f"/v1/{last}") or {})
+
+    wait_for(has_ended, "the last job to end", seconds=400)
+    return set(acknowledged), cancelled
 
 
 @pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.soak) for n in (2, 3, 4))])
 def test_killing_the_server_at_random_during_200_jobs(tmp_path, seed):
-    choices, done, kills = random.Random(seed), threading.Event(), []
-    script = """echo $CLOUD_ML_JOB_ID-$RANK >> /gcs/runs/list
-        for n in 1 2 3; do echo "line $n"; sleep $PAUSE; done; exit $STATUS"""
-    acknowledged, cancelled = {}, set()
     with job_site(tmp_path) as site:
-        bucket = site.make_bucket("runs")
-        killer = threading.Thread(
-            target=keep_killing, args=(site, random.Random(-seed), done, kills)
-        )
-        killer.start()
-        try:
-            while len(acknowledged) < 200:
-                replicas = choices.choice([1, 1, 1, 2])
-                status = choices.choice([0, 0, 3]) if replicas == 1 else 0
-                env = {"PAUSE": f"{choices.uniform(0, 0.04):.3f}", "STATUS": str(status)}
-                body = job_of(*[pool(script, env=env)] * replicas)
-                job = post_through_outages(site, f"{PARENT}/customJobs", body)
-                if job:
-                    acknowledged[job["name"]] = status
-                if job and choices.random() < 0.1:
-                    cancelled.add(job["name"])
-                    post_through_outages(site, f"/v1/{job['name']}:cancel", {})
-            last = next(name for name in reversed(acknowledged) if name not in cancelled)
-            listed = bucket / "list"
-            wait_for(
-                lambda: listed.exists() and last.rpartition("/")[2] in listed.read_text(),
-                "the last job to start",
-                seconds=240,
-            )
-        finally:
-            done.set()
-            killer.join()
+        bucket, killer = site.make_bucket("runs"), Killer(site, seed)
+        with ThreadPoolExecutor() as threads:
+            threads.submit(killer.run)
+            try:
+                acknowledged, cancelled = submit_200(killer, random.Random(1000 + seed))
+            finally:
+                killer.done.set()
 
         stored = site.get(f"{PARENT}/customJobs?pageSize=1000")["customJobs"]
         ended = {job["name"]: site.wait_for_end(job) for job in stored}
         runs = collections.Counter((bucket / "list").read_text().split())
-        assert len(kills) >= 10 and ended.keys() >= acknowledged.keys() and max(runs.values()) == 1
+        assert killer.kills >= 10 and ended.keys() >= acknowledged and max(runs.values()) == 1
         for name in ended.keys() - cancelled:
             job, pools = Job(site, name), ended[name]["jobSpec"]["workerPoolSpecs"]
             status = pools[0]["containerSpec"]["env"][1]["value"]

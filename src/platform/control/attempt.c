@@ -88,10 +88,11 @@ static void read_replica(struct cursor *c, struct replica *r)
 bool attempt_load(struct txn *t, const struct workload *w, int number, struct attempt *a)
 {
     *a = (struct attempt){.workload = w->id, .number = number};
-    struct cursor c = sql_query(t,
-                                "SELECT first_port, last_port, stop_reason, start_time, stop_time, "
-                                "end_time FROM attempts WHERE workload = ? AND number = ?",
-                                sql_int(w->id), sql_int(number));
+    struct cursor c =
+        sql_query(t,
+                  "SELECT first_port, last_port, stop_reason, start_time, stop_time, "
+                  "end_time, has_lines FROM attempts WHERE workload = ? AND number = ?",
+                  sql_int(w->id), sql_int(number));
     if (!cursor_next(&c))
         return false;
     a->gang = attempt_gang(w->job_id, number);
@@ -100,6 +101,7 @@ bool attempt_load(struct txn *t, const struct workload *w, int number, struct at
     a->start_time_us = cursor_int(&c, 3);
     a->stop_time_us = cursor_int(&c, 4);
     a->end_time_us = cursor_int(&c, 5);
+    a->has_lines = cursor_int(&c, 6);
 
     size_t count = (size_t)CLAMP(cursor_int(&c, 1) - a->first_port, 1, GANG_MAX_REPLICAS);
     a->replicas = NEW_ARRAY(struct replica, count);
@@ -121,11 +123,11 @@ void attempt_fini(struct attempt *a)
 void attempt_save(struct txn *t, const struct attempt *a)
 {
     sql_run(t,
-            "UPDATE attempts SET stop_reason = ?, start_time = ?, stop_time = ?, end_time = ? "
-            "WHERE workload = ? AND number = ?",
+            "UPDATE attempts SET stop_reason = ?, start_time = ?, stop_time = ?, end_time = ?, "
+            "has_lines = ? WHERE workload = ? AND number = ?",
             sql_text(stop_words[a->stop_reason]), sql_int(a->start_time_us),
-            sql_int(a->stop_time_us), sql_int(a->end_time_us), sql_int(a->workload),
-            sql_int(a->number));
+            sql_int(a->stop_time_us), sql_int(a->end_time_us), sql_int(a->has_lines),
+            sql_int(a->workload), sql_int(a->number));
 }
 
 void attempt_save_replicas(struct txn *t, const struct attempt *a)

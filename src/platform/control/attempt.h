@@ -25,6 +25,7 @@ struct attempt {
     int number;
     struct gang_id gang;
     int first_port;
+    bool has_lines; /* in the log */
     enum stop_reason stop_reason;
     int64_t start_time_us; /* when all its replicas had started; these three are 0 until then */
     int64_t stop_time_us;  /* when the replicas are to be stopped */

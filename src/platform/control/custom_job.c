@@ -79,10 +79,8 @@ bool custom_job_admit(struct control *control, struct txn *t, const struct submi
     bool ok =
         workload_submit(yard, t, by, json_get_string(spec, "serviceAccount"), &roster, &w, err);
     roster_fini(&roster);
-    if (ok) {
-        job_tell_of_changes(t, &yard->policy, &w, spec);
+    if (ok)
         show(job, &(struct progress){STAGE_STARTING});
-    }
     return ok;
 }
 

@@ -3,13 +3,24 @@
 #include "platform/db/resources.h"
 #include "platform/site/clients.h"
 
-void dispatch_outline(const struct yard *yard, const struct workload *w, const json_t *owner,
-                      struct roster *roster)
+bool dispatch_outline(struct txn *t, const struct yard *yard, const struct workload *w,
+                      struct roster *roster, struct err *err)
 {
-    w->kind->outline(yard, owner, roster);
-    struct machine_size total = roster_total(roster);
+    if (!(roster->owner = resource_get(t, w->owner, err)))
+        return false;
+    w->kind->outline(yard, roster->owner, roster);
+    struct machine_size asked = roster_total(roster), machine = yard->policy.machine;
+    if (asked.millicpus <= machine.millicpus && asked.memory_bytes <= machine.memory_bytes)
+        return true;
     for (struct replica_plan *r = roster->replicas; r < roster->replicas + roster->count; r++)
-        replica_plan_resize(r, policy_scale(&yard->policy, replica_plan_size(r), total));
+        replica_plan_resize(r, policy_scale(&yard->policy, replica_plan_size(r), asked));
+    roster_remark(roster, SEVERITY_NOTICE,
+                  "The job asks for %s, which is more than this machine has, so it is scaled down: "
+                  "%s gets %s%s.",
+                  machine_size_format(asked).text, roster->replicas->name,
+                  machine_size_format(replica_plan_size(roster->replicas)).text,
+                  roster->count > 1 ? ", and the others shrink alike" : "");
+    return true;
 }
 
 static bool prepare_clients(const struct control_settings *site, const struct workload *w,
@@ -30,23 +41,19 @@ bool dispatch_start(const struct yard *yard, const struct workload *w, const str
         return err_set(err, ERR_PERMISSION_DENIED,
                        "the server can no longer put jobs in a sandbox, so only the site's admins "
                        "may run them");
-    struct txn *t = db_begin_read(site->db);
-    json_t *owner = resource_get(t, w->owner, err), *variables = json_object();
-    struct roster roster = {0};
+    json_t *variables = json_object();
     struct placement placement = {a->number, a->first_port, variables};
+    struct roster roster = {0};
     struct path buckets;
-    bool ok = db_end(t, owner, err) &&
+    struct txn *t = db_begin_read(site->db);
+    bool ok = db_end(t, dispatch_outline(t, yard, w, &roster, err), err) &&
               buckets_project_folder(site->buckets, &w->project, &buckets, err) &&
-              prepare_clients(site, w, a, token, variables, err);
-    if (ok) {
-        dispatch_outline(yard, w, owner, &roster);
-        struct gang_plan plan = {a->gang.text, w->project.id, buckets.text, roster.replicas,
-                                 roster.count};
-        ok = w->kind->complete(yard, w, owner, &placement, &roster, err) &&
-             site->executor->start(site->executor, &plan, err);
-    }
+              prepare_clients(site, w, a, token, variables, err) &&
+              w->kind->complete(yard, w, roster.owner, &placement, &roster, err);
+    struct gang_plan plan = {a->gang.text, w->project.id, buckets.text, roster.replicas,
+                             roster.count};
+    ok = ok && site->executor->start(site->executor, &plan, err);
     roster_fini(&roster);
     json_decref(variables);
-    json_decref(owner);
     return ok;
 }

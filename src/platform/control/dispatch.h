@@ -3,9 +3,10 @@
 #include "platform/access/access.h"
 #include "platform/control/attempt.h"
 
-/* The replicas of the workload, at the sizes that they get here. The plans point into `owner`. */
-void dispatch_outline(const struct yard *yard, const struct workload *w, const json_t *owner,
-                      struct roster *roster);
+/* Fills an empty roster with the workload's replicas, at the sizes that they get here. If it fails,
+ * the roster is still empty. */
+MUST_USE bool dispatch_outline(struct txn *t, const struct yard *yard, const struct workload *w,
+                               struct roster *roster, struct err *err);
 
 /* Starts the replicas that are absent, with that credential. Call it outside any transaction. */
 MUST_USE bool dispatch_start(const struct yard *yard, const struct workload *w,

@@ -99,7 +99,8 @@ static int compare_lines(const void *left, const void *right)
     return (a->number > b->number) - (a->number < b->number);
 }
 
-void ingest_store(struct txn *t, const struct workload *w, struct log_batch *batch)
+void ingest_store(struct txn *t, const struct workload *w, struct log_batch *batch,
+                  const struct remark *remarks)
 {
     if (batch->count > 1)
         qsort(batch->lines, batch->count, sizeof *batch->lines, compare_lines);
@@ -107,5 +108,9 @@ void ingest_store(struct txn *t, const struct workload *w, struct log_batch *bat
         const struct batch_line *line = &batch->lines[i];
         logs_add(t, &(struct log_line){w->project.number, w->job_id, line->task, line->time_us,
                                        line->severity, line->text});
+        for (; remarks; remarks = remarks->next)
+            logs_add(t,
+                     &(struct log_line){w->project.number, w->job_id, SERVICE_TASK, line->time_us,
+                                        remarks->severity, slice_of(remarks->text)});
     }
 }

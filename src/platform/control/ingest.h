@@ -17,5 +17,7 @@ void log_batch_fini(struct log_batch *batch);
 
 /* A batch is small enough that storing it holds up other writers for milliseconds. */
 void ingest_read(struct executor *e, struct attempt *a, struct log_batch *batch);
-/* In order of time. The batch points into the attempt. */
-void ingest_store(struct txn *t, const struct workload *w, struct log_batch *batch);
+/* In order of time, with any remarks after the first line, which names the runtime. The batch
+ * points into the attempt. */
+void ingest_store(struct txn *t, const struct workload *w, struct log_batch *batch,
+                  const struct remark *remarks);

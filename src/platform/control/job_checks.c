@@ -82,16 +82,9 @@ static bool check_env(const json_t *env, struct err *err)
     return true;
 }
 
-/* What kind the pool asks for, or NULL if it asks for none. */
-static const char *accelerator_of(const struct worker_pool *pool)
-{
-    const char *type = json_get_string(pool->machine, "acceleratorType");
-    return *type ? type : json_object_get(pool->machine, "acceleratorCount") ? "a GPU" : NULL;
-}
-
 static bool check_machine(const struct yard *yard, const struct worker_pool *pool, struct err *err)
 {
-    const char *accelerator = accelerator_of(pool);
+    const char *accelerator = pool->accelerator;
     if ((accelerator && strstr(accelerator, "TPU")) || strcmp(pool->machine_type, "cloud-tpu") == 0)
         return err_set(err, ERR_UNIMPLEMENTED, "machineSpec asks for a TPU, and there are none");
     if (accelerator && !yard->site.is_ephemeral && !yard->policy.ignore_accelerators)
@@ -187,29 +180,4 @@ bool job_check_timeout(const json_t *spec, int64_t *timeout_us, struct err *err)
                             "7 days, to 3650 days");
     *timeout_us = llround((seconds > 0 ? seconds : DEFAULT_TIMEOUT_SECONDS) * 1e6);
     return true;
-}
-
-void job_tell_of_changes(struct txn *t, const struct policy *policy, const struct workload *w,
-                         const json_t *spec)
-{
-    for (size_t i = 0; i < JOB_MAX_POOLS; i++) {
-        struct worker_pool pool = job_pool(spec, i);
-        struct machine_size size;
-        if (pool.replica_count == 0 && pool.task)
-            workload_say(t, w, SEVERITY_WARNING, "Pool %zu has no replicaCount, so it is skipped.",
-                         i);
-        if (pool.replica_count == 0)
-            continue;
-        if (!policy_find_size(policy, pool.machine_type, &size))
-            workload_say(t, w, SEVERITY_WARNING,
-                         "The machine type \"%s\" of pool %zu is unknown, so it counts as %s. "
-                         "`jobs.machine_types` in config.yaml can define it.",
-                         text_shown(slice_of(pool.machine_type)).text, i,
-                         machine_size_format(size).text);
-        if (accelerator_of(&pool))
-            workload_say(
-                t, w, SEVERITY_WARNING,
-                "Pool %zu asks for %s. The accelerator is ignored, and it runs on the CPU.", i,
-                accelerator_of(&pool));
-    }
 }

@@ -7,7 +7,3 @@
 MUST_USE bool job_check(const struct yard *yard, struct txn *t, const struct project *project,
                         const char *name, const json_t *spec, struct err *err);
 MUST_USE bool job_check_timeout(const json_t *spec, int64_t *timeout_us, struct err *err);
-
-/* Logs each way in which the job will not get what it asked for. */
-void job_tell_of_changes(struct txn *t, const struct policy *policy, const struct workload *w,
-                         const json_t *spec);

@@ -8,8 +8,8 @@
 struct worker_pool {
     size_t number;
     int64_t replica_count; /* 0 if the pool is skipped */
-    const json_t *machine;
     const char *machine_type;
+    const char *accelerator; /* NULL if it asks for none */
     const json_t *container, *package;
     const json_t *task; /* whichever of those two there is */
 };

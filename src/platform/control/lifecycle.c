@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "platform/control/dispatch.h"
-#include "platform/db/resources.h"
 
 #define TAIL_LINES 10
 #define TAIL_LINE_BYTES 400
@@ -20,39 +19,21 @@ static bool end_timed_out(struct txn *t, struct workload *w, struct err *err)
     return workload_end(t, w, ERR_DEADLINE_EXCEEDED, message, err);
 }
 
-static void tell_of_scaling(struct txn *t, const struct policy *policy, const struct workload *w,
-                            const struct roster *roster)
-{
-    if (w->asked.millicpus <= policy->machine.millicpus &&
-        w->asked.memory_bytes <= policy->machine.memory_bytes)
-        return;
-    workload_say(t, w, SEVERITY_NOTICE,
-                 "The job asks for %s, which is more than this machine has, so it is scaled down: "
-                 "%s gets %s%s.",
-                 machine_size_format(w->asked).text, roster->replicas[0].name,
-                 machine_size_format(replica_plan_size(roster->replicas)).text,
-                 roster->count > 1 ? ", and the others their like share" : "");
-}
-
 static bool begin_attempt(struct txn *t, const struct yard *yard, struct workload *w,
                           struct err *err)
 {
-    json_t *owner = resource_get(t, w->owner, err);
-    if (!owner)
-        return false;
     struct roster roster = {0};
-    dispatch_outline(yard, w, owner, &roster);
+    if (!dispatch_outline(t, yard, w, &roster, err))
+        return false;
     bool is_first = w->attempt_count++ == 0;
     if (is_first) {
         w->phase = WORKLOAD_ACTIVE;
         w->deadline_us = timestamp_now() + w->timeout_us;
-        tell_of_scaling(t, &yard->policy, w, &roster);
     }
     workload_save(t, w);
     bool ok = attempt_create(t, w, &roster, err) &&
               (!is_first || workload_show(t, w, STAGE_STARTING, err));
     roster_fini(&roster);
-    json_decref(owner);
     return ok;
 }
 

@@ -127,6 +127,21 @@ static void issue_token(struct txn *t, struct step *s)
         fail_to_start(&s->attempt, &why);
 }
 
+static bool store_lines(struct txn *t, struct step *s, struct err *err)
+{
+    struct roster roster = {0};
+    struct attempt *a = &s->attempt;
+    if (s->batch.count && !a->has_lines) {
+        a->has_lines = true;
+        attempt_save(t, a);
+        if (a->number == 1 && !dispatch_outline(t, s->yard, &s->workload, &roster, err))
+            return false;
+    }
+    ingest_store(t, &s->workload, &s->batch, roster.remarks);
+    roster_fini(&roster);
+    return true;
+}
+
 static bool decide(struct txn *t, struct step *s, struct err *err)
 {
     find_workload(t, s); /* again, as it may have been cancelled meanwhile */
@@ -139,7 +154,8 @@ static bool decide(struct txn *t, struct step *s, struct err *err)
     if (s->is_gone || s->attempt.count == 0)
         return true;
     issue_token(t, s);
-    ingest_store(t, &s->workload, &s->batch);
+    if (!store_lines(t, s, err))
+        return false;
     attempt_save_replicas(t, &s->attempt);
     if (s->packages)
         attempt_save_packages(t, &s->attempt, s->packages);

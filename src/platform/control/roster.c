@@ -1,11 +1,27 @@
 #include "platform/control/roster.h"
 
 #include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 void roster_fini(struct roster *roster)
 {
     json_decref(roster->made);
+    json_decref(roster->owner);
     arena_fini(&roster->arena);
+}
+
+void roster_remark(struct roster *roster, enum severity severity, const char *format, ...)
+{
+    struct remark **place = &roster->remarks;
+    while (*place)
+        place = &(*place)->next;
+    struct remark *remark = *place = arena_alloc(&roster->arena, sizeof *remark);
+    remark->severity = severity;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(remark->text, sizeof remark->text, format, args);
+    va_end(args);
 }
 
 struct machine_size roster_total(const struct roster *roster)

@@ -62,7 +62,8 @@ struct placement {
 struct workload_kind {
     const char *name; /* as it is stored */
 
-    /* Gives each replica its name, image and the size it asks for. The plans point into `owner`. */
+    /* Gives each replica its name, image and the size that it asks for, and remarks on what it
+     * changes. The plans point into `owner`. */
     void (*outline)(const struct yard *yard, const json_t *owner, struct roster *roster);
     /* Adds the rest, and makes what the replicas expect to find. Runs outside any transaction. */
     bool (*complete)(const struct yard *yard, const struct workload *w, const json_t *owner,

@@ -41,6 +41,7 @@ CREATE TABLE attempts (
     stop_reason TEXT NOT NULL DEFAULT '',
     stop_time INTEGER NOT NULL DEFAULT 0,
     end_time INTEGER NOT NULL DEFAULT 0,
+    has_lines INTEGER NOT NULL DEFAULT 0,
     packages TEXT,
     PRIMARY KEY (workload, number)
 ) STRICT;
