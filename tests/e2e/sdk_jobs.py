@@ -62,13 +62,22 @@ def ran(job, **options):
     return job
 
 
+def ended(job):
+    while not job.done():
+        time.sleep(0.2)
+    return job
+
+
 def container():
     job = aiplatform.CustomJob("container", [python_pool("print('ran container')")])
     return ran(job, timeout=600, restart_job_on_worker_restart=True, max_wait_duration=60)
 
 
 def preview():
-    return ran(preview_jobs.CustomJob("preview", [python_pool("print('ran preview')")]))
+    """Its `run` raises TypeError within the SDK, before any request."""
+    job = preview_jobs.CustomJob("preview", [python_pool("print('ran preview')")])
+    job.submit()
+    return ended(job)
 
 
 def local_script():
@@ -121,9 +130,7 @@ def cancel():
     while job.state.name in ("JOB_STATE_QUEUED", "JOB_STATE_PENDING"):
         time.sleep(0.2)
     job.cancel()
-    while not job.done():
-        time.sleep(0.2)
-    return job
+    return ended(job)
 
 
 def failure():

@@ -326,7 +326,9 @@ def test_a_built_in_job_that_is_killed_resumes_to_the_same_weights(site, bucket,
     args = ["train", f"gs://{bucket.name}/churn.csv", *flags, "--checkpoint-every", "0.05"]
     built_in = {"containerSpec": {"imageUri": "trainyard", "args": args}}
     job = submit(site, built_in, baseOutputDirectory={"outputUriPrefix": f"gs://{bucket.name}"})
-    wait_for(lambda: list(bucket.glob("checkpoints/**/*.checkpoint")), "a checkpoint")
+    saved = "checkpoints/**/*.checkpoint"
+    wait_for(lambda: list(bucket.glob(saved)) or "endTime" in job.get(), "a checkpoint")
+    assert "endTime" not in job.get(), job.lines()
     [trainer] = job.processes("\0train\0")
     os.kill(trainer, signal.SIGKILL)
     job.wait()
