@@ -13,6 +13,7 @@
 #define MAX_DESCRIPTORS 16384
 #define RESOLVERS 16
 #define ACCEPTS_PER_TURN 64
+#define UNSENT_BYTES (256 * 1024) /* in the kernel; with more, a slow reader would seem stalled */
 #define FULL_PAUSE_MS 20
 #define WARNING_INTERVAL_SECONDS 60
 
@@ -75,6 +76,7 @@ static void on_connections(int listener_fd, short what, void *owner)
             return;
         }
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){UNSENT_BYTES}, sizeof(int));
         reception_admit(&g->reception, fd, &peer);
     }
 }

@@ -2,7 +2,6 @@
  * tests/e2e. Runs under ThreadSanitizer too. */
 #include <nghttp2/nghttp2.h>
 
-#include "base/thread.h"
 #include "net/grpc.h"
 #include "support/gateway_rig.h"
 #include "support/test.h"
@@ -282,12 +281,6 @@ static void silent_streams_and_connections_are_dropped(void **state)
     rig_stop(rig);
 }
 
-static void *stop_gateway(void *rig)
-{
-    rig_stop_gateway(rig);
-    return NULL;
-}
-
 static void a_stop_lets_calls_finish(void **state)
 {
     struct rig *rig = rig_start((struct gateway_settings){.limits.stop_ms = 600000});
@@ -295,9 +288,7 @@ static void a_stop_lets_calls_finish(void **state)
     begin(&p, 1, "/echo", GRPC);
     wait_until(rig->echo.begun == 1);
 
-    struct err err;
-    pthread_t stopper;
-    assert_ok(thread_start(&stopper, "stopper", stop_gateway, rig, &err));
+    pthread_t stopper = rig_begin_to_stop(rig);
     assert_int_equal(await_frame(&p, NGHTTP2_GOAWAY, 0), NGHTTP2_NO_ERROR);
     send_data(&p, 1, SLICE("\0\0\0\0\0"), true);
     struct outcome o = await_outcome(&p, 1);

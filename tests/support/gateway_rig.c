@@ -82,6 +82,20 @@ void rig_stop_gateway(struct rig *rig)
     rig_check(rig->echo.cleaned_up == rig->echo.begun);
 }
 
+static void *stop_gateway(void *rig)
+{
+    rig_stop_gateway(rig);
+    return NULL;
+}
+
+pthread_t rig_begin_to_stop(struct rig *rig)
+{
+    struct err err;
+    pthread_t stopper;
+    rig_check(thread_start(&stopper, "stopper", stop_gateway, rig, &err));
+    return stopper;
+}
+
 void rig_stop(struct rig *rig)
 {
     rig_stop_gateway(rig);
@@ -208,5 +222,18 @@ struct answer client_answer(struct client *c)
 struct answer client_get(struct client *c, const char *target)
 {
     client_say(c, "GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n", target);
+    return client_answer(c);
+}
+
+void client_start_post(struct client *c, const char *target, size_t size, const char *headers)
+{
+    client_say(c, "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %zu\r\n%s\r\n", target,
+               size, headers);
+}
+
+struct answer client_post(struct client *c, const char *target, struct slice body)
+{
+    client_start_post(c, target, body.size, "");
+    client_send(c, body);
     return client_answer(c);
 }

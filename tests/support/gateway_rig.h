@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "support/echo_service.h"
 
 #define RIG_NAME "gpu.example"
@@ -30,6 +31,7 @@ struct rig {
 /* Fills in the authority. */
 struct rig *rig_start(struct gateway_settings settings);
 void rig_stop_gateway(struct rig *rig);
+pthread_t rig_begin_to_stop(struct rig *rig); /* the same, on a thread for the caller to join */
 /* Checks that every clean-up has run, and that no descriptor is left open. */
 void rig_stop(struct rig *rig);
 
@@ -65,3 +67,5 @@ struct answer {
 struct answer client_answer_head(struct client *c);
 struct answer client_answer(struct client *c);
 struct answer client_get(struct client *c, const char *target);
+struct answer client_post(struct client *c, const char *target, struct slice body);
+void client_start_post(struct client *c, const char *target, size_t size, const char *headers);
