@@ -75,10 +75,6 @@ subsystem(control platform/control site schema access bucket executor)
 subsystem(api platform/api control net)
 subsystem(cli cli train serve api)
 
-add_library(pending STATIC cmake/pending/pending.c)
-target_include_directories(pending PRIVATE src)
-target_link_libraries(base INTERFACE pending)
-
 include(cmake/migrations.cmake)
 embed_migrations(db)
 
