@@ -48,10 +48,9 @@ pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 
 # One static library for each subsystem, which links only to those that it stands on.
 function(subsystem name folder)
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.[ch])
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${folder}/*.c)
     list(FILTER sources EXCLUDE REGEX "/main\\.c$")
     add_library(${name} STATIC ${sources})
-    set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C)
     target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 

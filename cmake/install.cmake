@@ -20,8 +20,12 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
     "Trains linear models, neural networks and boosted trees on tables and images, and serves
-them over HTTP. Includes a C library that loads the models and predicts with them.")
+them over HTTP. Runs the jobs of Google's Vertex AI clients on this machine. Includes a C library
+that loads the models and predicts with them.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libxgboost0 (>= 1.7), libopenblas0-pthread")
+# What is loaded or run on first use, which dpkg-shlibdeps cannot see.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcurl4")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libxgboost0 (>= 1.7), libopenblas0-pthread, bubblewrap, \
+ca-certificates, libarchive13 | libarchive13t64, python3-venv")
 include(CPack)

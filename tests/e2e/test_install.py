@@ -46,6 +46,15 @@ def test_it_trains_and_serves(prefix, churn_csv, tmp_path):
     assert likely["scores"][1] > 0.8 > 0.2 > unlikely["scores"][1]
 
 
+def test_its_server_runs_a_job(prefix, churn_csv, tmp_path):
+    program, data = prefix / "bin/trainyard", f"data={churn_csv.parent}"
+    job = ["jobs", "submit", "--follow", "--image=trainyard", "--"]
+    train = ["train", f"gs://data/{churn_csv.name}", "--target=churned"]
+    command = [program, "exec", "--ephemeral", "--bucket", data, "--", program, *job, *train]
+    env = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
+    assert "validation accuracy" in shell(*command, cwd=tmp_path, env=env)
+
+
 def test_the_c_example_builds_with_pkg_config(prefix, churn_model, tmp_path):
     description = next(prefix.glob("**/trainyard.pc"))
     env = os.environ | {
