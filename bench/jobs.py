@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -48,11 +49,21 @@ class Server:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.partition("VmRSS:")[2].split()[0]) / 1000
 
-    def run_job(self, image: str) -> tuple[float, float]:
+    def control_wakes(self) -> int:
+        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
+        [loop] = (task for task in tasks if (task / "comm").read_text() == "control\n")
+        return int(
+            (loop / "status").read_text().partition("voluntary_ctxt_switches:")[2].split()[0]
+        )
+
+    def run_job(self, image: str, has_output: bool = False) -> tuple[float, float]:
         """The milliseconds from submitting to the first instruction, and to the recorded end."""
         pool = {"containerSpec": {"imageUri": image, "command": CLOCK}}
+        spec: dict[str, object] = {"workerPoolSpecs": [pool]}
+        if has_output:
+            spec["baseOutputDirectory"] = {"outputUriPrefix": f"gs://output/{uuid.uuid4()}"}
         began = time.time()
-        job = self.ask(JOBS, {"displayName": "clock", "jobSpec": {"workerPoolSpecs": [pool]}})
+        job = self.ask(JOBS, {"displayName": "clock", "jobSpec": spec})
         while "endTime" not in job:
             time.sleep(0.1)
             job = self.ask(f"/v1/{job['name']}")
@@ -104,24 +115,31 @@ def time_jobs(report: Report, server: Server, rounds: int) -> None:
         report.check(title, f"{resident:.1f} MB; target 30", resident <= 30)
 
     check_memory("idle")
+    server.ask("/storage/v1/b?project=default", {"name": "output"})
     server.run_job("python:3")  # builds the environment
     results = interleave(
         rounds,
         {
             "directly": run_directly,
-            "trainyard": lambda: server.run_job("trainyard"),
+            "the built-in image": lambda: server.run_job("trainyard"),
             "python:3": lambda: server.run_job("python:3"),
+            "python:3 and an output folder": lambda: server.run_job("python:3", has_output=True),
         },
     )
     directly = [start for start, _ in results.pop("directly")]
     for image, times in results.items():
         starts, ends = [start for start, _ in times], [end for _, end in times]
         report.check(
-            f"submit to first instruction, image {image}",
+            f"submit to first instruction, with {image}",
             f"{spread(starts)}; target 50; directly {spread(directly)}; ended {spread(ends)}",
             statistics.median(starts) <= 50,
         )
-    check_memory(f"idle after {2 * rounds} jobs")
+    check_memory(f"idle after {3 * rounds} jobs")
+    time.sleep(0.5)
+    before = server.control_wakes()
+    time.sleep(2)
+    wakes = server.control_wakes() - before
+    report.check("wakes of the idle control loop in 2 s", f"{wakes}; target 0", wakes == 0)
 
 
 def main() -> int:

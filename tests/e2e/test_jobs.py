@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from harness import run_json, wait_for
+from harness import command, run, run_json, wait_for
 from job_rig import PRIMARY, Job, job_of, job_site, pool, submit, until_there
 from members import add_account, add_user, audit, name_of, unique
 from site_rig import PARENT, PROJECT, REGION
@@ -394,3 +394,13 @@ def test_without_a_sandbox_only_the_sites_admins_run_jobs(tmp_path):
         job = submit(site, nesting)
         job.wait()
         assert "NVIDIA_TESLA_T4. The accelerator is ignored" in job.said()
+
+
+def test_an_ephemeral_server_ignores_accelerators_aloud(tmp_path):
+    config = tmp_path / "job.yaml"
+    wanted = job_of(pool("true", acceleratorType="NVIDIA_L4", acceleratorCount=2))
+    config.write_text(json.dumps(wanted["jobSpec"]))
+    folders = {f"XDG_{name}_HOME": str(tmp_path / name) for name in ("CACHE", "CONFIG", "DATA")}
+    inside = command("jobs", "submit", "--follow", "--config", config)
+    done = run("exec", "--ephemeral", "--", *inside, env=folders)
+    assert "asks for NVIDIA_L4, which is ignored" in done.stderr

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "platform/control/attempt.h"
@@ -62,6 +63,17 @@ static enum restart_rule restart_rule_of(const json_t *scheduling)
                : RESTART_IF_INTERRUPTED;
 }
 
+/* Nobody reads the log of a job that succeeds on an ephemeral server. */
+static void warn_of_accelerators(const struct workload *w, const json_t *spec)
+{
+    for (size_t i = 0; i < JOB_MAX_POOLS; i++) {
+        struct worker_pool pool = job_pool(spec, i);
+        if (pool.replica_count && pool.accelerator)
+            log_warning("the job %s asks for %s, which is ignored: it runs on the CPU", w->job_id,
+                        pool.accelerator);
+    }
+}
+
 bool custom_job_admit(struct control *control, struct txn *t, const struct submitter *by,
                       json_t *job, struct err *err)
 {
@@ -79,9 +91,12 @@ bool custom_job_admit(struct control *control, struct txn *t, const struct submi
     bool ok =
         workload_submit(yard, t, by, json_get_string(spec, "serviceAccount"), &roster, &w, err);
     roster_fini(&roster);
-    if (ok)
-        show(job, &(struct progress){STAGE_STARTING});
-    return ok;
+    if (!ok)
+        return false;
+    if (yard->site.is_ephemeral)
+        warn_of_accelerators(&w, spec);
+    show(job, &(struct progress){STAGE_STARTING});
+    return true;
 }
 
 bool custom_job_cancel(struct txn *t, const char *name, struct err *err)
