@@ -12,6 +12,7 @@
 #define RETRY_SECONDS 1.0
 #define LONGEST_SLEEP_SECONDS 60.0 /* deadlines go by the wall clock, which can jump */
 #define LONGEST_REST_SECONDS 0.1
+#define HEAD_START_SECONDS 0.01 /* in which our commits leave the disk to the runners */
 #define STOP_AGAIN_SECONDS 5.0
 #define CREDENTIAL_MARGIN_US (3600 * SECOND_US)
 
@@ -84,7 +85,7 @@ static void observe_replica(struct step *s, struct replica *r)
             snprintf(seen.detail, sizeof seen.detail, "something outside the server stopped it");
         }
         r->status = seen;
-        r->has_changed = true;
+        r->has_changed = seen.phase != REPLICA_PREPARING; /* that is not worth a commit */
     }
 }
 
@@ -185,8 +186,10 @@ static bool start(struct step *s, struct err *err)
 {
     struct attempt *a = &s->attempt;
     s->watch->start_time = clock_seconds();
-    if (dispatch_start(s->yard, &s->workload, a, &s->token, err))
+    if (dispatch_start(s->yard, &s->workload, a, &s->token, err)) {
+        s->watch->rests_until = clock_seconds() + HEAD_START_SECONDS;
         return true;
+    }
     if (err->code == ERR_RESOURCE_EXHAUSTED || err->code == ERR_UNAVAILABLE) {
         if (!s->watch->has_told_of_delay)
             tell_of_delay(s, err);
