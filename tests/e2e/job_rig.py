@@ -42,6 +42,16 @@ def processes_with(words, file="environ"):
     return found
 
 
+def ancestor_of(pids):
+    """The one whose parent is not among them."""
+
+    def parent(pid):
+        return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+
+    [ancestor] = (pid for pid in pids if parent(pid) not in pids)
+    return ancestor
+
+
 @dataclass
 class Job:
     site: object
@@ -117,8 +127,9 @@ class Job:
         found = set(processes_with(f"CLOUD_ML_JOB_ID={self.id}\0"))
         return sorted(found & set(processes_with(marker, "cmdline")))
 
-    def runners(self):
-        return processes_with(f"{self.site.home}/running/{self.id}-", "cmdline")
+    def runners(self, task=PRIMARY):
+        """The processes that look after a replica of the first attempt."""
+        return processes_with(f"\0run\0{self.site.home}/running/{self.id}-1/{task}\0", "cmdline")
 
 
 def submit(site, *pools, token=None, **spec):

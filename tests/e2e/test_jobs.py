@@ -8,7 +8,7 @@ import socket
 import pytest
 
 from harness import command, run, run_json, wait_for
-from job_rig import PRIMARY, Job, job_of, job_site, pool, submit, until_there
+from job_rig import PRIMARY, Job, ancestor_of, job_of, job_site, pool, submit, until_there
 from members import add_account, add_user, audit, name_of, unique
 from site_rig import PARENT, PROJECT, REGION
 
@@ -294,8 +294,8 @@ def test_a_kill_from_outside_restarts_the_whole_gang(site, victim):
     job = submit(site, script, script.replace("600", "601"))
     job.wait_for_line("attempt 1")
     [program] = wait_for(lambda: job.processes("sleep\0" + "601"), "the worker to sleep")
-    runners = [pid for pid in job.runners() if WORKER in open(f"/proc/{pid}/cmdline").read()]
-    os.kill(program if victim == "program" else min(runners), signal.SIGKILL)
+    runners = job.runners(WORKER)
+    os.kill(program if victim == "program" else ancestor_of(runners), signal.SIGKILL)
     job.wait()
     assert job.printed("attempt ") == ["1", "2"]
     cause = "was killed by signal 9" if victim == "program" else "was lost"
@@ -329,8 +329,7 @@ def test_a_built_in_job_that_is_killed_resumes_to_the_same_weights(site, bucket,
     saved = "checkpoints/**/*.checkpoint"
     wait_for(lambda: list(bucket.glob(saved)) or "endTime" in job.get(), "a checkpoint")
     assert "endTime" not in job.get(), job.lines()
-    [trainer] = job.processes("\0train\0")
-    os.kill(trainer, signal.SIGKILL)
+    os.kill(ancestor_of(job.processes("\0train\0")), signal.SIGKILL)
     job.wait()
     assert len(job.summaries()) == 2 and any("Resuming" in line for line in job.lines())
     weights = (bucket / "model/weights.safetensors").read_bytes()
