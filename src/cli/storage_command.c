@@ -47,6 +47,7 @@ static bool print_object(const struct errand *e, const struct item *object, stru
 static bool print_objects(struct errand *e, struct err *err)
 {
     bool ok = true;
+    e->prints = true;
     for (size_t i = 0; ok && i < e->count; i++) {
         struct inventory found = {0};
         ok = find_named(&e->store, e->names[i], 0, &found, err);

@@ -159,8 +159,9 @@ static bool print_all(struct errand *e, const struct inventory *sources, struct 
 static bool copy(struct errand *e, struct err *err)
 {
     const char *to = e->names[e->count - 1];
-    bool prints = strcmp(to, "-") == 0, ok = true;
-    if (!prints)
+    bool ok = true;
+    e->prints = strcmp(to, "-") == 0;
+    if (!e->prints)
         stop_catch_signals(); /* so that an unfinished file is removed */
     errand_list(e, "copied");
     struct inventory sources = {0};
@@ -168,9 +169,9 @@ static bool copy(struct errand *e, struct err *err)
     for (size_t i = 0; ok && i < e->count - 1; i++)
         ok = gather_sources(e, e->names[i], &sources, err);
     ok = ok && (sources.count || err_set(err, ERR_NOT_FOUND, "there is no file to copy")) &&
-         (prints ? print_all(e, &sources, err)
-                 : plan_copies(e, &sources, to, &plan, err) && carry_out(e, &plan, err));
-    if (ok && !prints && e->copied != 1)
+         (e->prints ? print_all(e, &sources, err)
+                    : plan_copies(e, &sources, to, &plan, err) && carry_out(e, &plan, err));
+    if (ok && !e->prints && e->copied != 1)
         log_info("Copied %s files, %s bytes", number_with_commas(e->copied).text,
                  number_with_commas(e->copied_bytes).text);
     plan_fini(&plan);

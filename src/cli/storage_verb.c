@@ -1,6 +1,8 @@
 #include "cli/storage_verb.h"
 
 #include <errno.h>
+#include <poll.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -54,6 +56,14 @@ static bool check_names(const struct errand *e, struct arena *arena, struct err 
     return true;
 }
 
+/* libcurl holds SIGPIPE off while it runs, but `cat URI | head` should end without a word. */
+static void end_if_unread(void)
+{
+    struct pollfd out = {STDOUT_FILENO};
+    if (poll(&out, 1, 0) > 0 && out.revents & POLLERR)
+        raise(SIGPIPE);
+}
+
 static enum exit_status run_errand(const struct storage_verb *verb, struct errand *e)
 {
     struct err err;
@@ -62,6 +72,8 @@ static enum exit_status run_errand(const struct storage_verb *verb, struct erran
     e->store = STORE(remote.client, remote.url, remote.project);
     e->report = e->options.remote.json ? json_object() : NULL;
     ok = ok && verb->run(e, &err);
+    if (!ok && e->prints)
+        end_if_unread();
     if (ok && e->report)
         command_print_json(json_incref(e->report));
     json_decref(e->report);

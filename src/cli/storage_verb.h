@@ -25,6 +25,7 @@ struct errand {
     json_t *report; /* NULL without --json */
     uint64_t copied, copied_bytes, removed;
     bool is_quiet;
+    bool prints; /* objects, to standard output */
 };
 
 struct storage_verb {

@@ -59,6 +59,8 @@ static void test_any_edit_is_found(void **state)
         "{\"text\": \"a\"}",
         "{\"extra\": {}}",
         "{\"format_version\": 1}",
+        "{\"format_version\": 9}",
+        "{\"format\": \"simple\"}",
         "{\"checksum\": null}",
     };
     for (size_t i = 0; i < COUNT_OF(edits); i++) {

@@ -143,7 +143,7 @@ static void every_flag_that_shapes_the_model_is_part_of_the_run(void **state)
             json_t *changed = train_settings_to_json(&line.options.settings);
             struct buf changes = BUF_WITH_LIMIT(KIB);
             train_settings_describe_changes(defaults, changed, &changes);
-            bool is_free = strstr(" out json threads checkpoint-every overwrite ",
+            bool is_free = strstr(" out json threads checkpoint-every checkpoint-dir overwrite ",
                                   path_format(" %s ", flag->name).text);
             if (is_free ? changes.size > 0 : !strstr(buf_string(&changes), flag->name))
                 fail_with("%s gives the changes \"%s\"", word.text, buf_string(&changes));

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "support/disk.h"
 #include "support/scratch.h"
 #include "support/test.h"
 
@@ -99,6 +100,24 @@ static void damage_sends_a_resume_back(void **state)
     safetensors_close(&file);
 }
 
+static void damage_to_the_format_or_its_version_is_damage_too(void **state)
+{
+    static const char *const keys[] = {"format_version\\\":", "format\\\":\\\"", "form"};
+    struct fixture *f = *state;
+    save(f, 7);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        struct err err;
+        save(f, 8);
+        struct buf bytes = disk_contents(path_of(8).text);
+        char *key = memmem(bytes.data, bytes.size, keys[i], strlen(keys[i]));
+        require(key);
+        key[strlen(keys[i])] = '9';
+        assert_ok(file_replace(path_of(8).text, buf_slice(&bytes), &err));
+        assert_newest_is(f, 7);
+        buf_fini(&bytes);
+    }
+}
+
 static void a_failed_write_is_reported_and_spares_the_others(void **state)
 {
     struct err err;
@@ -156,6 +175,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_FOLDER(saves_in_quick_succession_keep_the_newest_two),
         WITH_FOLDER(damage_sends_a_resume_back),
+        WITH_FOLDER(damage_to_the_format_or_its_version_is_damage_too),
         WITH_FOLDER(a_failed_write_is_reported_and_spares_the_others),
         WITH_FOLDER(a_checkpoint_from_a_newer_release_is_not_taken_for_damage),
         WITH_FOLDER(only_the_series_own_files_count),
