@@ -28,7 +28,7 @@ void record_recall(struct txn *t, const struct bucket *bucket, struct object *ob
                                 "SELECT generation, inode, size, mtime_ns, ctime_ns, "
                                 "metageneration, update_time, ifnull(crc32c, -1), md5, attributes "
                                 "FROM objects WHERE bucket = ? AND name = ? ORDER BY 1 DESC",
-                                sql_int(bucket->id), sql_text(object->name));
+                                sql_int(bucket->id), sql_slice(slice_of(object->name)));
     while (cursor_next(&c)) {
         object->newest_on_record = MAX(object->newest_on_record, cursor_int(&c, GENERATION));
         if (cursor_int(&c, SIZE) != file->size || cursor_int(&c, MTIME) != file->mtime_ns)

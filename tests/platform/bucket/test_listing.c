@@ -80,7 +80,7 @@ static void result_fini(struct result *result)
 static struct result list_model(const struct model *model, const struct listing_query *q)
 {
     struct result result = result_new();
-    struct slice last_prefix = {0};
+    struct slice last_prefix = SLICE("");
     for (size_t i = 0; i < model->count; i++) {
         const char *name = model->names[i].text;
         if (!slice_starts_with(slice_of(name), slice_of(q->prefix)) || strcmp(name, q->start) < 0 ||

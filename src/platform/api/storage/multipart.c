@@ -111,7 +111,7 @@ static bool step_to_delimiter(struct multipart *m, struct slice *rest, struct er
     if (sequel == SEQUEL_UNKNOWN)
         return true;
     if (m->state == MULTIPART_PREAMBLE)
-        m->has_crlf = after.data[-2] == '\r';
+        m->has_crlf = slice_ends_with(slice_between(found, after.data), SLICE("\r\n"));
     m->state = sequel == SEQUEL_END ? MULTIPART_CLOSED : MULTIPART_HEADERS;
     *rest = after;
     return true;

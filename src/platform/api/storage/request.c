@@ -159,7 +159,7 @@ bool request_read_source_conditions(const struct storage_request *r, struct cond
 
 bool request_read_json(struct storage_request *r, struct slice text, struct err *err)
 {
-    json_error_t problem;
+    json_error_t problem = {0};
     r->body = slice_trim(text).size
                   ? json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, &problem)
                   : json_object();
