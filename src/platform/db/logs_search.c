@@ -134,7 +134,7 @@ struct reader {
     struct txn *txn;
     const struct log_search *search;
     struct filter *filter;
-    struct range job_ids;
+    struct range job_ids, ids;
     struct position at;
     struct page *page;
     size_t page_bytes;
@@ -147,14 +147,14 @@ static int64_t end_or(struct sql_value end, int64_t otherwise)
 
 /* Whoever follows a job asks for the lines after some insertId. Finding the times of just those
  * lets the search skip the rest of the job's index. */
-static void narrow_to_ids(struct reader *r, const struct range *ids)
+static void narrow_to_ids(struct reader *r)
 {
     struct statement s = {0};
     statement_add(&s, "SELECT count(*), min(time), max(time) FROM log_lines ");
     statement_add(&s, range_is_one(&r->job_ids) ? "INDEXED BY log_lines_by_job" : "NOT INDEXED");
     statement_add(&s, " WHERE TRUE");
     range_add_sql(&s, "job_id", &r->job_ids);
-    range_add_sql(&s, "id", ids);
+    range_add_sql(&s, "id", &r->ids);
     struct cursor c = statement_start(r->txn, &s);
     if (!cursor_next(&c))
         return;
@@ -168,11 +168,10 @@ static void start(struct reader *r, struct arena *arena)
 {
     struct cursor newest = sql_query(r->txn, "SELECT max(id) FROM log_lines");
     struct range times = filter_range(arena, r->filter, "time");
-    struct range ids = filter_range(arena, r->filter, "id");
     r->at = (struct position){cursor_next(&newest) ? cursor_int(&newest, 0) : 0,
                               end_or(times.low, INT64_MIN), end_or(times.high, INT64_MAX)};
-    if (end_or(ids.low, 0) > 0)
-        narrow_to_ids(r, &ids);
+    if (end_or(r->ids.low, 0) > 0)
+        narrow_to_ids(r);
 }
 
 static json_t *entry_at(struct cursor *c)
@@ -234,23 +233,24 @@ static bool fetch(struct reader *r, struct range times, struct range ids)
     return true;
 }
 
-/* The lines that share the last entry's time come first, by themselves, as one run of the index. */
+/* Many lines may share a time. The index skips by id among them only if the time is asked for by
+ * itself, so the first time and the last are. */
 static void fill_page(struct reader *r)
 {
     const struct position at = r->at;
-    struct range times = {sql_int(at.earliest_us), sql_int(at.latest_us)};
-    struct range ids = {.high = sql_int(at.newest_id)};
-    if (at.last_id) {
-        bool descends = r->search->is_newest_first;
-        struct range rest = descends
-                                ? (struct range){.high = sql_int(at.last_id), .high_is_open = true}
-                                : (struct range){sql_int(at.last_id), ids.high, true};
-        if (!fetch(r, range_of_one(descends ? times.high : times.low), rest))
-            return;
-        times.low_is_open = !descends;
-        times.high_is_open = descends;
-    }
-    fetch(r, times, ids);
+    bool descends = r->search->is_newest_first;
+    struct range times = {sql_int(at.earliest_us), sql_int(at.latest_us), true, true};
+    struct range ids = {r->ids.low, sql_int(MIN(at.newest_id, end_or(r->ids.high, INT64_MAX)))};
+    struct range first_ids = ids;
+    if (at.last_id && descends)
+        first_ids = (struct range){ids.low, sql_int(at.last_id), .high_is_open = true};
+    else if (at.last_id)
+        first_ids = (struct range){sql_int(at.last_id), ids.high, .low_is_open = true};
+
+    if (at.earliest_us <= at.latest_us &&
+        fetch(r, range_of_one(descends ? times.high : times.low), first_ids) &&
+        at.earliest_us < at.latest_us && fetch(r, times, ids))
+        fetch(r, range_of_one(descends ? times.low : times.high), ids);
 }
 
 static bool resume(struct reader *r, struct err *err)
@@ -271,6 +271,7 @@ bool logs_search(struct txn *t, const struct log_search *search, struct page *pa
               (!search->after || resume(&r, err));
     if (ok) {
         r.job_ids = filter_range(&arena, r.filter, "job_id");
+        r.ids = filter_range(&arena, r.filter, "id");
         if (!search->after)
             start(&r, &arena);
         page->items = json_array();

@@ -8,12 +8,12 @@ static const struct field_rule rules[] = {
     {"displayName", HONOURED},
     {"description", HONOURED},
     {"labels", HONOURED},
-    {"etag", HONOURED, "An update with another etag than the stored one is ABORTED."},
-    {"metadataSchemaUri", HONOURED, "Only `tabular_1.0.0.yaml`."},
-    {"metadata", HONOURED, "Only `inputConfig.gcsSource.uri`. BigQuery sources are refused."},
-    {"savedQueries", REFUSED, "Tabular datasets have no annotations to query."},
-    {"encryptionSpec", REFUSED, "There is no Cloud KMS here; encrypt the server's disk."},
-    {"modelReference", REFUSED, "It is for prompt datasets."},
+    {"etag", HONOURED, "an update with another etag than the stored one is ABORTED"},
+    {"metadataSchemaUri", HONOURED, "only `tabular_1.0.0.yaml`"},
+    {"metadata", HONOURED, "only `inputConfig.gcsSource.uri`; a BigQuery source is refused"},
+    {"savedQueries", REFUSED, "tabular datasets have no annotations to query"},
+    {"encryptionSpec", REFUSED, "there is no Cloud KMS; encrypt the disk that holds the home"},
+    {"modelReference", REFUSED, "it is for prompt datasets"},
     {NULL},
 };
 

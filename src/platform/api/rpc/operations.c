@@ -207,7 +207,7 @@ static const struct field_rule rules[] = {
     {"pageSize", HONOURED},
     {"pageToken", HONOURED},
     {"timeout", HONOURED},
-    {"returnPartialSuccess", HARMLESS, "No region can be out of reach."},
+    {"returnPartialSuccess", HARMLESS, "no region can be out of reach"},
     {NULL},
 };
 

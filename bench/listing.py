@@ -1,0 +1,215 @@
+"""Times pages of ListCustomJobs over HTTP with 100,000 jobs stored, beside the same with 1,000.
+
+One job is really run, and copied in SQL. Datasets are copied too, as only their list has an order.
+"""
+
+import http.client
+import json
+import random
+import sqlite3
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime, timedelta, timezone
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from common import PROGRAM, Report, arguments, interleave
+
+TARGET_MS = 20
+START = datetime(2024, 1, 1, tzinfo=timezone.utc)
+JOB = {
+    "displayName": "seed",
+    "jobSpec": {
+        "workerPoolSpecs": [
+            {
+                "machineSpec": {"machineType": "n1-standard-4"},
+                "replicaCount": 1,
+                "containerSpec": {
+                    "imageUri": "trainyard",
+                    "args": ["train", "gs://data/churn.csv", "--target", "churned"],
+                    "env": [{"name": f"SETTING_{i}", "value": "x" * 20} for i in range(5)],
+                },
+            }
+        ]
+    },
+}
+DATASET = {
+    "displayName": "seed",
+    "metadataSchemaUri": "gs://google-cloud-aiplatform/schema/dataset/metadata/tabular_1.0.0.yaml",
+    "metadata": {"inputConfig": {"gcsSource": {"uri": ["gs://data/churn.csv"]}}},
+}
+
+
+def stamp(second: int) -> str:
+    return (START + timedelta(seconds=second)).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def copy_rows(db: sqlite3.Connection, seed: Any, count: int, offset_us: int) -> None:
+    """Resource number i is made i seconds after START. The oldest tenth has the label era=old."""
+    parent, _, _ = seed["name"].rpartition("/")
+    (collection,) = db.execute(
+        "SELECT collection FROM listings JOIN resources USING (create_time) WHERE name = ?",
+        [seed["name"]],
+    ).fetchone()
+    start_us = int(START.timestamp()) * 10**6 + offset_us
+    rng = random.Random(0)
+    for i in range(count):
+        region = rng.choices(["us-central1", "europe-west4", "lab"], [90, 9.9, 0.1])[0]
+        state = rng.choices(["SUCCEEDED", "FAILED", "CANCELLED"], [90, 9.9, 0.1])[0]
+        name = "nightly" if i % 2 else f"run-{rng.randrange(count):06}"
+        labels = {"team": f"t{rng.randrange(10)}", "run": f"r{i}"}
+        labels |= {"era": "old"} if i < count // 10 else {}
+        changed = i + rng.randrange(3600)
+        document = seed | {
+            "name": f"{parent.replace('us-central1', region)}/{rng.randrange(10**18, 2**63)}",
+            "displayName": name,
+            "labels": labels,
+            "createTime": stamp(i),
+            "updateTime": stamp(changed),
+        }
+        document |= {"state": f"JOB_STATE_{state}"} if "state" in seed else {}
+        key = start_us + i * 10**6
+        db.execute(
+            "INSERT INTO resources VALUES (?, ?, ?)", [key, document["name"], json.dumps(document)]
+        )
+        db.execute(
+            "INSERT INTO listings VALUES (?, ?, ?, ?, ?, ?)",
+            [key, collection, region, start_us + changed * 10**6, document.get("state", ""), name],
+        )
+        db.executemany(
+            "INSERT INTO labels VALUES (?, ?, ?, ?)",
+            [(key, *label, collection) for label in labels.items()],
+        )
+
+
+class Server:
+    def __init__(self, home: Path, port: int, count: int) -> None:
+        self.count = count
+        self.connection = http.client.HTTPConnection("localhost", port)
+        self.headers = {
+            "Authorization": "Bearer " + (home / "keys/admin.token").read_text().strip()
+        }
+        job = self.parse(self.send("us-central1/customJobs", JOB))
+        dataset = self.parse(self.send("us-central1/datasets", DATASET))["response"]
+        del dataset["@type"]
+        (path,) = home.glob("*.db")
+        with closing(sqlite3.connect(path, timeout=60)) as db:
+            with db:
+                copy_rows(db, job, count, 0)
+                copy_rows(db, dataset, count, 1)
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.connection.close()
+
+    def send(self, path: str, body: object = None) -> tuple[int, bytes]:
+        self.connection.request(
+            "POST" if body else "GET",
+            f"/v1/projects/bench/locations/{path}",
+            json.dumps(body) if body else None,
+            self.headers,
+        )
+        response = self.connection.getresponse()
+        return response.status, response.read()
+
+    @staticmethod
+    def parse(answer: tuple[int, bytes]) -> Any:
+        if answer[0] != 200:
+            raise SystemExit(f"the server answered {answer[0]}: {answer[1].decode()}")
+        return json.loads(answer[1])
+
+    def path_of_page(self, collection: str, query: dict[str, str], depth: float) -> str:
+        """`depth` is the share of all stored resources that come before the page."""
+        query = {k: v.replace("MIDDLE", stamp(self.count // 2)) for k, v in query.items()}
+        size = min(1000, self.count // 10)
+        for _ in range(round(depth * self.count / size)):
+            skim = urlencode(query | {"pageSize": size, "readMask": "name"})
+            query["pageToken"] = self.parse(self.send(f"{collection}?{skim}"))["nextPageToken"]
+        return f"{collection}?{urlencode(query)}"
+
+    def time_ms(self, path: str) -> float:
+        start = time.perf_counter()
+        answer = self.send(path)
+        elapsed = time.perf_counter() - start
+        self.parse(answer)
+        return elapsed * 1000
+
+
+@contextmanager
+def serving(count: int) -> Iterator[Server]:
+    with tempfile.TemporaryDirectory() as folder:
+        home = Path(folder) / "home"
+        command = [PROGRAM, "up", "--home", str(home), "--port", "0", "--json"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as up:
+            try:
+                assert up.stdout
+                announcement = b""
+                while not announcement.endswith(b"}\n"):
+                    announcement += next(up.stdout)
+                yield Server(home, int(json.loads(announcement)["url"].rpartition(":")[2]), count)
+            finally:
+                up.terminate()
+
+
+def cases() -> Iterator[tuple[str, dict[str, str], float]]:
+    """The collection, the query, and how deep the page lies."""
+    jobs = "us-central1/customJobs"
+    for collection in (jobs, "-/customJobs"):
+        yield collection, {}, 0
+        yield collection, {}, 0.7
+    yield "lab/customJobs", {}, 0
+    for text in (
+        "display_name=nightly",
+        "display_name=absent",
+        'display_name:"run-0001*"',
+        "state=JOB_STATE_FAILED",
+        "state=JOB_STATE_CANCELLED",
+        "state!=JOB_STATE_SUCCEEDED AND state!=JOB_STATE_FAILED",
+        "labels.team=t3",
+        "labels.run=r500",
+        "labels.era=old",
+        "labels.era:*",
+        'create_time<"MIDDLE"',
+        'labels.team=t3 state=JOB_STATE_FAILED create_time>"MIDDLE"',
+    ):
+        yield jobs, {"filter": text}, 0
+    yield "-/customJobs", {"filter": "display_name=nightly"}, 0.3
+    yield "-/customJobs", {"filter": "state=JOB_STATE_SUCCEEDED"}, 0.7
+    for order in ("create_time", "update_time", "update_time desc", "display_name"):
+        yield "us-central1/datasets", {"orderBy": order}, 0
+        yield "-/datasets", {"orderBy": order}, 0.4
+        for text in ("display_name=nightly", "labels.team=t3", "labels.era=old"):
+            yield "-/datasets", {"orderBy": order, "filter": text}, 0
+        yield "-/datasets", {"orderBy": order, "filter": 'create_time<"MIDDLE"'}, 0
+    yield "-/datasets", {"orderBy": "display_name desc"}, 0.7
+    yield "-/datasets", {"orderBy": "display_name, create_time desc"}, 0
+
+
+def main() -> int:
+    parser = arguments(__doc__, rounds=21)
+    parser.add_argument("--jobs", type=int, default=100_000)
+    options, report = parser.parse_args(), Report()
+    with ExitStack() as stack:
+        servers = {
+            "many": stack.enter_context(serving(options.jobs)),
+            "few": stack.enter_context(serving(1000)),
+        }
+        for collection, query, depth in cases():
+            sides = {
+                side: partial(server.time_ms, server.path_of_page(collection, query, depth))
+                for side, server in servers.items()
+            }
+            times = interleave(options.rounds, sides)
+            many, few = (statistics.median(times[side]) for side in servers)
+            title = " ".join([collection, *query.values(), *([f"at {depth:.0%}"] if depth else [])])
+            figures = f"{many:.1f} ms, and {few:.1f} with 1,000 (target {TARGET_MS})"
+            report.check(title, figures, many <= TARGET_MS)
+    return report.missed
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
