@@ -1,5 +1,6 @@
 """Times pages of ListCustomJobs over HTTP with 100,000 jobs stored, beside the same with 1,000.
 
+The target is 20 ms a page.
 One job is really run, and copied in SQL. Datasets are copied too, as only their list has an order.
 """
 
@@ -89,8 +90,8 @@ def copy_rows(db: sqlite3.Connection, seed: Any, count: int, offset_us: int) -> 
 
 
 class Server:
-    def __init__(self, home: Path, port: int, count: int) -> None:
-        self.count = count
+    def __init__(self, home: Path, pid: int, port: int, count: int) -> None:
+        self.pid, self.count = pid, count
         self.connection = http.client.HTTPConnection("localhost", port)
         self.headers = {
             "Authorization": "Bearer " + (home / "keys/admin.token").read_text().strip()
@@ -100,6 +101,7 @@ class Server:
         del dataset["@type"]
         (path,) = home.glob("*.db")
         with closing(sqlite3.connect(path, timeout=60)) as db:
+            db.execute("PRAGMA cache_size = -400000")
             with db:
                 copy_rows(db, job, count, 0)
                 copy_rows(db, dataset, count, 1)
@@ -131,12 +133,17 @@ class Server:
             query["pageToken"] = self.parse(self.send(f"{collection}?{skim}"))["nextPageToken"]
         return f"{collection}?{urlencode(query)}"
 
-    def time_ms(self, path: str) -> float:
-        start = time.perf_counter()
+    def cpu_ms(self) -> float:
+        threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e6
+
+    def time_ms(self, path: str) -> tuple[float, float]:
+        """By the clock, and of the server's CPU, which a busy machine changes less."""
+        cpu_before, start = self.cpu_ms(), time.perf_counter()
         answer = self.send(path)
         elapsed = time.perf_counter() - start
         self.parse(answer)
-        return elapsed * 1000
+        return elapsed * 1000, self.cpu_ms() - cpu_before
 
 
 @contextmanager
@@ -150,7 +157,8 @@ def serving(count: int) -> Iterator[Server]:
                 announcement = b""
                 while not announcement.endswith(b"}\n"):
                     announcement += next(up.stdout)
-                yield Server(home, int(json.loads(announcement)["url"].rpartition(":")[2]), count)
+                port = int(json.loads(announcement)["url"].rpartition(":")[2])
+                yield Server(home, up.pid, port, count)
             finally:
                 up.terminate()
 
@@ -204,9 +212,10 @@ def main() -> int:
                 for side, server in servers.items()
             }
             times = interleave(options.rounds, sides)
-            many, few = (statistics.median(times[side]) for side in servers)
+            many, few = (statistics.median(wall for wall, _ in times[side]) for side in servers)
+            cpu = statistics.median(cpu for _, cpu in times["many"])
             title = " ".join([collection, *query.values(), *([f"at {depth:.0%}"] if depth else [])])
-            figures = f"{many:.1f} ms, and {few:.1f} with 1,000 (target {TARGET_MS})"
+            figures = f"{many:.1f} ms ({cpu:.1f} of CPU), and {few:.1f} with 1,000"
             report.check(title, figures, many <= TARGET_MS)
     return report.missed
 

@@ -7,7 +7,7 @@ import sqlite3
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -77,9 +77,11 @@ def test_a_resource_is_named_by_number_and_found_by_either(site, project):
     number = site.get(f"/v3/projects/{project.id}")["name"]
     prefix, _, own_id = made["name"].rpartition("/")
     assert prefix == f"{number}/locations/{REGION}/datasets"
-    assert own_id.isdigit() and len(own_id) == 19
+    assert own_id.isdigit()
+    assert len(own_id) == 19
     assert made.items() >= dataset(labels={"team": "ads"}, description="Quarterly").items()
-    assert made["createTime"] == made["updateTime"] and made["etag"]
+    assert made["createTime"] == made["updateTime"]
+    assert made["etag"]
     for path in (
         f"/v1/{made['name']}",
         f"/v1beta1/{made['name']}",
@@ -94,7 +96,8 @@ def test_a_resource_is_named_by_number_and_found_by_either(site, project):
 def test_what_only_the_server_sets_is_not_taken_from_a_request(site, project):
     forged = {"name": "projects/1/locations/x/datasets/7", "createTime": "2001-01-01T00:00:00Z"}
     made = site.post(f"{project.parent}/datasets", dataset(etag="mine") | forged)["response"]
-    assert not made["name"].endswith("/7") and made["createTime"] > "2020"
+    assert not made["name"].endswith("/7")
+    assert made["createTime"] > "2020"
     assert made["etag"] != "mine"
 
 
@@ -177,7 +180,8 @@ def test_an_update_changes_what_its_mask_names(site, project):
         return site.request("PATCH", path, params={"updateMask": mask}, json=body).json()
 
     changed = patch("displayName,labels.a", displayName="new", description="ignored")
-    assert changed["updateTime"] > made["updateTime"] and changed["etag"] != made["etag"]
+    assert changed["updateTime"] > made["updateTime"]
+    assert changed["etag"] != made["etag"]
     stamps = {key: changed[key] for key in ("updateTime", "etag")}
     assert changed == made | stamps | {"displayName": "new", "labels": {"b": "2"}}
     assert project.names(filter="labels.a:*") == []
@@ -321,7 +325,7 @@ def test_a_page_token_is_for_its_own_query(site, project):
         query = query | {"pageToken": token}
         assert "another query" in failure(site, "GET", where, "INVALID_ARGUMENT", params=query)
 
-    damaged = json.loads(base64.urlsafe_b64decode(token + "=="))[:2] + [{"not": "a position"}]
+    damaged = [*json.loads(base64.urlsafe_b64decode(token + "=="))[:2], {"not": "a position"}]
     query = {"pageToken": base64.urlsafe_b64encode(json.dumps(damaged).encode())}
     assert "damaged" in failure(site, "GET", path, "INVALID_ARGUMENT", params=query)
 
@@ -330,7 +334,8 @@ def test_a_page_token_is_for_its_own_query(site, project):
 def test_an_operation_keeps_its_types_and_outlives_its_resource(site, project, version):
     created = site.post(f"{project.parent}/datasets".replace("v1", version, 1), dataset())
     name = created["response"]["name"]
-    assert created["done"] and created["name"].startswith(f"{name}/operations/")
+    assert created["done"]
+    assert created["name"].startswith(f"{name}/operations/")
     assert created["response"]["@type"] == f"{TYPES}{version}.Dataset"
     assert created["metadata"]["@type"] == f"{TYPES}{version}.CreateDatasetOperationMetadata"
 
@@ -446,7 +451,7 @@ def test_an_acknowledged_write_survives_a_kill(tmp_path):
         project, acknowledged = Project(site), []
 
         def create_until_cut_off():
-            with pytest.raises(OSError):
+            with suppress(OSError):
                 while True:
                     acknowledged.append(project.create())
 
@@ -487,8 +492,10 @@ def test_a_full_disk_refuses_writes_and_corrupts_nothing(small_disk):
         while (answer := site.request("POST", path, None, json=body)).ok:
             kept.append(site.get(f"/v1/{answer.json()['response']['name']}"))
         error = answer.json()["error"]
-        assert error["status"] == "RESOURCE_EXHAUSTED" and "is full" in error["message"]
-        assert len(kept) > 1 and project.page()["datasets"] == kept[::-1]
+        assert error["status"] == "RESOURCE_EXHAUSTED"
+        assert "is full" in error["message"]
+        assert len(kept) > 1
+        assert project.page()["datasets"] == kept[::-1]
 
         site.kill()
         ballast.unlink()

@@ -81,7 +81,7 @@ def test_a_tabular_dataset_from_creation_to_deletion(site, sdk):
 def test_what_cannot_work_here_is_refused_by_name(sdk):
     with pytest.raises(exceptions.MethodNotImplemented, match="bigquerySource"):
         aiplatform.TabularDataset.create("d", bq_source="bq://p.d.t")
-    with pytest.raises(exceptions.MethodNotImplemented, match="image_1.0.0.yaml"):
+    with pytest.raises(exceptions.MethodNotImplemented, match="metadata/image_1"):
         aiplatform.ImageDataset.create("d")
     with pytest.raises(exceptions.MethodNotImplemented, match="ListFeaturestores"):
         aiplatform.Featurestore.list()
@@ -96,7 +96,8 @@ def test_generated_clients(transport, api):
         wanted.display_name = name
         creation = client.create_dataset(parent=parent, dataset=wanted)
     made = creation.result()
-    assert isinstance(made, api.Dataset) and creation.metadata.generic_metadata.create_time
+    assert isinstance(made, api.Dataset)
+    assert creation.metadata.generic_metadata.create_time
 
     # This is how the SDK polls, over REST by way of /ui/.
     polled = client.transport.operations_client.get_operation(creation.operation.name)
@@ -144,7 +145,8 @@ def test_jobs_are_found_and_filtered(transport, api, finished_job):
 def test_a_project_is_found_by_id_and_by_number(transport):
     client = resourcemanager_v3.ProjectsClient(transport=transport)
     project = client.get_project(name=f"projects/{PROJECT}")
-    assert project.project_id == PROJECT and project.name.removeprefix("projects/").isdigit()
+    assert project.project_id == PROJECT
+    assert project.name.removeprefix("projects/").isdigit()
     assert client.get_project(name=project.name) == project
 
 

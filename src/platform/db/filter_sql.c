@@ -250,6 +250,22 @@ struct range filter_range(struct arena *arena, const struct filter *filter, cons
     return range;
 }
 
+bool filter_admits(const struct filter *filter, const char *column, struct sql_value value)
+{
+    if (filter->kind != FILTER_TEST) {
+        bool is_any = filter->kind == FILTER_ANY;
+        for (const struct filter *part = filter->first; part; part = part->next)
+            if (filter_admits(part, column, value) == is_any)
+                return is_any;
+        return !is_any;
+    }
+    if (strcmp(filter->field.sql, column) != 0 || filter->field.type != FILTER_ENUM ||
+        filter->comparator == IS_SET)
+        return true;
+    bool wants_equal = (filter->comparator == IS_EQUAL) != filter->is_negated;
+    return (compare(&filter->operand, &value) == 0) == wants_equal;
+}
+
 static void add_limit(struct statement *s, const char *column, enum comparator comparator,
                       struct sql_value value)
 {

@@ -31,5 +31,8 @@ bool range_is_one(const struct range *range);
 bool range_is_all(const struct range *range);
 void range_add_sql(struct statement *s, const char *column, const struct range *range);
 
+/* False only if the filter selects no row that has `value` in `column`. */
+bool filter_admits(const struct filter *filter, const char *column, struct sql_value value);
+
 /* The first of the tests and groups that every selected row passes. `next` leads to the others. */
 const struct filter *filter_requirements(const struct filter *filter);

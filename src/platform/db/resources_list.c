@@ -42,6 +42,7 @@ struct search {
     int64_t collection;
     struct listing_order order; /* it ends in BY_CREATE_TIME */
     struct ranges ranges;
+    json_t *states; /* those in the collection that the filter admits; NULL for all */
     struct route route;
 
     struct page *page;
@@ -115,9 +116,11 @@ static struct listing_order total_order(struct listing_order order)
 
 static void add_index(struct statement *s, const struct route *route)
 {
-    statement_add(s, route->label ? "labels INDEXED BY labels_by_value"
+    statement_add(s, route->label ? "labels INDEXED BY labels_by_"
                                   : "listings l INDEXED BY listings_by_");
-    statement_add(s, route->label ? "" : columns[route->column].name);
+    statement_add(s, !route->label                  ? columns[route->column].name
+                     : range_is_all(&route->values) ? "key"
+                                                    : "value");
 }
 
 static void add_where(struct statement *s, const struct search *search, const struct route *route)
@@ -126,6 +129,9 @@ static void add_where(struct statement *s, const struct search *search, const st
     if (route->label) {
         statement_add(s, " AND key = ?", sql_text(route->label));
         range_add_sql(s, "value", &route->values);
+    } else if (route->column == BY_STATE && range_is_all(&search->ranges.of[BY_STATE])) {
+        statement_add(s, " AND state IN (SELECT value FROM json_each(?))",
+                      sql_json(search->states));
     }
 }
 
@@ -162,14 +168,68 @@ static struct route ordered_route(struct search *search)
     enum listing_key first = search->order.keys[0].key;
     if (first != BY_CREATE_TIME)
         return (struct route){first};
+    const char *label = NULL;
     for (const struct filter *f = filter_requirements(search->listing->filter); f; f = f->next) {
         struct route route = label_route(search, f);
         if (route.label && range_is_one(&route.values))
             return route;
+        label = route.label ? route.label : label;
     }
-    return (struct route){range_is_one(&search->ranges.of[BY_DISPLAY_NAME]) ? BY_DISPLAY_NAME
-                          : range_is_one(&search->ranges.of[BY_STATE])      ? BY_STATE
-                                                                            : BY_CREATE_TIME};
+    if (range_is_one(&search->ranges.of[BY_DISPLAY_NAME]))
+        return (struct route){BY_DISPLAY_NAME};
+    if (range_is_one(&search->ranges.of[BY_STATE]))
+        return (struct route){BY_STATE};
+    return (struct route){BY_CREATE_TIME, label};
+}
+
+/* A collection has few states, so each is tried on the filter. That finds the running jobs among
+ * many that have ended, however the filter says it. */
+static void narrow_states(struct search *search)
+{
+    json_t *admitted = json_array();
+    bool admits_all = true;
+    for (struct sql_value state = sql_text("");;) {
+        bool is_admitted = filter_admits(search->listing->filter, columns[BY_STATE].name, state);
+        struct cursor c = sql_query(search->txn,
+                                    "SELECT state FROM listings INDEXED BY listings_by_state "
+                                    "WHERE collection = ? AND state > ? ORDER BY state LIMIT 1",
+                                    sql_int(search->collection), state);
+        admits_all = admits_all && is_admitted;
+        if (is_admitted)
+            json_array_append_new(admitted, json_of_slice(state.bytes));
+        if (!cursor_next(&c))
+            break;
+        state = sql_slice(arena_copy(&search->arena, cursor_bytes(&c, 0)));
+    }
+    struct range *range = &search->ranges.of[BY_STATE];
+    *range = range_is_one(range) ? *range : (struct range){0};
+    search->states = admits_all ? NULL : json_incref(admitted);
+    json_decref(admitted);
+}
+
+static struct sql_value end_of_label(struct search *search, const struct route *route,
+                                     const char *select)
+{
+    struct statement s = {0};
+    statement_add(&s, select);
+    add_index(&s, route);
+    add_where(&s, search, route);
+    struct cursor c = statement_start(search->txn, &s);
+    return sql_int(cursor_next(&c) ? cursor_int(&c, 0) : 0);
+}
+
+/* A label is often in use for only a while. Outside that time, a walk in another order need not
+ * look it up. */
+static void narrow_times(struct search *search, struct route route)
+{
+    route.values = range_is_one(&route.values) ? route.values : (struct range){0};
+    struct range *times = &search->ranges.of[BY_CREATE_TIME];
+    struct sql_value first = end_of_label(search, &route, "SELECT min(create_time) FROM ");
+    struct sql_value last = end_of_label(search, &route, "SELECT max(create_time) FROM ");
+    if (times->low.type == SQL_NULL || times->low.number < first.number)
+        times->low = first;
+    if (times->high.type == SQL_NULL || times->high.number > last.number)
+        times->high = last;
 }
 
 static void plan(struct search *search)
@@ -179,15 +239,21 @@ static void plan(struct search *search)
         search->ranges.of[i] = filter_range(&search->arena, listing->filter, columns[i].name);
     search->ranges.of[BY_LOCATION] = range_of_one(sql_text(listing->location));
 
+    if (listing->filter)
+        narrow_states(search);
+
     search->route = ordered_route(search);
-    int64_t fewest = FEW;
+    const int64_t few = listing->few ? listing->few : FEW;
+    int64_t fewest = few;
     for (const struct filter *f = filter_requirements(listing->filter); f; f = f->next) {
         struct route route = label_route(search, f);
         if (route.label)
             offer(search, route, &fewest);
+        if (route.label && fewest == few)
+            narrow_times(search, route);
     }
     for (size_t i = 0; i < COLUMN_COUNT; i++)
-        if (!range_is_all(&search->ranges.of[i]))
+        if (!range_is_all(&search->ranges.of[i]) || (i == BY_STATE && search->states))
             offer(search, (struct route){i}, &fewest);
 }
 
@@ -283,6 +349,7 @@ bool resource_list(struct txn *t, const struct listing *listing, struct page *pa
                                                         sql_text(display_name)});
     else
         fetch(&search, &search.ranges);
+    json_decref(search.states);
     json_decref(search.last);
     arena_fini(&search.arena);
     return true;

@@ -31,6 +31,7 @@ struct listing {
     struct listing_order order;
     const json_t *after; /* the `next` of the page before, or NULL; may come from a stranger */
     size_t max_count, max_bytes; /* a page has at least one resource, however large */
+    int64_t few; /* under this many candidates are sorted; 0 for the default. Only speed changes */
 };
 
 struct page {

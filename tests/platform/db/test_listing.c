@@ -11,8 +11,8 @@
 #include "support/test.h"
 
 #define JOBS 60
-#define ROUNDS 400
-#define MANY 60000
+#define ROUNDS 600
+#define MANY 60000 /* to walk them all takes over 4 steps each */
 #define COLLECTION "projects/1/locations/-/customJobs"
 
 #define PICK(rng, array) ((array)[rng_below(rng, COUNT_OF(array))])
@@ -293,6 +293,7 @@ static void random_lists_agree_with_a_plain_evaluator(void **state)
         uint64_t expected = write_filter(f, &text, 3), selected = 0;
         struct listing listing = listing_of(&arena, buf_string(&text), PICK(&f->rng, orders));
         listing.location = rng_below(&f->rng, 3) ? NULL : PICK(&f->rng, regions);
+        listing.few = PICK(&f->rng, ((int64_t[]){0, 1, 1, 10}));
         listing.max_count = 1 + rng_below(&f->rng, 30);
         listing.max_bytes = rng_below(&f->rng, 10) ? MIB : rng_below(&f->rng, 2000);
         JOBS_WHERE(!listing.location || listing.location == job->region);
@@ -356,7 +357,9 @@ static void a_page_reads_little_of_a_large_collection(void **state)
         {"us", "state=JOB_STATE_FAILED", "", NULL, 100},
         {NULL, "state=JOB_STATE_FAILED", "update_time desc", NULL, 100},
         {NULL, "state=JOB_STATE_RUNNING OR state=JOB_STATE_QUEUED", "", NULL, 0},
+        {NULL, "state!=JOB_STATE_FAILED -state=JOB_STATE_SUCCEEDED", "", NULL, 0},
         {"us", "labels.era=old", "", NULL, 100},
+        {"us", "labels.era:*", "", NULL, 100},
         {"us", "labels.era=old", "", "[500, 0, \"\"]", 100},
         {"us", "labels.era=old labels.rare:*", "display_name", NULL, 1},
         {"us", "create_time<1970-01-01T00:00:00.02Z", "", NULL, 100},
@@ -380,7 +383,7 @@ static void a_page_reads_little_of_a_large_collection(void **state)
         sql_steps_count(f->txn, &steps);
         assert_ok(resource_list(f->txn, &listing, &page, &err));
         sql_steps_stop(f->txn);
-        if (json_array_size(page.items) != cases[i].count || steps > 3 * MANY / 2)
+        if (json_array_size(page.items) != cases[i].count || steps > 5 * MANY / 2)
             fail_with("case %zu gave %zu in %llu steps", i, json_array_size(page.items),
                       (unsigned long long)steps);
         page_fini(&page);

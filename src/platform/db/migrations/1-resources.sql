@@ -41,4 +41,5 @@ CREATE TABLE labels (
     PRIMARY KEY (create_time, key)
 ) STRICT, WITHOUT ROWID;
 
+CREATE INDEX labels_by_key ON labels (collection, key, create_time, value);
 CREATE INDEX labels_by_value ON labels (collection, key, value, create_time);
