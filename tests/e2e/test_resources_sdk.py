@@ -195,10 +195,8 @@ def test_gcloud(site, finished_job):
     assert [entry["textPayload"] for entry in ask("logging", "read", own)][:3] == PRINTED[::-1]
 
 
-@pytest.mark.soak
 def test_gcloud_streams_logs(site, finished_job):
-    """It trails the clock by 5 s, and polls an ended job for another 10 s and more."""
-    flags = [f"--region={REGION}", "--polling-interval=1"]
+    flags = [f"--region={REGION}", "--polling-interval=1", "--task-name=workerpool0-0"]
     shown = site.gcloud("ai", "custom-jobs", "stream-logs", finished_job["id"], *flags).stdout
     assert [line.split("\t")[2:] for line in shown.splitlines()][-3:] == [
         ["workerpool0-0", line] for line in PRINTED

@@ -39,7 +39,7 @@ static void add_introduction(struct buf *out)
         "| refused | A request that sets it fails with UNIMPLEMENTED (501), which names it |\n\n"
         "A field's row covers all inside it that has no row of its own. Output-only fields in a "
         "request are dropped.\nA field that the descriptors lack, or that only v1beta1 has, is "
-        "INVALID_ARGUMENT. A method that is not listed is\nUNIMPLEMENTED, and a REST path that is "
+        "INVALID_ARGUMENT. A method that we lack is\nUNIMPLEMENTED, and a REST path that is "
         "no method's is NOT_FOUND.\n",
         schema_source());
 }

@@ -16,9 +16,7 @@ struct dispatch {
     struct rpc rpc;
     struct rest_route route;
     const char *path;
-
-    /* By clock_seconds. */
-    double patience_end, pause_start;
+    double patience_end; /* by clock_seconds; no hold lasts past it */
 };
 
 /* gcloud asks for a project in Resource Manager's v1, which we serve as its v3. */
@@ -108,33 +106,22 @@ static void send_json(const struct rpc *rpc, const json_t *response)
     json_decref(json);
 }
 
-static void resume(void *context);
-
-static void answer(struct dispatch *d)
+static void answer(void *context)
 {
+    struct dispatch *d = context;
     struct rpc *rpc = &d->rpc;
     struct err err;
     rpc->hold_until_us = 0;
     json_t *response = rpc->method->handle(rpc, &err);
-    d->pause_start = clock_seconds();
     if (!response)
         exchange_fail(rpc->call->exchange, &err);
-    else if (timestamp_now() < rpc->hold_until_us && d->pause_start < d->patience_end)
-        exchange_pause(rpc->call->exchange, HOLD_STEP_MS, resume, d);
+    else if (timestamp_now() < rpc->hold_until_us && clock_seconds() < d->patience_end)
+        exchange_pause(rpc->call->exchange, HOLD_STEP_MS, answer, d);
     else if (rpc->call->head->is_grpc)
         send_protobuf(rpc, response);
     else
         send_json(rpc, response);
     json_decref(response);
-}
-
-/* A pause is cut short when the server is stopping. */
-static void resume(void *context)
-{
-    struct dispatch *d = context;
-    if (clock_seconds() - d->pause_start < HOLD_STEP_MS * 1e-3 / 4)
-        d->patience_end = 0;
-    answer(d);
 }
 
 static void on_body(void *context, struct slice body)
