@@ -2,6 +2,7 @@
 
 import json
 import resource
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -261,6 +262,42 @@ def test_revoking_a_token_ends_all_that_came_from_it(site):
     assert name_of(site, independent["token"]) is None
 
 
+def status_of_late_body(site, token, path, body, meanwhile):
+    """Posts the headers, calls `meanwhile` once the server has accepted them, and then the body."""
+    text = json.dumps(body)
+    head = (
+        f"POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n"
+        f"Expect: 100-continue\r\nContent-Length: {len(text)}\r\n\r\n"
+    )
+    with socket.create_connection(("127.0.0.1", site.port), 120) as line, line.makefile() as answer:
+        line.sendall(head.encode())
+        assert "100 Continue" in answer.readline() + answer.readline()
+        meanwhile()
+        line.sendall(text.encode())
+        return int(answer.readline().split()[1])
+
+
+@pytest.mark.parametrize("family", ["users", "datasets", "buckets"])
+@pytest.mark.parametrize(
+    ("method", "change", "status"), [("DELETE", None, 401), ("PATCH", {"siteAdmin": False}, 403)]
+)
+def test_a_body_that_is_held_back_does_not_outlast_its_sender(
+    site, project, family, method, change, status
+):
+    leaver = add_user(site, siteAdmin=True)
+    path, body = {
+        "users": (f"{OWN}/users", {"name": unique("heir"), "siteAdmin": True}),
+        "datasets": (f"{parent(project)}/datasets", DATASET),
+        "buckets": (f"/storage/v1/b?project={project}", {"name": unique("bucket")}),
+    }[family]
+
+    def leave():
+        site.request(method, f"{OWN}/users/{leaver.name}", json=change)
+
+    assert status_of_late_body(site, leaver.token, path, body, leave) == status
+    assert [entry["outcome"] for entry in audit(site, caller=leaver.name)] == ["refused"]
+
+
 def test_the_longest_line_of_tokens_can_be_revoked(site):
     user = add_user(site)
     token, tokens = user.token, f"{OWN}/members/{user.name}/tokens"
@@ -383,6 +420,17 @@ def test_a_revocation_and_its_record_survive_a_crash(tmp_path):
             f"{kept.name} lacks the permission trainyard.users.list, which is for site admins",
         ]
         assert (name_of(site, kept.token), name_of(site, revoked.token)) == (kept.name, None)
+
+
+def test_a_viewer_named_admin_gains_nothing_from_a_restart(tmp_path):
+    with running_site(tmp_path) as site:
+        site.token = add_user(site, siteAdmin=True).token
+        site.request("DELETE", f"{OWN}/users/admin")
+        namesake = add_user(site, "viewer", name="admin")
+        site.stop()
+        site.start()
+        assert site.get(f"{OWN}/server")["caller"]["siteAdmin"]
+        assert name_of(site, namesake.token) is None
 
 
 def test_signing_in_and_refusing_need_no_room_on_the_disk(tmp_path):

@@ -20,11 +20,20 @@ static bool opens_as_owner(struct db *db, const char *token_path)
     return db_end(t, ok, &ignored) && caller.is_site_admin && strcmp(caller.name, OWNER) == 0;
 }
 
+/* Whoever held that name without running the site must not rise with it. */
+static bool ensure_owner(struct txn *t, struct principal *owner, struct err *err)
+{
+    if (!principal_find(t, OWNER, owner))
+        return principal_add_user(t, OWNER, true, owner, err);
+    if (!owner->is_site_admin)
+        credentials_revoke_all_of(t, owner->id);
+    return principal_set_site_admin(t, owner, true, err);
+}
+
 static bool issue_to_owner(struct txn *t, struct token *token, struct err *err)
 {
     struct principal owner;
-    if (principal_find(t, OWNER, &owner) ? !principal_set_site_admin(t, &owner, true, err)
-                                         : !principal_add_user(t, OWNER, true, &owner, err))
+    if (!ensure_owner(t, &owner, err))
         return false;
     credentials_revoke_kind(t, CREDENTIAL_HOME);
     audit_add_change(t, &(struct audit_record){

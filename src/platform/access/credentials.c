@@ -105,6 +105,11 @@ void credentials_revoke_kind(struct txn *t, enum credential_kind kind)
     sql_run(t, "DELETE FROM credentials WHERE kind = ?", sql_text(kind_names[kind]));
 }
 
+void credentials_revoke_all_of(struct txn *t, int64_t principal_id)
+{
+    sql_run(t, "DELETE FROM credentials WHERE principal = ?", sql_int(principal_id));
+}
+
 void access_revoke_for_job(struct txn *t, const char *job_name)
 {
     sql_run(t, "DELETE FROM credentials WHERE kind = 'job' AND note = ?", sql_text(job_name));

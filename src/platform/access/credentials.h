@@ -37,6 +37,7 @@ MUST_USE bool credential_add_key(struct txn *t, struct credential *credential,
 bool credential_find_owner(struct txn *t, int64_t id, int64_t *principal_id);
 void credential_revoke(struct txn *t, int64_t id);
 void credentials_revoke_kind(struct txn *t, enum credential_kind kind);
+void credentials_revoke_all_of(struct txn *t, int64_t principal_id);
 
 /* New JSON, without secrets. The list has the live ones, oldest first. */
 json_t *credential_describe(struct txn *t, int64_t id);

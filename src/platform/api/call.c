@@ -82,18 +82,38 @@ static bool read_bearer(const struct call *call, struct slice *token, struct err
                    "send the header \"Authorization: Bearer $TRAINYARD_TOKEN\"");
 }
 
-bool call_authenticate(struct call *call, struct err *err)
+static bool refuse_if_unauthenticated(struct call *call, const struct err *err)
 {
-    const struct platform *platform = call->platform;
-    struct slice token;
-    if (read_bearer(call, &token, err) && identify(platform->db, token, &call->caller, err)) {
-        refusals_catch_up(access_refusals(platform->access), platform->db, timestamp_now());
-        return true;
-    }
     if (err->code != ERR_UNAUTHENTICATED)
         return false;
     exchange_add_header(call->exchange, "WWW-Authenticate", "Bearer realm=\"trainyard\"");
     return call_refuse(call, err);
+}
+
+bool call_authenticate(struct call *call, struct err *err)
+{
+    const struct platform *platform = call->platform;
+    struct slice token;
+    if (!read_bearer(call, &token, err) || !identify(platform->db, token, &call->caller, err))
+        return refuse_if_unauthenticated(call, err);
+    call->has_bearer = true;
+    refusals_catch_up(access_refusals(platform->access), platform->db, timestamp_now());
+    return true;
+}
+
+static bool recall(struct call *call, struct txn *t, struct err *err)
+{
+    struct caller now = call->caller;
+    if (call->has_bearer && !access_recall(t, call->caller.token_id, &now, err))
+        return false;
+    call->caller.is_site_admin = now.is_site_admin;
+    return true;
+}
+
+bool call_confirm(struct call *call, struct err *err)
+{
+    struct txn *t = db_begin_read(call->platform->db);
+    return db_end(t, recall(call, t, err), err) || refuse_if_unauthenticated(call, err);
 }
 
 bool call_may_tunnel(const struct platform *platform, struct slice token)
@@ -159,11 +179,12 @@ bool call_allow(struct call *call, struct slice project, const char *permission,
 {
     call_attempt(call, permission, resource);
     struct txn *t = db_begin_read(call->platform->db);
+    bool is_live = recall(call, t, err);
     bool allowed =
         project_find(t, project, &call->project) &&
         access_allows(call->platform->access, t, &call->caller, call->project.number, permission);
-    if (!db_end(t, true, err))
-        return false;
+    if (!db_end(t, is_live, err))
+        return refuse_if_unauthenticated(call, err);
     if (allowed)
         return true;
     return call->caller.is_site_admin ? create_project(call, project, err)

@@ -21,6 +21,7 @@ struct call {
     struct parameters query;
 
     struct caller caller; /* after call_authenticate */
+    bool has_bearer;      /* false for an upload whose URL is its credential */
     /* After call_allow, also when it refuses. The project is zero if there is none. */
     struct project project;
     const char *permission, *resource;
@@ -33,9 +34,14 @@ struct call *call_new(const struct platform *platform, struct exchange *x);
 /* Reads the bearer token. Fails with UNAUTHENTICATED, and audits that. */
 MUST_USE bool call_authenticate(struct call *call, struct err *err);
 
+/* Looks the caller up again, since a client can hold its body back until after its credential has
+ * been revoked. Fails as call_authenticate does. */
+MUST_USE bool call_confirm(struct call *call, struct err *err);
+
 /* Whether the caller holds `permission` in the project with that id or number. A site admin's first
  * use of an id creates the project; for others, one that does not exist is refused like one that
- * does. Fails with PERMISSION_DENIED, and audits that. Copies `resource`. */
+ * does. Fails with PERMISSION_DENIED, and audits that. It does what call_confirm does too, and
+ * copies `resource`. */
 MUST_USE bool call_allow(struct call *call, struct slice project, const char *permission,
                          const char *resource, struct err *err);
 

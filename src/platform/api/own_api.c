@@ -89,7 +89,7 @@ static void respond(void *context, struct slice text)
     struct dispatch *d = context;
     struct err err;
     json_t *body = NULL, *result = NULL;
-    if (parse_body(text, &body, &err)) {
+    if (call_confirm(d->request.call, &err) && parse_body(text, &body, &err)) {
         d->request.body = body;
         result = d->route->handle(&d->request, &err);
     }
