@@ -14,6 +14,7 @@ from site_rig import PARENT, PROJECT, REGION
 
 TINY = {"tiny": {"cpus": 0.5, "memory_gib": 0.0625}}
 WORKER = "workerpool1-0"
+LONG_RUN = "--target churned --algorithm mlp --epochs 400 --patience 0 --dropout 0.2 --threads 1"
 
 # Submits the job in $CHILD, and waits for it.
 NESTING = """
@@ -51,11 +52,14 @@ def test_a_job_runs_and_is_described_and_deleted(site):
     created = site.post(
         f"{PARENT}/customJobs", job_of("echo hello") | {"state": "JOB_STATE_FAILED"}
     )
-    assert created["state"] == "JOB_STATE_PENDING" and "endTime" not in created
+    assert created["state"] == "JOB_STATE_PENDING"
+    assert "endTime" not in created
     job = Job(site, created["name"])
     ended = job.wait()
-    assert ended["createTime"] < ended["startTime"] < ended["endTime"] and "error" not in ended
-    assert job.lines()[-1] == "hello" and job.lines("service")[-1] == "The job succeeded."
+    assert ended["createTime"] < ended["startTime"] < ended["endTime"]
+    assert "error" not in ended
+    assert job.lines()[-1] == "hello"
+    assert job.lines("service")[-1] == "The job succeeded."
 
     details = job.details()
     assert (details["name"], details["submitter"]) == (job.name, "admin")
@@ -219,7 +223,8 @@ def test_the_log_says_what_a_job_did_not_get(site):
     job = submit(site, pool("true", machineType="m2-ultramem-416"), {}, pool("true", 0))
     unknown = submit(site, pool("true", machineType="my-box"))
     job.wait(), unknown.wait()
-    assert "416 CPUs" in job.said() and "scaled down" in job.said()
+    assert "416 CPUs" in job.said()
+    assert "scaled down" in job.said()
     assert job.entries()[0]["textPayload"].startswith("Runtime: ")
     assert "Pool 2 has no replicaCount" in job.said()
     assert '"my-box" of pool 0 is unknown, so it counts as 4 CPUs and 15 GiB' in unknown.said()
@@ -256,9 +261,8 @@ def test_running_out_of_memory_is_named(site):
     if "not enforced" in "".join(job.lines()):
         pytest.skip("this machine lets the server set no memory limit")
     assert ended["error"]["code"] == 8
-    assert (
-        "ran out of memory" in ended["error"]["message"] and "64 MiB" in ended["error"]["message"]
-    )
+    assert "ran out of memory" in ended["error"]["message"]
+    assert "64 MiB" in ended["error"]["message"]
     assert len(job.summaries()) == 1
 
 
@@ -266,7 +270,8 @@ def test_the_others_get_a_while_to_finish_after_the_primary(site):
     job = submit(site, "true", "true", "sleep 600")
     job.wait()
     assert job.summaries()[0][::2] == ["exited with status 0", "was stopped"]
-    assert "The others have 1 s" in job.said() and job.processes() == []
+    assert "The others have 1 s" in job.said()
+    assert job.processes() == []
 
 
 def test_a_cancel_ends_children_that_detach_or_ignore_it(site):
@@ -284,7 +289,8 @@ def test_a_cancel_ends_children_that_detach_or_ignore_it(site):
 def test_a_job_is_told_when_its_time_is_up(site):
     job = submit(site, "sleep 600", scheduling={"timeout": "0.3s"})
     error = job.wait("FAILED")["error"]
-    assert error["code"] == 4 and "timeout of 0.3s" in error["message"]
+    assert error["code"] == 4
+    assert "timeout of 0.3s" in error["message"]
     assert job.processes() == []
 
 
@@ -299,8 +305,10 @@ def test_a_kill_from_outside_restarts_the_whole_gang(site, victim):
     job.wait()
     assert job.printed("attempt ") == ["1", "2"]
     cause = "was killed by signal 9" if victim == "program" else "was lost"
-    assert job.summaries()[0][0] == "was stopped" and cause in job.summaries()[0][1]
-    assert "restart 1 of at most 1" in job.said() and job.processes() == []
+    assert job.summaries()[0][0] == "was stopped"
+    assert cause in job.summaries()[0][1]
+    assert "restart 1 of at most 1" in job.said()
+    assert job.processes() == []
 
 
 @pytest.mark.parametrize(
@@ -314,13 +322,13 @@ def test_a_kill_from_outside_restarts_the_whole_gang(site, victim):
 def test_scheduling_says_what_is_tried_again(site, script, scheduling, attempts):
     job = submit(site, script, scheduling=scheduling)
     message = job.wait("FAILED")["error"]["message"]
-    assert len(job.summaries()) == attempts and ("tried 2 times" in message) == (attempts == 2)
+    assert len(job.summaries()) == attempts
+    assert ("tried 2 times" in message) == (attempts == 2)
 
 
 def test_a_built_in_job_that_is_killed_resumes_to_the_same_weights(site, bucket, churn_csv):
     (bucket / "churn.csv").write_bytes(churn_csv.read_bytes())
-    flags = "--target churned --algorithm mlp --epochs 400 --patience 0 --dropout 0.2".split()
-    flags += ["--batch-size", "16", "--threads", "1"]
+    flags = [*LONG_RUN.split(), "--batch-size", "16"]
     run_json("train", churn_csv, *flags, "--out", site.folder / "unbroken")
 
     args = ["train", f"gs://{bucket.name}/churn.csv", *flags, "--checkpoint-every", "0.05"]
@@ -331,7 +339,8 @@ def test_a_built_in_job_that_is_killed_resumes_to_the_same_weights(site, bucket,
     assert "endTime" not in job.get(), job.lines()
     os.kill(ancestor_of(job.processes("\0train\0")), signal.SIGKILL)
     job.wait()
-    assert len(job.summaries()) == 2 and any("Resuming" in line for line in job.lines())
+    assert len(job.summaries()) == 2
+    assert any("Resuming" in line for line in job.lines())
     weights = (bucket / "model/weights.safetensors").read_bytes()
     assert weights == (site.folder / "unbroken/weights.safetensors").read_bytes()
     assert job.entries("severity>=ERROR") == []
@@ -354,11 +363,13 @@ def test_jobs_wait_in_order_and_say_why(tmp_path):
         dropped.wait_for_state("QUEUED")
         assert (large.state(), later.state()) == ("QUEUED", "QUEUED")
         assert "running jobs hold 0.5 CPUs" in large.details()["waiting"]
-        assert "1 is ahead" in later.details()["waiting"] and "1 is ahead" in later.said()
+        assert "1 is ahead" in later.details()["waiting"]
+        assert "1 is ahead" in later.said()
         assert large.details()["attempts"] == []
 
         dropped.cancel()
-        assert dropped.state() == "CANCELLED" and "startTime" not in dropped.get()
+        assert dropped.state() == "CANCELLED"
+        assert "startTime" not in dropped.get()
         (bucket / "go").touch()
         ends = [job.wait() for job in (small, large, later)]
         assert ends[0]["endTime"] < ends[1]["startTime"] < ends[1]["endTime"] < ends[2]["startTime"]

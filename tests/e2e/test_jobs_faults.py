@@ -113,7 +113,7 @@ class Killer:
 
 
 def submit_200(killer, choices):
-    """Returns once the last has ended, with those acknowledged and those that we tried to cancel."""
+    """Waits for the last to end. Gives those acknowledged, and those that we tried to cancel."""
     acknowledged, cancelled = [], set()
     while len(acknowledged) < 200:
         replicas = choices.choice([1, 1, 1, 2])
@@ -149,7 +149,9 @@ def test_killing_the_server_at_random_during_200_jobs(tmp_path, seed):
         stored = site.get(f"{PARENT}/customJobs?pageSize=1000")["customJobs"]
         ended = {job["name"]: site.wait_for_end(job) for job in stored}
         runs = collections.Counter((bucket / "list").read_text().split())
-        assert killer.kills >= 10 and ended.keys() >= acknowledged and max(runs.values()) == 1
+        assert killer.kills >= 10
+        assert ended.keys() >= acknowledged
+        assert max(runs.values()) == 1
         for name in ended.keys() - cancelled:
             job, pools = Job(site, name), ended[name]["jobSpec"]["workerPoolSpecs"]
             status = pools[0]["containerSpec"]["env"][1]["value"]

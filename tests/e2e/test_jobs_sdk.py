@@ -87,7 +87,8 @@ def test_a_cancel_reaches_the_job(site, outcomes):
 
 def test_a_failure_is_raised_with_its_status_and_last_lines(outcomes):
     raised = outcomes["failure"]["raised"]
-    assert "RuntimeError: Job failed" in raised and "workerpool0-0 exited with status 1" in raised
+    assert "RuntimeError: Job failed" in raised
+    assert "workerpool0-0 exited with status 1" in raised
     assert "ValueError: no rows" in raised
 
 
@@ -109,4 +110,5 @@ def test_gcloud_creates_cancels_and_streams(site, tmp_path):
     job.wait("CANCELLED")
     submit(site, "echo another job").wait()
     streamed = custom_jobs("stream-logs", job.id, "--polling-interval=1").stdout
-    assert "hello from gcloud" in streamed and "another job" not in streamed
+    assert "hello from gcloud" in streamed
+    assert "another job" not in streamed
