@@ -190,12 +190,14 @@ const struct replica *attempt_decider(const struct attempt *a)
             replica_succeeded(r))
             continue;
         bool came_too_late =
-            replica_succeeded(primary) &&
+            replica_succeeded(primary) && r->status.end != END_NOT_STARTED &&
             (r->status.end_time_us == 0 || r->status.end_time_us >= primary->status.end_time_us);
         if (!came_too_late && (!first || failure_time(r) < failure_time(first)))
             first = r;
     }
-    return first ? first : replica_succeeded(primary) ? primary : NULL;
+    if (first)
+        return first;
+    return replica_succeeded(primary) && !attempt_count_in(a, REPLICA_ABSENT) ? primary : NULL;
 }
 
 struct replica_summary replica_summarise(const struct replica *r)

@@ -50,7 +50,8 @@ void attempt_save_packages(struct txn *t, const struct attempt *a, const json_t 
 size_t attempt_count_in(const struct attempt *a, enum replica_phase phase);
 
 /* The replica whose end decides the attempt, or NULL if none has yet: the primary if it succeeded
- * before any failed, and otherwise the first to fail. One that we stopped has not failed. */
+ * before any failed and all could be started, and otherwise the first to fail. One that we stopped
+ * has not failed. */
 const struct replica *attempt_decider(const struct attempt *a);
 
 bool replica_succeeded(const struct replica *r);

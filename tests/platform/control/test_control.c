@@ -191,10 +191,11 @@ static void a_start_that_is_cut_short_is_finished_after_a_restart(void **state)
     assert_string_equal(
         ask(rig, "SELECT count(*) FROM log_lines WHERE text LIKE ?", "%fake refuses%").text, "1");
 
+    end(rig, job.first, 0, END_EXITED, 0, 1); /* which is no success until the others have run */
     fake_fail_starts(rig->fake, 0, 0);
     start_loop(rig);
     AWAIT(is_in(rig, &job, "RUNNING"));
-    for (size_t i = 0; i < 3; i++)
+    for (size_t i = 1; i < 3; i++)
         end(rig, job.first, i, END_EXITED, 0, 1);
     AWAIT(is_in(rig, &job, "SUCCEEDED") && !facts(rig, job.first).exists);
     assert_int_equal(facts(rig, job.second).start_calls, 0);
@@ -210,6 +211,16 @@ static void a_replica_that_cannot_start_stops_those_that_did(void **state)
     submit(rig, 3, &job);
     await_failure(rig, &job, "workerpool1-0 could not be started: the fake refuses");
     assert_int_equal(facts(rig, job.first).started, 1);
+}
+
+static void a_replica_that_cannot_start_fails_the_job_however_late(void **state)
+{
+    struct rig *rig = *state;
+    struct job job;
+    run(rig, 2, &job);
+    end(rig, job.first, 0, END_EXITED, 0, 100);
+    end(rig, job.first, 1, END_NOT_STARTED, 0, 200);
+    await_failure(rig, &job, "workerpool1-0 could not be started");
 }
 
 static void the_first_to_fail_is_blamed_though_it_is_seen_last(void **state)
@@ -369,6 +380,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_start_that_is_cut_short_is_finished_after_a_restart),
         RIG_TEST(a_replica_that_cannot_start_stops_those_that_did),
+        RIG_TEST(a_replica_that_cannot_start_fails_the_job_however_late),
         RIG_TEST(the_first_to_fail_is_blamed_though_it_is_seen_last),
         RIG_TEST(a_worker_fails_the_job_only_before_the_primary_succeeds),
         RIG_TEST(a_lost_replica_restarts_the_gang_up_to_the_limit),
