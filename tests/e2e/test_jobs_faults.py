@@ -69,18 +69,18 @@ def test_a_timeout_and_a_cancel_outlast_the_server(tmp_path):
 
 def test_a_flood_of_lines_holds_up_no_other_job(tmp_path):
     with job_site(tmp_path) as site:
-        flood = submit(site, "echo ready; seq 100000")
-        wait_for(lambda: "startTime" in flood.get(), "the flood to start")
-        submit(site, "true").wait()
-        assert "endTime" not in flood.get()
+        bucket, gate = site.make_bucket("gates"), f"echo ready; {until_there('/gcs/gates/go')}"
+        flood, quiet = submit(site, f"{gate}; seq 50000"), submit(site, gate)
+        flood.wait_for_line("ready"), quiet.wait_for_line("ready")
+        site.stop()
+        (bucket / "go").touch()
+        wait_for(lambda: not flood.runners() + quiet.runners(), "both to end")
+        site.start()
+        quiet_end = quiet.wait()["endTime"]
         site.kill()
         site.start()
-        flood.wait()
-        last = flood.entries('textPayload="100000"')
-        first = flood.entries('textPayload="1"')
-        others = len(flood.lines("service")) + 10  # and the other job's, which share the numbering
-        assert len(first) == len(last) == 1
-        assert 99_999 <= int(last[0]["insertId"]) - int(first[0]["insertId"]) < 99_999 + others
+        assert quiet_end < flood.wait()["endTime"]
+        assert flood.lines()[-50001:] == ["ready", *map(str, range(1, 50001))]
 
 
 STEPS = """echo $CLOUD_ML_JOB_ID-$RANK >> /gcs/runs/list
@@ -137,7 +137,7 @@ def submit_200(killer, choices):
 
 @pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.soak) for n in (2, 3, 4))])
 def test_killing_the_server_at_random_during_200_jobs(tmp_path, seed):
-    with job_site(tmp_path) as site:
+    with job_site(tmp_path, linger_seconds=600) as site:
         bucket, killer = site.make_bucket("runs"), Killer(site, seed)
         with ThreadPoolExecutor() as threads:
             threads.submit(killer.run)
