@@ -294,7 +294,8 @@ const struct command users_revoke = {
     .name = "users revoke",
     .synopsis = "NAME ROLE [FLAGS]",
     .summary = "Take a role away",
-    .description = "It counts at once, for their running jobs too. For a token or a key, see\n"
+    .description = "It counts at once for calls to the server, their jobs' too. Those jobs keep\n"
+                   "/gcs until they end, so cancel them as well. For a token or a key, see\n"
                    "`trainyard users revoke-token`.\n",
     .examples = "  trainyard users revoke ana editor --project lab\n",
     .groups = USERS_GROUPS(service_account_flags),
