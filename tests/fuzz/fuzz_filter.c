@@ -37,8 +37,9 @@ static struct db *open_sample(void)
         json_object_set_new(document, "name", json_sprintf("projects/1/locations/x/things/%d", i));
         ok = ok && resource_insert(t, document, &err);
         json_decref(document);
-        logs_add(t, &(struct log_line){project.number, i ? "1" : "2", "service", i,
-                                       SEVERITY_INFO * i, slice_of(documents[i])});
+        logs_add(t,
+                 &(struct log_line){project.number, i ? "1" : "2", "service", i,
+                                    i ? SEVERITY_ERROR : SEVERITY_DEFAULT, slice_of(documents[i])});
     }
     ok = db_end(t, ok, &err);
     assert(ok);
