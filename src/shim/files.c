@@ -14,7 +14,7 @@
 #define FORWARD(type, name, parameters, ...)                                                       \
     DEFINE(type, name, parameters)                                                                 \
     {                                                                                              \
-        NEXT(type, name, parameters);                                                              \
+        NEXT(name);                                                                                \
         return next(__VA_ARGS__);                                                                  \
     }
 
@@ -26,7 +26,7 @@
 #define FORWARD_OPEN(name, parameters, ...)                                                        \
     DEFINE(int, name, parameters)                                                                  \
     {                                                                                              \
-        NEXT(int, name, parameters);                                                               \
+        NEXT(name);                                                                                \
         va_list rest;                                                                              \
         va_start(rest, flags);                                                                     \
         mode_t mode = flags & (O_CREAT | __O_TMPFILE) ? va_arg(rest, mode_t) : 0;                  \
@@ -38,7 +38,7 @@
 #define FORWARD_PATTERN(type, name, parameters, result, ...)                                       \
     DEFINE(type, name, parameters)                                                                 \
     {                                                                                              \
-        NEXT(type, name, parameters);                                                              \
+        NEXT(name);                                                                                \
         char *real = (char *)REDIRECTED(pattern);                                                  \
         type made = next(__VA_ARGS__);                                                             \
         copy_last_name(pattern, real);                                                             \
@@ -144,19 +144,19 @@ FORWARD_PATTERN(char *, mkdtemp, (char *pattern), made ? pattern : NULL, real)
 
 DEFINE(char *, getcwd, (char *out, size_t size))
 {
-    NEXT(char *, getcwd, (char *, size_t));
+    NEXT(getcwd);
     return turn_back(next(out, size));
 }
 
 DEFINE(char *, realpath, (const char *path, char *out))
 {
-    NEXT(char *, realpath, (const char *, char *));
+    NEXT(realpath);
     return turn_back(next(P, out));
 }
 
 DEFINE(char *, __realpath_chk, (const char *path, char *out, size_t size))
 {
-    NEXT(char *, __realpath_chk, (const char *, char *, size_t));
+    NEXT(__realpath_chk);
     return turn_back(next(P, out, size));
 }
 
@@ -167,7 +167,7 @@ DEFINE(char *, canonicalize_file_name, (const char *path))
 
 DEFINE(ssize_t, readlinkat, (int at, const char *path, char *out, size_t size))
 {
-    NEXT(ssize_t, readlinkat, (int, const char *, char *, size_t));
+    NEXT(readlinkat);
     ssize_t got = next(at, P, out, size);
     /* A full buffer must stay full, which is how the caller knows to try a larger one. */
     return got < 0 || (size_t)got == size ? got : (ssize_t)redirect_back(out, (size_t)got);

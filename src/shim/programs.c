@@ -20,26 +20,21 @@ struct start {
     const posix_spawnattr_t *attributes;
 };
 
-#define SPAWN_PARAMETERS                                                                           \
-    (pid_t *, const char *, const posix_spawn_file_actions_t *, const posix_spawnattr_t *,         \
-     char *const *, char *const *)
-#define EXEC_PARAMETERS (const char *, char *const *, char *const *)
-
 static int hand_over(const struct start *s)
 {
     if (s->spawns && s->searches) {
-        NEXT(int, posix_spawnp, SPAWN_PARAMETERS);
+        NEXT(posix_spawnp);
         return next(s->pid, s->program, s->actions, s->attributes, s->argv, s->env);
     }
     if (s->spawns) {
-        NEXT(int, posix_spawn, SPAWN_PARAMETERS);
+        NEXT(posix_spawn);
         return next(s->pid, s->program, s->actions, s->attributes, s->argv, s->env);
     }
     if (s->searches) {
-        NEXT(int, execvpe, EXEC_PARAMETERS);
+        NEXT(execvpe);
         return next(s->program, s->argv, s->env);
     }
-    NEXT(int, execve, EXEC_PARAMETERS);
+    NEXT(execve);
     return next(s->program, s->argv, s->env);
 }
 
@@ -94,9 +89,9 @@ static int start(struct start s)
     return start_with_shim(s);
 }
 
-EXPORTED int execve(const char *path, char *const argv[], char *const env[])
+EXPORTED int execve(const char *path, char *const argv[], char *const envp[])
 {
-    return start((struct start){path, argv, env});
+    return start((struct start){path, argv, envp});
 }
 
 EXPORTED int execv(const char *path, char *const argv[])
@@ -104,26 +99,27 @@ EXPORTED int execv(const char *path, char *const argv[])
     return start((struct start){path, argv, environ});
 }
 
-EXPORTED int execvpe(const char *name, char *const argv[], char *const env[])
+EXPORTED int execvpe(const char *file, char *const argv[], char *const envp[])
 {
-    return start((struct start){name, argv, env, .searches = true});
+    return start((struct start){file, argv, envp, .searches = true});
 }
 
-EXPORTED int execvp(const char *name, char *const argv[])
+EXPORTED int execvp(const char *file, char *const argv[])
 {
-    return start((struct start){name, argv, environ, .searches = true});
+    return start((struct start){file, argv, environ, .searches = true});
 }
 
-EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
-                         const posix_spawnattr_t *attributes, char *const argv[], char *const env[])
+EXPORTED int posix_spawn(pid_t *pid, const char *path,
+                         const posix_spawn_file_actions_t *file_actions,
+                         const posix_spawnattr_t *attrp, char *const argv[], char *const envp[])
 {
-    return start((struct start){path, argv, env, .spawns = true, pid, actions, attributes});
+    return start((struct start){path, argv, envp, .spawns = true, pid, file_actions, attrp});
 }
 
-EXPORTED int posix_spawnp(pid_t *pid, const char *name, const posix_spawn_file_actions_t *actions,
-                          const posix_spawnattr_t *attributes, char *const argv[],
-                          char *const env[])
+EXPORTED int posix_spawnp(pid_t *pid, const char *file,
+                          const posix_spawn_file_actions_t *file_actions,
+                          const posix_spawnattr_t *attrp, char *const argv[], char *const envp[])
 {
-    return start((struct start){name, argv, env, .searches = true, .spawns = true, pid, actions,
-                                attributes});
+    return start((struct start){file, argv, envp, .searches = true, .spawns = true, pid,
+                                file_actions, attrp});
 }

@@ -20,8 +20,8 @@ size_t redirect_back(char *path, size_t size);
 const char *redirect_assignment(void); /* of GCS_VARIABLE; NULL if the shim is idle */
 const char *redirect_library(void);    /* the shim's own path */
 
-/* The C library's own function of that name, looked up once. */
-#define NEXT(type, name, parameters)                                                               \
+/* Declares `next`, the C library's own function of that name, which is looked up once. */
+#define NEXT(name)                                                                                 \
     static void *next_address;                                                                     \
-    type(*next) parameters = (type(*) parameters)redirect_next(&next_address, #name)
+    __typeof__(name) *next = (__typeof__(name) *)redirect_next(&next_address, #name)
 void *redirect_next(void **known, const char *name);

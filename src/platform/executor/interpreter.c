@@ -42,7 +42,8 @@ static const char *behind_shim(struct arena *arena, const char *shim)
     const char *name = path_name(shim), *root = path_parent(arena, path_parent(arena, shim));
     if (!strchr(name, '.')) {
         struct kernel_text global = kernel_file_read(root, "version");
-        const char *chosen = getenv("PYENV_VERSION") ? getenv("PYENV_VERSION") : global.text;
+        const char *chosen = getenv("PYENV_VERSION");
+        chosen = chosen ? chosen : global.text;
         int size = (int)strcspn(chosen, ": \r\n");
         const char *exact = word_format(arena, "%s/versions/%.*s/bin/%s", root, size, chosen, name);
         if (size)

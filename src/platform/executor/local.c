@@ -209,7 +209,7 @@ static void add_package(json_t *packages, struct slice line)
     struct slice name = slice_take_until(&line, ' ');
     struct path key = path_format("%.*s", (int)name.size, name.data);
     for (char *c = key.text; *c; c++)
-        *c = *c == '_' || *c == '.' ? '-' : (char)tolower((unsigned char)*c);
+        *c = (char)(*c == '_' || *c == '.' ? '-' : tolower((unsigned char)*c));
     if (line.size && !json_object_get(packages, key.text))
         json_object_set_new(packages, key.text, json_of_slice(line));
 }

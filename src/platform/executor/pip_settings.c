@@ -43,7 +43,7 @@ static const char *variable_of_key(struct arena *arena, struct slice key)
 {
     char *name = (char *)word_format(arena, "PIP_%.*s", (int)key.size, key.data);
     for (char *c = name; *c; c++)
-        *c = *c == '-' ? '_' : (char)toupper((unsigned char)*c);
+        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
     return name;
 }
 

@@ -169,9 +169,10 @@ static struct words common_variables(struct planner *p)
 {
     const struct run_plan *plan = p->plan;
     struct words env = {0};
-    WORDS_ADD(p->arena, &env, "PATH=" SYSTEM_PATH, "LANG=C.UTF-8", "PYTHONUNBUFFERED=1",
-              "USER=trainyard", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore",
-              "PIP_NO_INPUT=1", "PIP_PROGRESS_BAR=off");
+    WORDS_ADD(p->arena, &env, "LANG=C.UTF-8", "PYTHONUNBUFFERED=1", "USER=trainyard",
+              "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore", "PIP_NO_INPUT=1",
+              "PIP_PROGRESS_BAR=off");
+    variables_set(p->arena, &env, "PATH", SYSTEM_PATH);
     variables_set(p->arena, &env, "HOME", path_join(plan->job_folder, "home").text);
     variables_set(p->arena, &env, "PWD", path_join(plan->job_folder, "work").text);
     variables_set(p->arena, &env, "TMPDIR", plan->bubblewrap ? "/tmp" : plan->temporary);
