@@ -203,7 +203,10 @@ static bool compile(struct steps *s, const struct layer *layer, struct err *err)
 {
     struct path site = site_of(layer->plan, layer->folder.text);
     const char *options[] = {"compileall", "-qq", "-j0", site.text, NULL};
-    return !s->plan.requirements.count || run_module(s, layer, options, NULL, err) || !s->is_ending;
+    if (!s->plan.requirements.count)
+        return true;
+    report_text(REPORT_NOTICE, "Compiling the packages to bytecode.");
+    return run_module(s, layer, options, NULL, err) || !s->is_ending;
 }
 
 bool python_build_environment(struct steps *s, struct err *err)

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAM, wait_for
-from site_rig import PARENT, PROJECT, WHEELHOUSE, running_site
+from harness import PROGRAM
+from job_rig import pool, submit
+from site_rig import WHEELHOUSE, running_site
 
 NOBODY = "65534"
 FORBID_NAMESPACES = [
@@ -22,35 +23,25 @@ FORBID_NAMESPACES = [
 ]
 
 
-def submit(site, **spec):
-    pool = {"machineSpec": {"machineType": "n1-standard-4"}, "replicaCount": 1} | spec
-    body = {"workerPoolSpecs": [pool], "scheduling": {"disableRetries": True}}
-    return site.post(f"{PARENT}/customJobs", {"displayName": "runtime", "jobSpec": body})
+def submit_once(site, *specs):
+    """A job that is not retried, with one replica for each spec."""
+    pools = [{"machineSpec": pool("")["machineSpec"], "replicaCount": 1} | spec for spec in specs]
+    return submit(site, *pools, scheduling={"disableRetries": True})
 
 
 def submit_script(site, image, script):
-    return submit(site, containerSpec={"imageUri": image, "command": ["sh", "-ec", script]})
+    return submit_once(site, pool(f"set -e; {script}", image=image))
 
 
-def log_of(site, job):
-    query = {
-        "resourceNames": [f"projects/{PROJECT}"],
-        "filter": f'resource.labels.job_id="{job["name"].rpartition("/")[2]}"',
-        "pageSize": 1000,
-    }
-    return [e["textPayload"] for e in site.post("/v2/entries:list", query).get("entries", [])]
+def log_of(job):
+    return "".join(entry.get("textPayload", "") + "\n" for entry in job.entries())
 
 
-def wait_for_line(site, job, words):
-    wait_for(lambda: any(words in line for line in log_of(site, job)), words, seconds=240)
-
-
-def finish(site, job, state="SUCCEEDED"):
-    """Waits for the job to end in that state, and returns its log as one text."""
-    ended = site.wait_for_end(job)
-    log = "\n".join(log_of(site, job)) + "\n"
-    assert ended["state"] == f"JOB_STATE_{state}", log
-    return log
+def finish(job, state="SUCCEEDED"):
+    """Waits for the job to end like that, and returns its log as one text."""
+    job.site.wait_for_end({"name": job.name})
+    assert job.state() == state, log_of(job)
+    return log_of(job)
 
 
 def make_wheel(folder, name, version, requires=(), source=""):

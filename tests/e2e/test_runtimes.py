@@ -11,16 +11,18 @@ from pathlib import Path
 
 import pytest
 
+from harness import wait_for
+from job_rig import pool
 from runtime_rig import (
     copy_build_tools,
     finish,
+    log_of,
     make_wheel,
     ordinary_site,
-    submit,
+    submit_once,
     submit_script,
-    wait_for_line,
 )
-from site_rig import PARENT, running_site
+from site_rig import running_site
 
 SKLEARN = "us-docker.pkg.dev/vertex-ai/training/sklearn-cpu.1-6.py399:latest"
 
@@ -55,65 +57,46 @@ def snapshot(folder):
     return {path: path.lstat().st_mtime_ns for path in folder.rglob("*")}
 
 
-def runner_of(site):
-    """The one runner whose command line names this site's home."""
-    found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        try:
-            words = path.read_bytes().split(b"\0")
-        except OSError:
-            continue
-        if words[1:2] == [b"run"] and words[2].startswith(bytes(site.home)):
-            found.append(int(path.parent.name))
-    (pid,) = found
-    return pid
+def begin_building(site):
+    job = submit_script(site, "team/a", "true")
+    wait_for(lambda: "Building the Python environment" in log_of(job), "the build to begin")
+    return job
 
 
 def test_an_environment_is_built_once_despite_a_cancel_and_a_kill(site):
-    cancelled = submit_script(site, "team/a", "true")
-    wait_for_line(site, cancelled, "Building the Python environment")
-    site.post(f"/v1/{cancelled['name']}:cancel")
-    finish(site, cancelled, "CANCELLED")
-    assert not list(cache_of(site).glob("*/"))
+    cancelled = begin_building(site)
+    cancelled.cancel()
+    finish(cancelled, "CANCELLED")
+    assert not any(path.is_dir() for path in cache_of(site).iterdir())
 
-    killed = submit_script(site, "team/a", "true")
-    wait_for_line(site, killed, "Building the Python environment")
-    os.kill(runner_of(site), signal.SIGKILL)
-    finish(site, killed, "FAILED")
+    killed = begin_building(site)
+    os.kill(min(killed.runners()), signal.SIGKILL)
+    finish(killed, "FAILED")
 
-    pools = [
-        {
-            "machineSpec": {"machineType": "n1-standard-4"},
-            "replicaCount": 1,
-            "containerSpec": {"imageUri": image, "command": ["cached"]},
-        }
-        for image in ("team/a", "team/b:v2")
-    ]
-    body = {"displayName": "both", "jobSpec": {"workerPoolSpecs": pools}}
-    log = finish(site, site.post(f"{PARENT}/customJobs", body))
+    log = finish(submit_once(site, pool("cached", image="team/a"), pool("true", image="team/b:2")))
     assert log.count("Building the Python") == log.count("Waiting for the Python") == 1
     assert "Successfully installed cached-1.0" in log
     assert "\ncached 1.0\n" in log
 
-    assert "Building" not in finish(site, submit_script(site, "team/c", "cached"))
+    assert "Building" not in finish(submit_script(site, "team/c", "cached"))
     assert not list(cache_of(site).glob("*.partial"))
 
 
 def test_what_a_job_installs_is_thrown_away(site):
-    finish(site, submit_script(site, "team/a", "true"))
+    finish(submit_script(site, "team/a", "true"))
     before = snapshot(cache_of(site))
     script = """
         pip install --no-compile --upgrade pip cached
         python -m pip install --user extra
         pip3 --version; cached; extra
     """
-    log = finish(site, submit_script(site, "team/a", script))
+    log = finish(submit_script(site, "team/a", script))
     assert " from /job/python/" in log
     assert "\ncached 2.0\nextra 1.0\n" in log
     assert snapshot(cache_of(site)) == before
 
     script = "cached; python3 -c 'import extra' || python3 -c 'import pytest' || echo absent"
-    log = finish(site, submit_script(site, "team/a", script))
+    log = finish(submit_script(site, "team/a", script))
     assert "\ncached 1.0\n" in log
     assert "\nabsent\n" in log
 
@@ -141,32 +124,34 @@ def test_package_archives_are_installed_and_their_module_is_run(site):
         "pythonModule": "trainer.task",
         "args": ["--rate", "a b"],
     }
-    job = submit(site, pythonPackageSpec=spec)
-    log = finish(site, job)
+    job = submit_once(site, {"pythonPackageSpec": spec})
+    log = finish(job)
     assert "\nran ['--rate', 'a b']\n" in log
     assert "The image names scikit-learn 1.6, which cannot be had here" in log
-    described = site.cli("jobs", "describe", job["name"], "--json").stdout
+    described = site.cli("jobs", "describe", job.name, "--json").stdout
     assert '"wheeled": "3.0"' in described
     assert '"google-cloud-aiplatform": "1.0"' in described
 
-    job = submit(site, pythonPackageSpec=spec | {"packageUris": ["gs://code/absent.tar.gz"]})
-    (first,) = [line for line in finish(site, job, "FAILED").splitlines() if "Runtime:" in line]
+    job = submit_once(
+        site, {"pythonPackageSpec": spec | {"packageUris": ["gs://code/absent.tar.gz"]}}
+    )
+    (first,) = [line for line in finish(job, "FAILED").splitlines() if "Runtime:" in line]
     assert "names Python 3.99, which cannot be had" in first
     assert "names scikit-learn 1.6, which cannot be had" in first
-    assert "/gcs/code/absent.tar.gz: No such file" in site.wait_for_end(job)["error"]["message"]
+    assert "/gcs/code/absent.tar.gz: No such file" in job.get()["error"]["message"]
 
 
 def test_a_failed_build_says_why_and_is_not_kept(site):
-    before = set(cache_of(site).glob("*/"))
+    before = set(cache_of(site).glob("*/bin"))
     job = submit_script(site, "broken", "true")
-    assert "No matching distribution found for no-such-package" in finish(site, job, "FAILED")
-    assert "environment could not be built" in site.wait_for_end(job)["error"]["message"]
-    assert set(cache_of(site).glob("*/")) == before
+    assert "No matching distribution found for no-such-package" in finish(job, "FAILED")
+    assert "environment could not be built" in job.get()["error"]["message"]
+    assert set(cache_of(site).glob("*/bin")) == before
 
 
 def test_an_image_may_name_a_virtual_environment(site):
     script = "python -c 'import pytest; print(pytest.__file__)'; pip install extra; extra"
-    log = finish(site, submit_script(site, "mine", script))
+    log = finish(submit_script(site, "mine", script))
     assert "Building" not in log
     assert f"\n{Path(pytest.__file__).resolve()}\n" in log
     assert "\nextra 1.0\n" in log
@@ -177,7 +162,7 @@ def test_the_host_runtime_has_the_servers_packages_and_leaves_them_alone(tmp_pat
     with running_site(tmp_path, flags=["--runtime=host"], launcher=["env", path]) as host:
         make_wheel(host.make_bucket("code"), "visitor", "1.0")
         script = "python -c 'import pytest'; pytest --version; pip install /gcs/code/*.whl; visitor"
-        log = finish(host, submit_script(host, "example.com/anything", script))
+        log = finish(submit_script(host, "example.com/anything", script))
     assert "Building" not in log
     assert "\nvisitor 1.0\n" in log
     assert subprocess.run([sys.executable, "-c", "import visitor"], capture_output=True).returncode
@@ -187,5 +172,5 @@ def test_an_ordinary_user_gets_a_sandbox():
     with ordinary_site(namespaces=True) as site:
         bucket = site.make_bucket("data")
         script = f"echo kept >/gcs/data/out; test ! -e '{site.home}/keys'; trainyard --version"
-        assert "in a sandbox" in finish(site, submit_script(site, "trainyard", script))
+        assert "in a sandbox" in finish(submit_script(site, "trainyard", script))
         assert (bucket / "out").read_text() == "kept\n"

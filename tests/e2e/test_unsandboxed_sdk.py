@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from runtime_rig import finish, ordinary_site, submit, submit_script
+from runtime_rig import finish, ordinary_site, submit_once, submit_script
 
 FILE_CALLS = """
 import glob, os, shutil, sqlite3, subprocess, tempfile
@@ -58,7 +58,7 @@ def test_gcs_works_for_python_and_the_shell(site):
     site.make_bucket("data")
     upload = "/upload/storage/v1/b/data/o?uploadType=media&name=calls.py"
     site.request("POST", upload, data=FILE_CALLS)
-    log = finish(site, submit_script(site, "python:3", "python /gcs/data/calls.py" + SHELL_CALLS))
+    log = finish(submit_script(site, "python:3", "python /gcs/data/calls.py" + SHELL_CALLS))
     assert "on the host for python:3, without a sandbox" in log
     assert "\nscript\n" in log
     assert site.request("GET", "/storage/v1/b/data/o/again%2Ftwo?alt=media").text == "2"
@@ -70,8 +70,8 @@ def test_a_static_program_gets_real_paths_as_arguments(site, tmp_path):
     bucket = site.make_bucket("static")
     subprocess.run(["cc", "-static", source, "-o", bucket / "touch"], check=True)
     command = ["/gcs/static/touch", "/gcs/static/direct"]
-    finish(site, submit(site, containerSpec={"imageUri": "trainyard", "command": command}))
-    finish(site, submit_script(site, "trainyard", "/gcs/static/touch /gcs/static/nested"))
+    finish(submit_once(site, {"containerSpec": {"imageUri": "trainyard", "command": command}}))
+    finish(submit_script(site, "trainyard", "/gcs/static/touch /gcs/static/nested"))
     assert {path.name for path in bucket.iterdir()} == {"touch", "direct", "nested"}
 
 
