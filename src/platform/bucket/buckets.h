@@ -27,6 +27,7 @@ MUST_USE bool bucket_uri_parse(const char *uri, struct slice *bucket, struct sli
 /* Whether the bucket exists, and whose it is. */
 bool bucket_find_project(struct txn *t, struct slice bucket, struct project *project);
 
-/* Makes the folders of a gs:// URI in the project's bucket, so that a job can write files there. */
+/* Makes the folders of a gs:// URI in the project's bucket, so that a job can write files there.
+ * They are not synced, so make them again for each run. */
 MUST_USE bool buckets_make_folder(struct buckets *buckets, const struct project *project,
                                   const char *uri, struct err *err);

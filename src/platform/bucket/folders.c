@@ -163,7 +163,7 @@ bool folders_keep(const struct bucket *bucket, const char *folder, struct err *e
     if (fd >= 0)
         set_prunable(fd, false);
     end_filling(bucket, fd);
-    return fd >= 0 && folders_sync(bucket, folder, err);
+    return fd >= 0;
 }
 
 static bool rename_into(int from, const char *from_name, int to, const char *name, bool may_replace)

@@ -24,7 +24,7 @@ bool folders_in_use(struct txn *t, const struct bucket *bucket, const char *fold
 MUST_USE bool folders_check_way(struct txn *t, const struct bucket *bucket, const char *name,
                                 struct err *err);
 
-/* Makes a folder that is never pruned, durably. `folder` ends in a slash. */
+/* Makes a folder that is never pruned, and syncs nothing. `folder` ends in a slash. */
 MUST_USE bool folders_keep(const struct bucket *bucket, const char *folder, struct err *err);
 
 /* Gives the file `from_name` in the folder `from` an object's name, making folders and clearing
