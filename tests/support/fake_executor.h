@@ -14,9 +14,9 @@ void fake_fail_starts(struct executor *e, enum err_code code, size_t after_repli
 void fake_ignore_stops(struct executor *e, bool ignores);
 
 void fake_add_gang(struct executor *e, const char *gang); /* with one replica running */
-void fake_set_status(struct executor *e, const char *gang, size_t replica,
+void fake_set_status(struct executor *e, const char *id, size_t replica,
                      struct replica_status status);
-void fake_print(struct executor *e, const char *gang, size_t replica, const char *line);
+void fake_print(struct executor *e, const char *id, size_t replica, const char *line);
 
 struct fake_facts {
     bool exists;

@@ -191,7 +191,8 @@ static void end_thread(struct control *c)
     c->is_stopping = true;
     control_wake(c);
     pthread_join(c->thread, NULL);
-    c->has_thread = c->is_stopping = false;
+    c->has_thread = false;
+    c->is_stopping = false;
 }
 
 struct control *control_start(const struct control_settings *settings, struct err *err)
