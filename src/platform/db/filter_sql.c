@@ -223,6 +223,10 @@ static struct range range_of_test(struct arena *arena, const struct filter *test
         range.low = test->operand;
     if (comparator == IS_EQUAL || comparator == IS_LESS || comparator == IS_AT_MOST)
         range.high = test->operand;
+    if (test->operand.type == SQL_INT && comparator == IS_GREATER)
+        range.low.number++;
+    if (test->operand.type == SQL_INT && comparator == IS_LESS)
+        range.high.number--;
     return range;
 }
 

@@ -9,6 +9,7 @@
 #include "platform/db/logs.h"
 
 #define ID_DIGITS 18
+#define FEW_IDS 20000 /* lines of any project that are quick to pass over */
 #define ID_SQL "printf('%018d', id)"
 #define PROJECT_SQL "(SELECT projects.id FROM projects WHERE number = project)"
 #define LOG_NAME_SQL "('projects/' || " PROJECT_SQL " || '/logs/' || task)"
@@ -170,7 +171,8 @@ static void start(struct reader *r, struct arena *arena)
     struct range times = filter_range(arena, r->filter, "time");
     r->at = (struct position){cursor_next(&newest) ? cursor_int(&newest, 0) : 0,
                               end_or(times.low, INT64_MIN), end_or(times.high, INT64_MAX)};
-    if (end_or(r->ids.low, 0) > 0)
+    int64_t least_id = end_or(r->ids.low, 0);
+    if (least_id > 0 && (range_is_one(&r->job_ids) || r->at.newest_id - least_id < FEW_IDS))
         narrow_to_ids(r);
 }
 

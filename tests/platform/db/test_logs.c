@@ -261,6 +261,8 @@ static void a_page_reads_little_of_a_long_log(void **state)
     add_many(f, "2", MANY);
     add(f, "3", MANY / 2, SLICE("quiet"));
     check_cheap(f, "", NULL, 2);
+    check_cheap(f, "insertId>000000000000000001", NULL, 2);
+    check_cheap(f, "insertId>000000000000100000", NULL, 1);
     check_cheap(f, "resource.labels.job_id=1", NULL, 2);
     check_cheap(f, "resource.labels.job_id=3", NULL, 1);
     check_cheap(f, "resource.labels.job_id=1 insertId>000000000000049990", NULL, 2);
