@@ -5,6 +5,7 @@
  *
  * Threads: the loop is a thread of its own, and alone uses the executor. */
 #pragma once
+#include "platform/access/access.h"
 #include "platform/bucket/buckets.h"
 #include "platform/executor/executor.h"
 
@@ -18,6 +19,7 @@ struct control_settings {
     const char *url, *authority_pem; /* how jobs reach the server */
     const json_t *jobs;              /* that section of the configuration; may be NULL */
     bool is_ephemeral;               /* absent accelerators are ignored aloud, not refused */
+    const struct access *access;
 };
 
 MUST_USE struct control *control_start(const struct control_settings *settings, struct err *err);
