@@ -1,5 +1,6 @@
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "cli/command.h"
@@ -80,6 +81,17 @@ static void check_disk(json_t *findings, const char *check, const char *folder)
          (double)free_bytes / 1e9, is_low ? "; writes will be refused when it fills" : "");
 }
 
+static void check_buckets(json_t *findings, const char *folder)
+{
+    struct stat status;
+    if (stat(folder, &status) == 0 && status.st_mode & S_IXOTH)
+        note(findings, "buckets", "warning",
+             "every user of this machine can read all projects' objects in %s; use chmod o= on it",
+             folder);
+    else
+        check_disk(findings, "buckets", folder);
+}
+
 static void check_machine(json_t *findings, const char *home)
 {
     struct err err;
@@ -89,7 +101,7 @@ static void check_machine(json_t *findings, const char *home)
              plan.config.document ? "" : " is not there, so the defaults apply");
         check_disk(findings, "home", plan.home.text);
         if (plan.config.buckets)
-            check_disk(findings, "buckets", plan.buckets.text);
+            check_buckets(findings, plan.buckets.text);
         json_t *more = local_executor_diagnose(&plan.executor);
         json_array_extend(findings, more);
         json_decref(more);

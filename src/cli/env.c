@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/remote.h"
+#include "platform/site/clients.h"
 
 struct options {
     struct remote_options remote;
@@ -30,11 +31,14 @@ static enum exit_status run(int argc, char **argv)
         return EXIT_USAGE;
 
     struct err err;
-    struct remote remote;
+    struct remote remote = {0};
     json_t *variables = json_object();
-    bool ok =
-        remote_open(&remote, &options.remote, &err) && remote_variables(&remote, variables, &err);
-    if (ok && options.remote.json)
+    if (options.unset) /* the names are the same for any server, and this one may have gone */
+        clients_set_variables(&(struct client_setup){"http://localhost", "", "", ""}, "",
+                              variables);
+    bool ok = options.unset || (remote_open(&remote, &options.remote, &err) &&
+                                remote_variables(&remote, variables, &err));
+    if (ok && options.remote.json && !options.unset)
         command_print_json(json_incref(variables));
     else if (ok)
         print_lines(variables, options.unset);

@@ -9,8 +9,8 @@
 #include "cli/job_file.h"
 #include "cli/jobs.h"
 #include "cli/storage.h"
-
-#define BUILT_IN_IMAGE "trainyard"
+#include "platform/control/machine_types.h"
+#include "platform/executor/images.h"
 
 struct options {
     struct remote_options remote;
@@ -30,6 +30,18 @@ static json_t *text_or(const char *text, const char *fallback)
     return json_of_slice(slice_of(text ? text : fallback));
 }
 
+/* Vertex AI expands $(NAME) and $$, but this text has been through a shell already. */
+static json_t *new_literal(const char *text)
+{
+    struct buf escaped = BUF_WITH_LIMIT(16 * MIB);
+    for (const char *c = text; *c; c++)
+        buf_add(&escaped,
+                c[0] == '$' && (c[1] == '(' || c[1] == '$') ? SLICE("$$") : (struct slice){c, 1});
+    json_t *literal = json_of_slice(buf_slice(&escaped));
+    buf_fini(&escaped);
+    return literal;
+}
+
 /* The container of a command: a new containerSpec, with the snapshot uploaded. */
 static json_t *new_container(struct remote *r, const struct options *o, char **command,
                              const char *bucket, struct err *err)
@@ -41,19 +53,13 @@ static json_t *new_container(struct remote *r, const struct options *o, char **c
         words = json_pack("[ssso]", "sh", "-c", "pip install -r \"$0\" && exec \"$@\"",
                           text_or(o->requirements, ""));
     }
-    /* Vertex AI expands $(NAME) in a command, but this one has been through a shell already. */
-    struct buf text = BUF_WITH_LIMIT(16 * MIB);
-    for (; *command; command++) {
-        buf_clear(&text);
-        for (const char *c = *command; *c; c++)
-            buf_add(&text, c[0] == '$' && (c[1] == '(' || c[1] == '$') ? SLICE("$$")
-                                                                       : (struct slice){c, 1});
-        json_array_append_new(words, json_of_slice(buf_slice(&text)));
-    }
+    for (; *command; command++)
+        json_array_append_new(words, new_literal(*command));
     const char *name;
     json_object_foreach(o->env, name, value)
-        json_array_append_new(env, json_pack("{ss sO}", "name", name, "value", value));
-    buf_clear(&text);
+        json_array_append_new(env, json_pack("{ss so}", "name", name, "value",
+                                             new_literal(json_string_value(value))));
+    struct buf text = BUF_WITH_LIMIT(4 * KIB);
     bool ok = o->no_snapshot || storage_upload_snapshot(r, ".", bucket, &text, err);
     if (text.size)
         json_array_append_new(
@@ -70,7 +76,7 @@ static json_t *new_container(struct remote *r, const struct options *o, char **c
 static json_t *new_pool(const struct options *o, size_t replicas, json_t *container)
 {
     return json_pack("{s{so} sI sO}", "machineSpec", "machineType",
-                     text_or(o->machine_type, "n1-standard-4"), "replicaCount",
+                     text_or(o->machine_type, DEFAULT_MACHINE_TYPE), "replicaCount",
                      (json_int_t)replicas, "containerSpec", container);
 }
 
@@ -295,7 +301,7 @@ static const struct flag command_flags[] = {
     {"image", "NAME",
      "python:3 by default. With `trainyard`, the command is that program's arguments.", FLAG_TEXT,
      OPTION(image)},
-    {"machine-type", "NAME", "n1-standard-4 by default.", FLAG_TEXT, OPTION(machine_type)},
+    {"machine-type", "NAME", DEFAULT_MACHINE_TYPE " by default.", FLAG_TEXT, OPTION(machine_type)},
     {"replicas", "N", "Run this many together; each has its RANK.", FLAG_SIZE, OPTION(replicas), 1,
      10000},
     {"env", "NAME=VALUE", "May be repeated.", FLAG_CUSTOM, OPTION(env), .parse = parse_pair},

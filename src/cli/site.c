@@ -1,5 +1,7 @@
 #include "cli/site.h"
 
+#include <netdb.h>
+#include <poll.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -7,6 +9,9 @@
 #include "platform/access/access.h"
 #include "platform/api/front.h"
 #include "platform/site/home.h"
+
+#define LISTEN_TRIES 25
+#define LISTEN_PAUSE_MS 20
 
 static const char *const runtime_names[] = {
     [RUNTIME_AUTO] = "auto", [RUNTIME_HOST] = "host", [RUNTIME_CONTAINER] = "container", NULL};
@@ -79,40 +84,59 @@ void site_plan_fini(struct site_plan *plan)
     config_fini(&plan->config);
 }
 
-static bool open_listener(struct site *site, struct err *err)
+/* A process that a killed server had just forked holds its port for a moment longer. */
+static bool listen_on(struct listener *listener, const struct address *address, struct err *err)
 {
-    if (!listener_open(&site->listener, &site->plan.address, err)) {
-        err_append(err, "; choose another port with --port");
-        return false;
-    }
-    /* The listener's URL is http://ADDRESS:PORT. */
-    const char *address = site->listener.url + strlen("http://"), *port = strrchr(address, ':');
-    struct slice host = slice_between(address, port);
-    bool is_everywhere = slice_is_word(host, "0.0.0.0") || slice_is_word(host, "[::]");
-    bool is_local = address_is_local(&site->listener.address);
-    if (is_everywhere)
-        snprintf(site->url, sizeof site->url, "http://127.0.0.1%s", port);
-    else
-        snprintf(site->url, sizeof site->url, "%s://%s", is_local ? "http" : "https", address);
-
-    const json_t *configured = site->plan.config.names;
-    site->names = configured ? json_deep_copy(configured) : json_array();
-    char machine[256] = "";
-    if (is_everywhere && !configured && gethostname(machine, sizeof machine - 1) == 0)
-        json_array_append_new(site->names, json_string(machine));
-    if (slice_take_prefix(&host, SLICE("[")))
-        slice_take_suffix(&host, SLICE("]"));
-    if (!is_everywhere && !is_local)
-        json_array_append_new(site->names, json_of_slice(host));
-
-    const char *name = json_string_value(json_array_get(site->names, 0));
-    if (name && !is_local) {
-        bool is_ipv6 = strchr(name, ':');
-        snprintf(site->public_url, sizeof site->public_url, "https://%s%s%s%s", is_ipv6 ? "[" : "",
-                 name, is_ipv6 ? "]" : "", port);
-        site->platform.public_url = site->public_url;
+    for (int tries = 1; !listener_open(listener, address, err); tries++) {
+        if (tries == LISTEN_TRIES) {
+            err_append(err, "; choose another port with --port");
+            return false;
+        }
+        poll(NULL, 0, LISTEN_PAUSE_MS);
     }
     return true;
+}
+
+/* `address` is the one that the server listens on, or NULL if that is all of them. */
+static void find_names(struct site *site, const char *address, const char *port)
+{
+    char machine[256] = "";
+    if (address)
+        json_array_append_new(site->names, json_string(address));
+    else if (json_array_size(site->names) == 0 && gethostname(machine, sizeof machine - 1) == 0)
+        json_array_append_new(site->names, json_string(machine));
+
+    const char *name = json_string_value(json_array_get(site->names, 0));
+    if (!name)
+        return;
+    bool is_ipv6 = strchr(name, ':');
+    snprintf(site->public_url, sizeof site->public_url, "https://%s%s%s:%s", is_ipv6 ? "[" : "",
+             name, is_ipv6 ? "]" : "", port);
+    site->platform.public_url = site->public_url;
+}
+
+/* Jobs and local clients always come by loopback, since only that way may they open tunnels. */
+static bool open_listeners(struct site *site, struct err *err)
+{
+    const json_t *configured = site->plan.config.names;
+    site->names = configured ? json_deep_copy(configured) : json_array();
+    if (!listen_on(&site->listener, &site->plan.address, err))
+        return false;
+    const struct address *bound = &site->listener.address;
+    if (address_is_local(bound)) {
+        snprintf(site->url, sizeof site->url, "%s", site->listener.url);
+        return true;
+    }
+    char host[64] = "", port[16] = "";
+    getnameinfo(&bound->any, bound->size, host, sizeof host, port, sizeof port,
+                NI_NUMERICHOST | NI_NUMERICSERV);
+    snprintf(site->url, sizeof site->url, "http://127.0.0.1:%s", port);
+    bool is_everywhere = strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0;
+    find_names(site, is_everywhere ? NULL : host, port);
+    struct address loopback;
+    return is_everywhere ||
+           (address_of_host(&loopback, "127.0.0.1", (unsigned)strtoul(port, NULL, 10), err) &&
+            listen_on(&site->loopback, &loopback, err));
 }
 
 /* A mistake in a section of the configuration is found by the part that it configures. */
@@ -146,7 +170,8 @@ static bool start_threads(struct site *site, struct err *err)
     site->control_settings = (struct control_settings){
         p->db, p->buckets, site->executor, site->url, p->authority_pem, c->jobs, p->is_ephemeral};
     site->gateway_settings =
-        (struct gateway_settings){site->authority, c->certificate, c->key, c->proxy};
+        (struct gateway_settings){site->authority, c->certificate, c->key, c->proxy,
+                                  .loopback = site->loopback.fd >= 0 ? &site->loopback : NULL};
     site->service = front_service(p);
     return (p->control = control_start(&site->control_settings, err)) &&
            (site->gateway =
@@ -156,12 +181,12 @@ static bool start_threads(struct site *site, struct err *err)
 struct site *site_start(const struct site_options *options, struct err *err)
 {
     struct site *site = NEW(struct site);
-    site->lock_fd = site->listener.fd = -1;
+    site->lock_fd = site->listener.fd = site->loopback.fd = -1;
     site->platform.is_ephemeral = options->is_ephemeral;
     signal(SIGPIPE, SIG_IGN);
     const char *home = site->plan.home.text;
     if (site_plan_init(&site->plan, options, err) && home_claim(home, &site->lock_fd, err) &&
-        open_listener(site, err) &&
+        open_listeners(site, err) &&
         ((open_state(site, err) &&
           home_announce(home, site->url, site->platform.authority_pem, err) &&
           start_threads(site, err)) ||
@@ -178,6 +203,7 @@ void site_stop(struct site *site)
     struct platform *p = &site->platform;
     gateway_stop(site->gateway);
     listener_close(&site->listener);
+    listener_close(&site->loopback);
     if (p->control && p->is_ephemeral)
         control_end_all(p->control);
     control_stop(p->control);

@@ -40,7 +40,7 @@ struct site {
     struct platform platform;
 
     int lock_fd;
-    struct listener listener;
+    struct listener listener, loopback;
     struct authority *authority;
     struct access *access;
     struct executor *executor;

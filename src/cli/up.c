@@ -1,8 +1,10 @@
 #include <poll.h>
+#include <stdlib.h>
 
 #include "base/log.h"
 #include "base/stop.h"
 #include "cli/command.h"
+#include "cli/remote.h"
 #include "cli/site.h"
 
 struct options {
@@ -13,7 +15,7 @@ struct options {
 static void print_next_steps(const struct site *site, const char *chosen_home)
 {
     struct buf home = BUF_WITH_LIMIT(64 * KIB);
-    if (chosen_home) {
+    if (chosen_home || getenv("TRAINYARD_HOME") || !remote_is_local(&(struct remote_options){0})) {
         buf_add(&home, SLICE(" --home "));
         add_shell_word(&home, site->plan.home.text);
     }

@@ -47,12 +47,13 @@ static bool has_too_many_headers(const struct exchange *x)
 
 void exchange_note_header(struct exchange *x, struct slice name, struct slice value)
 {
+    struct header *header = has_too_many_headers(x) ? NULL : find_header(x, name);
+    /* A repeat copies all before it, and HTTP/2 can send one in a byte, so the copy counts too. */
+    x->header_bytes += name.size + value.size + (header ? strlen(header->value) : 0);
     x->header_count++;
-    x->header_bytes += name.size + value.size;
     if (has_too_many_headers(x))
         return;
     value = slice_trim(value);
-    struct header *header = find_header(x, name);
     if (header) {
         size_t size = strlen(header->value) + value.size + sizeof ", ";
         char *joined = arena_alloc(&x->arena, size);

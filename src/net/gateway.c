@@ -23,6 +23,7 @@ static const struct gateway_limits defaults = {
     .idle_ms = 620 * 1000, /* outlasts the 600 s for which load balancers reuse a connection */
     .stop_ms = 3 * 1000,
     .collected_bytes = 256 * MIB,
+    .members = MAX_DESCRIPTORS / 2,
     .workers = 64,
 };
 
@@ -34,18 +35,27 @@ struct gateway {
     struct tunnels tunnels;
     struct reception reception;
 
-    struct event *accepting, *pause;
-    size_t max_members;
+    struct event *accepting[2], *pause; /* the second is for the listener on loopback */
     double next_warning;
 
     pthread_t thread;
     struct task stop;
 };
 
+static void set_accepting(struct gateway *g, bool accepts)
+{
+    for (size_t i = 0; i < COUNT_OF(g->accepting) && g->accepting[i]; i++) {
+        if (accepts)
+            event_add(g->accepting[i], NULL);
+        else
+            event_del(g->accepting[i]);
+    }
+}
+
 static void make_room(struct gateway *g)
 {
     if (!loop_evict(g->loop)) {
-        event_del(g->accepting); /* the listener stays readable, so do not spin on it */
+        set_accepting(g, false); /* the listener stays readable, so do not spin on it */
         timer_start(g->pause, FULL_PAUSE_MS);
     }
     if (clock_seconds() < g->next_warning)
@@ -56,8 +66,7 @@ static void make_room(struct gateway *g)
 
 static void on_pause_over(int fd, short what, void *owner)
 {
-    struct gateway *g = owner;
-    event_add(g->accepting, NULL);
+    set_accepting(owner, true);
 }
 
 static void on_connections(int listener_fd, short what, void *owner)
@@ -65,7 +74,7 @@ static void on_connections(int listener_fd, short what, void *owner)
     struct gateway *g = owner;
     for (int turn = 0; turn < ACCEPTS_PER_TURN; turn++) {
         struct address peer = {.size = sizeof peer.storage};
-        bool has_room = g->loop->member_count < g->max_members;
+        bool has_room = g->loop->member_count < g->loop->limits.members;
         int fd = has_room
                      ? accept4(listener_fd, &peer.any, &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC)
                      : -1;
@@ -96,9 +105,9 @@ static size_t claim_descriptors(void)
 static struct gateway_limits with_defaults(struct gateway_limits given)
 {
 #define OR_DEFAULT(name) .name = given.name ? given.name : defaults.name
-    return (struct gateway_limits){OR_DEFAULT(opening_ms),      OR_DEFAULT(stall_ms),
-                                   OR_DEFAULT(idle_ms),         OR_DEFAULT(stop_ms),
-                                   OR_DEFAULT(collected_bytes), OR_DEFAULT(workers)};
+    return (struct gateway_limits){
+        OR_DEFAULT(opening_ms),      OR_DEFAULT(stall_ms), OR_DEFAULT(idle_ms), OR_DEFAULT(stop_ms),
+        OR_DEFAULT(collected_bytes), OR_DEFAULT(members),  OR_DEFAULT(workers)};
 #undef OR_DEFAULT
 }
 
@@ -115,15 +124,19 @@ static bool assemble(struct gateway *g, const struct listener *listener,
                      const struct gateway_settings *settings, struct err *err)
 {
     struct gateway_limits limits = with_defaults(settings->limits);
+    size_t affordable = claim_descriptors();
+    limits.members = MIN(limits.members, affordable);
     unsigned port = port_of(&listener->address);
-    g->max_members = claim_descriptors();
     g->proxy = proxy_new(settings->proxy, settings->authority, port, err);
     g->loop = g->proxy ? loop_new(&limits, err) : NULL;
     if (!g->loop)
         return false;
-    g->accepting = loop_event(g->loop, listener->fd, EV_READ | EV_PERSIST, on_connections, g);
+    const struct listener *listeners[] = {listener, settings->loopback};
+    for (size_t i = 0; i < COUNT_OF(listeners) && listeners[i]; i++)
+        g->accepting[i] =
+            loop_event(g->loop, listeners[i]->fd, EV_READ | EV_PERSIST, on_connections, g);
     g->pause = loop_event(g->loop, -1, 0, on_pause_over, g);
-    event_add(g->accepting, NULL);
+    set_accepting(g, true);
 
     g->exchanges = (struct exchanges){g->loop, &g->service, g->proxy, port};
     g->tunnels = (struct tunnels){g->loop, .proxy = g->proxy, .service = &g->service};
@@ -140,10 +153,10 @@ static void dismantle(struct gateway *g)
     workers_stop(g->exchanges.workers);
     http1_stop(g->reception.http1);
     tls_close(g->reception.tls);
-    if (g->loop) {
-        event_free(g->accepting);
+    for (size_t i = 0; i < COUNT_OF(g->accepting) && g->accepting[i]; i++)
+        event_free(g->accepting[i]);
+    if (g->pause)
         event_free(g->pause);
-    }
     loop_free(g->loop);
     proxy_free(g->proxy);
     free(g);
@@ -171,7 +184,7 @@ struct gateway *gateway_start(const struct listener *listener,
 static void on_stop(void *owner)
 {
     struct gateway *g = owner;
-    event_del(g->accepting);
+    set_accepting(g, false);
     event_del(g->pause);
     loop_stop(g->loop);
 }

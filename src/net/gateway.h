@@ -27,6 +27,7 @@ struct gateway_limits {
     unsigned idle_ms;       /* between requests */
     unsigned stop_ms;       /* for the exchanges under way at a stop */
     size_t collected_bytes; /* held by all collected bodies together */
+    size_t members;         /* connections and requests together */
     size_t workers;
 };
 
@@ -37,6 +38,8 @@ struct gateway_settings {
     const char *certificate_file, *key_file;
     const json_t *proxy; /* the `proxy` section of the configuration; may be NULL */
     struct gateway_limits limits;
+    /* Optional: the same port on loopback, when the main listener has one other address. */
+    const struct listener *loopback;
 };
 
 /* Borrows the listener, and raises the process's soft limit on descriptors. */

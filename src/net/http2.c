@@ -29,6 +29,12 @@ static int on_headers_start(nghttp2_session *session, const nghttp2_frame *frame
     struct connection *c = owner;
     if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
+    const struct loop *loop = c->member.loop;
+    if (loop->member_count >= loop->limits.members && !LIST_EMPTY(&c->streams)) {
+        nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, frame->hd.stream_id,
+                                  NGHTTP2_REFUSED_STREAM);
+        return 0;
+    }
     struct stream *s = stream_new(c->exchanges, &c->caller, session, c->wire, frame->hd.stream_id);
     LIST_INSERT_HEAD(&c->streams, s, link);
     return nghttp2_session_set_stream_user_data(session, s->id, s);

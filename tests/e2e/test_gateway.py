@@ -208,6 +208,25 @@ def elsewhere():
     subprocess.run(["ip", "address", "delete", *change], check=True)
 
 
+def test_a_server_on_one_address_is_on_loopback_too(tmp_path, elsewhere):
+    with running_site(tmp_path, config={"host": elsewhere}) as site:
+        assert site.url == f"http://127.0.0.1:{site.port}"
+        assert site.token in site.variables()["https_proxy"]
+        public = site.get("/trainyard/v1/server")["publicUrl"]
+        assert public == f"https://{elsewhere}:{site.port}"
+        assert b'"ok"' in curl(site, f"{public}/healthz")
+
+
+def test_a_repeated_header_cannot_take_more_than_the_limit(site):
+    def status(repeats):
+        header = b"X-Filler: " + b"a" * 250 + b"\r\n"
+        request = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n" + header * repeats + b"\r\n"
+        with connect(site, request) as client:
+            return client.recv(1000).split()[1]
+
+    assert (status(5), status(60)) == (b"200", b"431")
+
+
 def test_off_loopback_the_only_plain_text_is_connect(tmp_path, elsewhere):
     with mock_host() as (port, paths):
         proxy = {"allow": [f"127.0.0.1:{port}"], "upstream": "none"}

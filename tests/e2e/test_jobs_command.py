@@ -47,17 +47,17 @@ def state_of(site, job):
 
 def test_a_command_runs_in_a_snapshot_and_replays_in_the_same_one(site, tmp_path):
     (tmp_path / "run.sh").write_text('echo "first $1 $WHO" | tee "/gcs/${AIP_MODEL_DIR#gs://}/out"')
-    words = ["--follow", "--json", "--env", "WHO=a b", "--", "sh", "run.sh", "$(WHO) $$"]
+    words = ["--follow", "--json", "--env", "WHO=a$$ b", "--", "sh", "run.sh", "$(WHO) $$"]
     done = site.cli("jobs", "submit", *words, cwd=tmp_path)
     job = json.loads(done.stdout)
-    assert "first $(WHO) $$ a b\n" in done.stderr
+    assert "first $(WHO) $$ a$$ b\n" in done.stderr
     assert job["displayName"] == "run.sh"
     output = job["jobSpec"]["baseOutputDirectory"]["outputUriPrefix"]
     assert site.cli("storage", "cat", f"{output}/model/out").stdout.startswith("first")
 
     (tmp_path / "run.sh").write_text("echo second")
     again = site.cli("jobs", "replay", job["name"], "--json", cwd=tmp_path)
-    assert "first $(WHO) $$ a b\n" in again.stderr
+    assert "first $(WHO) $$ a$$ b\n" in again.stderr
     assert json.loads(again.stdout)["jobSpec"] == job["jobSpec"]
 
 

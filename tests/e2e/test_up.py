@@ -39,6 +39,7 @@ def test_the_first_up_needs_nothing_and_says_what_to_do(user):
     assert variables["TRAINYARD_URL"] in first_line
     assert stat.S_IMODE((user / ".local/share/trainyard").stat().st_mode) == 0o700
     assert "start one with `trainyard up`" in refusal("env")
+    assert run("env", "--unset").stdout.split()[1::2] == list(variables)
 
 
 def test_only_health_and_the_authority_need_no_token(site):
@@ -167,6 +168,11 @@ def test_login_checks_the_server_and_is_then_used_by_the_commands(site, user):
     assert (variables["TRAINYARD_URL"], variables["GOOGLE_CLOUD_PROJECT"]) == (url, "mine")
     assert run_json("exec", "--", PROGRAM, "jobs", "list") == {"customJobs": []}
     assert run_json("doctor")["ok"]
+    with subprocess.Popen(command("up", "--port", 0), stdout=subprocess.PIPE, text=True) as local:
+        advice = next(line for line in local.stdout if "trainyard exec" in line)
+        local.terminate()
+        local.stdout.read()
+    assert "--home" in advice
     assert stat.S_IMODE((user / ".config/trainyard/credentials").stat().st_mode) == 0o700
     run("login", "--forget")
     assert os.listdir(user / ".config/trainyard") == []
@@ -190,5 +196,8 @@ def test_doctor_checks_the_machine_and_the_server(site, tmp_path):
     stopped = Site(tmp_path, {"sandbox": {"enabled": False}})
     report = verdicts(run_json("doctor", "--home", stopped.home))
     assert report["server"] == report["sandbox"] == "warning"
+    (tmp_path / "open").mkdir(mode=0o755)
+    stopped.configure({"buckets": str(tmp_path / "open")})
+    assert verdicts(run_json("doctor", "--home", stopped.home))["buckets"] == "warning"
     stopped.configure({"prot": 1})
     assert 'did you mean "port"' in run("doctor", "--home", stopped.home, status=1).stdout

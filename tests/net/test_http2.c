@@ -253,6 +253,18 @@ static void streams_are_limited_and_may_be_dropped(void **state)
     rig_stop(rig);
 }
 
+static void a_full_server_gives_a_connection_one_stream(void **state)
+{
+    struct rig *rig = rig_start((struct gateway_settings){.limits.members = 1});
+    struct peer p = peer_open(rig, WAY_TLS);
+    begin(&p, 1, "/pause?600000", GRPC);
+    begin(&p, 3, "/echo", GRPC);
+    assert_int_equal(await_frame(&p, NGHTTP2_RST_STREAM, 3), NGHTTP2_REFUSED_STREAM);
+    wait_until(rig->echo.begun == 1);
+    peer_close(&p);
+    rig_stop(rig);
+}
+
 static void silent_streams_and_connections_are_dropped(void **state)
 {
     struct rig *rig =
@@ -313,6 +325,7 @@ int main(void)
         cmocka_unit_test(bad_framing_fails_that_call_alone),
         cmocka_unit_test(the_window_opens_when_the_body_is_wanted),
         cmocka_unit_test(streams_are_limited_and_may_be_dropped),
+        cmocka_unit_test(a_full_server_gives_a_connection_one_stream),
         cmocka_unit_test(silent_streams_and_connections_are_dropped),
         cmocka_unit_test(a_stop_lets_calls_finish),
     };

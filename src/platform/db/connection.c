@@ -3,8 +3,10 @@
 #include <assert.h>
 #include <errno.h>
 
+#include "base/clock.h"
 #include "base/mem.h"
 
+#define STEPS_BETWEEN_CHECKS 100000
 #define BUSY_TIMEOUT_MS 5000 /* only another program, such as a backup, can make us wait */
 
 /* SQLite calls only ENOSPC a full disk. For a quota, the file that failed knows the cause. */
@@ -31,6 +33,9 @@ static void record_failure(struct txn *t)
     if (code == SQLITE_FULL || (code == SQLITE_IOERR && lacks_room(t->sqlite)))
         err_format(&t->failure, ERR_RESOURCE_EXHAUSTED,
                    "the disk that holds the server's database is full, so nothing was changed");
+    else if (code == SQLITE_INTERRUPT)
+        err_format(&t->failure, ERR_DEADLINE_EXCEEDED,
+                   "the search took more than %d seconds; narrow its filter", READ_SECONDS);
     else
         err_format(&t->failure,
                    code == SQLITE_CORRUPT || code == SQLITE_NOTADB ? ERR_DATA_LOSS
@@ -45,12 +50,20 @@ void connection_run_script(struct txn *t, const char *sql)
         record_failure(t);
 }
 
+static int is_overdue(void *context)
+{
+    const struct txn *t = context;
+    return t->deadline > 0 && clock_seconds() > t->deadline;
+}
+
 void connection_open(struct txn *t, const char *path, bool writes)
 {
     int flags = SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_READWRITE | (writes ? SQLITE_OPEN_CREATE : 0);
     if (sqlite3_open_v2(path, &t->sqlite, flags, NULL) != SQLITE_OK)
         record_failure(t);
     sqlite3_busy_timeout(t->sqlite, BUSY_TIMEOUT_MS);
+    if (t->sqlite && !writes)
+        sqlite3_progress_handler(t->sqlite, STEPS_BETWEEN_CHECKS, is_overdue, t);
     connection_run_script(t, writes ? "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                                       "PRAGMA journal_size_limit = 16777216;"
                                       "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY"

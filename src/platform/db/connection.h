@@ -4,6 +4,9 @@
 
 #include "platform/db/db.h"
 
+/* A reader holds a worker, and keeps the write-ahead log from being emptied. */
+#define READ_SECONDS 30
+
 struct prepared {
     const char *literal; /* NULL for a statement that goes when the transaction ends */
     sqlite3_stmt *statement;
@@ -15,6 +18,7 @@ struct txn {
     struct txn *next_idle;
     struct prepared *prepared;
     size_t prepared_count;
+    double deadline; /* a reader's, by clock_seconds */
     bool failed;
     struct err failure;
 };

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/vfs.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "platform/db/connection.h"
@@ -126,6 +127,7 @@ struct txn *db_begin_read(struct db *db)
         t->db = db;
         connection_open(t, db->path.text, false);
     }
+    t->deadline = clock_seconds() + READ_SECONDS;
     sql_run(t, "BEGIN");
     return t;
 }

@@ -8,7 +8,8 @@
  *  1. Once db_end has returned true for a write, the write is on the disk.
  *  2. Writers take turns on one connection. Those that wait at the same time share one commit,
  *     each inside a savepoint, so one's failure undoes only its own work.
- *  3. A reader sees one snapshot of what has been committed, and waits for nobody.
+ *  3. A reader sees one snapshot of what has been committed, and waits for nobody. A query
+ *     that runs past its first 30 seconds fails with DEADLINE_EXCEEDED.
  *  4. The first SQL failure sticks to its transaction: later statements do nothing, queries have
  *     no rows, and db_end reports it. So act on the world only after db_end has returned true.
  *

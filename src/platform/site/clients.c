@@ -14,6 +14,11 @@
 #define MAX_BUNDLE_BYTES (16 * MIB)
 #define MAX_VALUE_BYTES (64 * KIB)
 
+#define CA_FILE "ca.pem"
+#define BUNDLE_FILE "ca-bundle.pem"
+#define TOKEN_FILE "token"
+#define CREDENTIALS_FILE "credentials.json"
+
 /* They frame our part of a bundle, so that one that is built on another does not inherit it. */
 #define OURS_BEGIN "# Trainyard's authority\n"
 #define OURS_END "# The authorities that were trusted before\n"
@@ -118,13 +123,12 @@ static bool add_bundle(struct buf *bundle, const char *path)
 }
 
 /* The variables replace a client's own roots, so the bundle holds those too. */
-static bool prepare_trust(const struct client_setup *setup, const char *folder, json_t *variables,
-                          struct err *err)
+static bool prepare_trust(const struct client_setup *setup, const char *folder, struct err *err)
 {
     struct slice ours = slice_of(setup->authority_pem);
     struct buf bundle = BUF_WITH_LIMIT(MAX_BUNDLE_BYTES);
     buf_printf(&bundle, OURS_BEGIN "%s\n" OURS_END, ours.data);
-    struct path alone = path_join(folder, "ca.pem"), all = path_join(folder, "ca-bundle.pem");
+    struct path alone = path_join(folder, CA_FILE), all = path_join(folder, BUNDLE_FILE);
     struct strset seen = {0};
     bool has_roots = false;
     for (size_t i = 0; i < COUNT_OF(bundle_variables); i++) {
@@ -132,11 +136,9 @@ static bool prepare_trust(const struct client_setup *setup, const char *folder, 
         uint32_t count = seen.count;
         if (named && strset_add(&seen, slice_of(named)) == count && add_bundle(&bundle, named))
             has_roots |= bundle_variables[i].is_general;
-        set(variables, bundle_variables[i].name, all.text);
     }
     for (size_t i = 0; !has_roots && i < COUNT_OF(system_bundles); i++)
         has_roots = add_bundle(&bundle, system_bundles[i]);
-    set(variables, "TRAINYARD_CA_FILE", alone.text);
     bool ok = buf_check(&bundle, "the bundle of trusted certificates", err) &&
               put_file(&all, buf_slice(&bundle), err) && put_file(&alone, ours, err);
     strset_fini(&seen);
@@ -148,9 +150,9 @@ static bool prepare_trust(const struct client_setup *setup, const char *folder, 
  * gcloud is given the token itself, as it would cache what it got for the file under the user's
  * name alone, and then show that to every server. */
 static bool prepare_credentials(const struct client_setup *setup, const char *folder,
-                                json_t *variables, struct err *err)
+                                struct err *err)
 {
-    struct path token = path_join(folder, "token"), file = path_join(folder, "credentials.json");
+    struct path token = path_join(folder, TOKEN_FILE), file = path_join(folder, CREDENTIALS_FILE);
     struct buf text = BUF_WITH_LIMIT(MAX_VALUE_BYTES);
     buf_add(&text, SLICE("{\n  \"type\": \"external_account\",\n"
                          "  \"audience\": \"//iam.googleapis.com/locations/global/workforcePools/"
@@ -165,8 +167,6 @@ static bool prepare_credentials(const struct client_setup *setup, const char *fo
               put_file(&token, slice_of(setup->token), err) &&
               put_file(&file, buf_slice(&text), err);
     buf_fini(&text);
-    set(variables, "GOOGLE_APPLICATION_CREDENTIALS", file.text);
-    set(variables, "CLOUDSDK_AUTH_ACCESS_TOKEN_FILE", token.text);
     return ok;
 }
 
@@ -223,7 +223,8 @@ static void set_exemptions(struct slice address, json_t *variables)
     strset_fini(&hosts);
 }
 
-/* A proxy's password travels as plain text, so it is given on loopback alone. */
+/* A proxy's password travels as plain text, so it is given only with an http:// URL, which is
+ * always on loopback. */
 static void set_proxy(const struct client_setup *setup, json_t *variables)
 {
     struct slice address = slice_of(setup->url);
@@ -232,8 +233,6 @@ static void set_proxy(const struct client_setup *setup, json_t *variables)
     address = slice_take_until(&address, '/');
     struct slice host = host_of(address);
     bool has_port = address.size > host.size + (address.data[0] == '[' ? 2 : 0);
-    bool is_loopback = slice_is_word(host, "localhost") || slice_is_word(host, "127.0.0.1") ||
-                       slice_is_word(host, "::1");
     struct path server = path_format("%.*s%s", (int)address.size, address.data,
                                      has_port    ? ""
                                      : is_secure ? ":443"
@@ -241,7 +240,7 @@ static void set_proxy(const struct client_setup *setup, json_t *variables)
 
     struct buf url = BUF_WITH_LIMIT(MAX_VALUE_BYTES);
     buf_add(&url, SLICE("http://"));
-    if (is_loopback && !is_secure) {
+    if (!is_secure) {
         buf_add(&url, SLICE("trainyard:"));
         url_encode(&url, slice_of(setup->token), "");
         buf_add_char(&url, '@');
@@ -256,8 +255,7 @@ static void set_proxy(const struct client_setup *setup, json_t *variables)
     set(variables, "GCE_METADATA_ROOT", server.text);
 }
 
-bool clients_prepare(const struct client_setup *setup, const char *folder, json_t *variables,
-                     struct err *err)
+void clients_set_variables(const struct client_setup *setup, const char *folder, json_t *variables)
 {
     set(variables, "TRAINYARD_URL", setup->url);
     set(variables, "TRAINYARD_TOKEN", setup->token);
@@ -266,6 +264,17 @@ bool clients_prepare(const struct client_setup *setup, const char *folder, json_
     set_proxy(setup, variables);
     for (size_t i = 0; i < COUNT_OF(constants); i++)
         set(variables, constants[i].name, constants[i].value);
-    return make_private_folder(folder, err) && prepare_credentials(setup, folder, variables, err) &&
-           prepare_trust(setup, folder, variables, err);
+    set(variables, "GOOGLE_APPLICATION_CREDENTIALS", path_join(folder, CREDENTIALS_FILE).text);
+    set(variables, "CLOUDSDK_AUTH_ACCESS_TOKEN_FILE", path_join(folder, TOKEN_FILE).text);
+    for (size_t i = 0; i < COUNT_OF(bundle_variables); i++)
+        set(variables, bundle_variables[i].name, path_join(folder, BUNDLE_FILE).text);
+    set(variables, "TRAINYARD_CA_FILE", path_join(folder, CA_FILE).text);
+}
+
+bool clients_prepare(const struct client_setup *setup, const char *folder, json_t *variables,
+                     struct err *err)
+{
+    clients_set_variables(setup, folder, variables);
+    return make_private_folder(folder, err) && prepare_credentials(setup, folder, err) &&
+           prepare_trust(setup, folder, err);
 }

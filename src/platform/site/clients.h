@@ -17,3 +17,6 @@ struct client_setup {
  * of hosts that need no proxy is carried over. */
 MUST_USE bool clients_prepare(const struct client_setup *setup, const char *folder,
                               json_t *variables, struct err *err);
+
+/* Adds the same variables, and writes nothing. */
+void clients_set_variables(const struct client_setup *setup, const char *folder, json_t *variables);

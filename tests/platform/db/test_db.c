@@ -4,6 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "platform/db/connection.h"
 #include "platform/db/projects.h"
 #include "support/disk.h"
 #include "support/scratch.h"
@@ -99,6 +101,17 @@ static void a_reader_keeps_its_snapshot(void **state)
     assert_int_equal(count_in(reader), 0);
     assert_int_equal(count_things(*state), 1);
     assert_ok(db_end(reader, true, &err));
+}
+
+static void an_endless_read_is_cut_off(void **state)
+{
+    struct err err;
+    struct txn *t = db_begin_read(*state);
+    t->deadline = clock_seconds();
+    sql_run(t,
+            "WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n FROM up) SELECT max(n) FROM up");
+    assert_fails(db_end(t, true, &err), ERR_DEADLINE_EXCEEDED, "narrow");
+    assert_int_equal(count_things(*state), 0);
 }
 
 struct writer {
@@ -220,6 +233,7 @@ int main(void)
         TEST(values_come_back_as_they_went),
         TEST(an_sql_failure_sticks_and_undoes_its_transaction),
         TEST(a_reader_keeps_its_snapshot),
+        TEST(an_endless_read_is_cut_off),
         TEST(writers_that_share_a_commit_fail_alone),
         TEST(a_full_database_refuses_and_then_recovers),
         TEST(a_quota_is_a_full_disk_too),
