@@ -37,8 +37,10 @@ const char *mirror_root(struct mirror *m, const char *uri, struct err *err)
     if (!uri_parse(uri, &parts, err))
         return NULL;
     if (file_is_folder(
-            path_format("%s/%.*s", m->mount, (int)parts.bucket.size, parts.bucket.data).text))
+            path_format("%s/%.*s", m->mount, (int)parts.bucket.size, parts.bucket.data).text)) {
+        m->has_used_mount = true;
         return m->mount;
+    }
     if (*m->root.text ||
         (m->connect(m->context, &m->store, err) && mirror_scratch(m, "gcs/", &m->root, err)))
         return m->root.text;
@@ -63,6 +65,8 @@ void mirror_explain(const struct mirror *m, struct err *err)
 {
     if (*m->root.text)
         uri_restore(m->root.text, err);
+    if (m->has_used_mount)
+        uri_restore(m->mount, err);
 }
 
 static struct path uri_of(const struct mirror *m, const char *path)

@@ -17,6 +17,7 @@ struct mirror {
     void *context;
 
     struct store store;
+    bool has_used_mount;
     struct temporary temporary;
     struct path root;    /* of the copies */
     struct strset paths; /* of those that have been fetched or sent */
@@ -30,7 +31,7 @@ MUST_USE const char *mirror_root(struct mirror *m, const char *uri, struct err *
 /* The local path for a URI, a file:// URI or a path. It fetches nothing. */
 MUST_USE bool mirror_locate(struct mirror *m, const char *name, struct path *path, struct err *err);
 bool mirror_is_copy(const struct mirror *m, const char *path);
-/* Puts URIs in place of the copies' paths in a message. */
+/* Puts URIs in place of their local paths in a message. */
 void mirror_explain(const struct mirror *m, struct err *err);
 
 /* A path in the temporary folder, for the caller's own use. */

@@ -16,10 +16,11 @@
 
 #define FUNCTIONS(X)                                                                               \
     X(write_new)                                                                                   \
-    X(write_free) X(write_close) X(write_add_filter_gzip) X(write_set_format_gnutar)               \
-        X(write_set_options) X(write_open_filename) X(write_header) X(write_data) X(error_string)  \
-            X(entry_new) X(entry_free) X(entry_set_pathname) X(entry_set_symlink)                  \
-                X(entry_set_mode) X(entry_set_size) X(entry_set_mtime)
+    X(write_free)                                                                                  \
+    X(write_close) X(write_add_filter_gzip) X(write_set_format_gnutar) X(write_set_options)        \
+        X(write_open_filename) X(write_header) X(write_data) X(error_string) X(entry_new)          \
+            X(entry_free) X(entry_set_pathname) X(entry_set_symlink) X(entry_set_mode)             \
+                X(entry_set_size) X(entry_set_mtime)
 
 #define MEMBER(name) __typeof__(archive_##name) *(name);
 #define SYMBOL(name) {"archive_" #name, offsetof(struct libarchive, name)},

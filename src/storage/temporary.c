@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,34 +17,34 @@ struct path temporary_template(void)
     return path_join(parent && *parent ? parent : "/tmp", "trainyard-XXXXXX");
 }
 
-/* It keeps no other descriptor, lest a reader of our output or a lock wait on it. */
-_Noreturn static void sweep(const char *folder, int lifeline_fd)
-{
-    setsid();
-    signal(SIGTERM, SIG_IGN);
-    dup2(lifeline_fd, STDIN_FILENO);
-    closefrom(STDOUT_FILENO);
-    char nothing;
-    struct err ignored;
-    _exit(TEMP_FAILURE_RETRY(read(STDIN_FILENO, &nothing, 1)) == 0 && tree_remove(folder, &ignored)
-              ? EXIT_SUCCESS
-              : EXIT_FAILURE);
-}
-
-static bool start_sweeper(struct temporary *t, const char *folder, struct err *err)
+/* The sweeper is a shell rather than a fork of ours, so that it holds none of our memory, and is
+ * spared by whoever kills us by name. It has no descriptor but the lifeline, lest a reader of our
+ * output wait on it. Where there is no shell, we go without. */
+static void start_sweeper(struct temporary *t)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
-        return err_system(err, "cannot make a pipe");
-    t->sweeper = fork();
-    if (t->sweeper == 0)
-        sweep(folder, ends[0]);
-    bool ok = t->sweeper > 0 || err_system(err, "cannot start a process");
-    close(ends[0]);
-    t->lifeline_fd = ends[1];
-    if (!ok)
+        return;
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO);
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDOUT_FILENO);
+
+    struct path folder = path_format("FOLDER=%s", t->folder.text);
+    char *words[] = {"sh", "-c", "trap '' TERM; read -r _; rm -rf -- \"$FOLDER\"", NULL};
+    char *variables[] = {"PATH=/usr/bin:/bin", folder.text, NULL};
+    if (posix_spawn(&t->sweeper, "/bin/sh", &actions, &attributes, words, variables) == 0) {
+        t->lifeline_fd = ends[1];
+    } else {
+        t->sweeper = 0;
         close(ends[1]);
-    return ok;
+    }
+    close(ends[0]);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
 }
 
 bool temporary_make(struct temporary *t, struct err *err)
@@ -53,11 +54,8 @@ bool temporary_make(struct temporary *t, struct err *err)
     struct path folder = temporary_template();
     if (!mkdtemp(folder.text))
         return err_system(err, "cannot make a temporary folder like %s", temporary_template().text);
-    if (!start_sweeper(t, folder.text, err)) {
-        rmdir(folder.text);
-        return false;
-    }
     t->folder = folder;
+    start_sweeper(t);
     return true;
 }
 
@@ -68,7 +66,10 @@ void temporary_remove(struct temporary *t)
     struct err err;
     if (!tree_remove(t->folder.text, &err))
         log_warning("%s", err.message);
-    close(t->lifeline_fd);
-    TEMP_FAILURE_RETRY(waitpid(t->sweeper, NULL, 0));
+    if (t->sweeper) {
+        kill(t->sweeper, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(t->sweeper, NULL, 0));
+        close(t->lifeline_fd);
+    }
     *t = (struct temporary){0};
 }

@@ -1,5 +1,5 @@
 /* temporary.h: a private folder under TMPDIR that does not outlast this process, however that ends:
- * a child waits to remove it. So make the first before starting threads. */
+ * a child waits to remove it. */
 #pragma once
 #include <sys/types.h>
 
@@ -7,8 +7,8 @@
 
 struct temporary {
     struct path folder; /* empty in a zeroed one, which has yet to be made */
-    pid_t sweeper;
-    int lifeline_fd;
+    pid_t sweeper;      /* or 0 */
+    int lifeline_fd;    /* whose closing tells it that we have gone */
 };
 
 /* Does nothing if it has been made already. */

@@ -5,7 +5,10 @@ import json
 import shutil
 import signal
 import struct
+import threading
 import uuid
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -196,6 +199,56 @@ def test_a_model_stays_until_its_successor_is_whole(bucket):
     assert weights(folder / "m") != before["weights.safetensors"]
 
 
+@contextmanager
+def relay(site, after_each):
+    """Passes requests on to the site. Gives the variables that send a command through it."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def pass_on(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            headers = {"Content-Type": self.headers.get("Content-Type")}
+            answer = site.request(self.command, self.path, None, headers=headers, data=body)
+            after_each()
+            self.send_response_only(answer.status_code)
+            self.send_header("Location", answer.headers.get("Location", ""))
+            self.end_headers()
+            self.wfile.write(answer.content)
+
+        do_GET = do_POST = do_DELETE = pass_on
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield {
+                "TRAINYARD_URL": f"http://127.0.0.1:{server.server_port}",
+                "TRAINYARD_TOKEN": "-",
+            }
+        finally:
+            server.shutdown()
+
+
+def test_after_any_request_the_old_model_or_the_new_is_whole(site, bucket, churn_csv, tmp_path):
+    uri, folder = bucket
+    train(churn_csv, f"{uri}/m", QUICK)
+    states = [contents(folder / "m")]
+
+    def note_state():
+        if (now := contents(folder / "m")) != states[-1]:
+            states.append(now)
+
+    with relay(site, note_state) as env:
+        run(*training(churn_csv, f"{uri}/m", f"{QUICK} --seed 1 --overwrite"), env=env)
+    answers = []
+    for i, state in enumerate(states):
+        (copy := tmp_path / str(i)).mkdir()
+        for name in (name for name in state if "/" not in name):
+            (copy / name).write_bytes(state[name])
+        answers.append(run("predict", copy, churn_csv).stdout)
+    assert len(states) > 4
+    assert len(set(answers)) == 2
+    assert answers == sorted(answers, key=answers.index)
+
+
 def test_a_model_whose_upload_was_cut_short_is_read_and_completed(bucket, churn_model):
     uri, folder = bucket
     data, out = f"{uri}/churn.csv", f"{uri}/m"
@@ -294,6 +347,7 @@ def test_a_job_uses_gcs_and_resumes_there(tmp_path, monkeypatch, churn_csv, unbr
         plant_parts(folder)
         script = f"""
             export TRAINYARD_URL=none
+            trainyard serve {uri}/p 2>&1 | grep '{uri}/p is not a model' || exit
             set -- trainyard train {uri}/churn.csv --target churned {RUNS["mlp"]}
             "$@" --checkpoint-every 0 &
             until ls /gcs/{uri[5:]}/job/checkpoints | grep -q 'checkpoint$'; do :; done
