@@ -32,6 +32,20 @@ static bool give_up_root(const struct run_plan *plan, struct err *err)
            err_system(err, "cannot give up being root");
 }
 
+/* Abstract sockets, such as a display's, belong to the network that a sandbox shares. Linux 6.12
+ * can keep a job from those that it did not make; older kernels refuse, and we go on. */
+static void scope_abstract_sockets(void)
+{
+    const struct {
+        uint64_t files, network, scopes;
+    } rules = {.scopes = 1 /* LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET */};
+    int ruleset = (int)syscall(SYS_landlock_create_ruleset, &rules, sizeof rules, 0);
+    if (ruleset < 0)
+        return;
+    syscall(SYS_landlock_restrict_self, ruleset, 0);
+    close(ruleset);
+}
+
 static bool begin(struct steps *s, bool is_build, struct err *err)
 {
     sigset_t all, watched;
@@ -45,6 +59,8 @@ static bool begin(struct steps *s, bool is_build, struct err *err)
         return err_system(err, "cannot watch for signals");
     if (!run_plan_read(&s->arena, PLAN_FD, &s->plan, err) || !give_up_root(&s->plan, err))
         return false;
+    if (s->plan.bubblewrap)
+        scope_abstract_sockets();
     /* The job is our own user, and must not reach our descriptors through /proc or ptrace. */
     if (prctl(PR_SET_DUMPABLE, 0) != 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0)
         return err_system(err, "cannot set the init process up");
@@ -57,6 +73,7 @@ static bool begin(struct steps *s, bool is_build, struct err *err)
 
 static bool unpack_here(const void *archive, struct err *err)
 {
+    unsetenv("PATH"); /* the job's own may not lead to gzip */
     return untar_gzip(archive, ".", err);
 }
 

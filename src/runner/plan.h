@@ -22,7 +22,7 @@ struct surroundings {
 #define MOUNT_READ "read"
 #define MOUNT_READ_AS_OWNER "own"
 #define MOUNT_WRITE "write" /* as the owner, too */
-#define MOUNT_HIDE "hide"
+#define MOUNT_HIDE "hide"   /* a folder, or with /dev/null as the source a file */
 #define MOUNT_LINK "link"
 
 /* Text that does not apply is NULL. */
@@ -49,7 +49,7 @@ struct run_plan {
     const char *environment; /* a folder in the cache, to be built unless it is there */
     struct surroundings build;
     struct words requirements;
-    struct words fallback; /* what to install if the requirements cannot be had */
+    struct words fallback; /* what to install if the first requirement cannot be had */
     const char *fallback_note;
 };
 

@@ -145,7 +145,12 @@ static bool install_requirements(struct steps *s, const struct layer *layer, str
                              plan->fallback.count ? "--only-binary=:all:" : NULL, NULL};
     if (run_module(s, layer, options, &plan->requirements, err))
         return true;
-    if (!plan->fallback.count || s->is_ending)
+    /* If the version can be had, the cause was another, and a fallback would be cached wrongly. */
+    const char *probe[] = {
+        "pip", "download", "-q", "--no-deps", "--only-binary=:all:", plan->requirements.items[0],
+        NULL};
+    struct err absence;
+    if (!plan->fallback.count || run_module(s, layer, probe, NULL, &absence) || s->is_ending)
         return false;
     report_text(REPORT_NOTICE, "Trying again with any version.");
     options[3] = "--prefer-binary";

@@ -29,7 +29,7 @@ static void add_mounts(struct arena *arena, struct words *args, const struct wor
         int parent_size = (int)(path_name(target) - target) - 1;
         if (parent_size > 0)
             WORDS_ADD(arena, args, "--dir", word_format(arena, "%.*s", parent_size, target));
-        if (strcmp(kind, MOUNT_HIDE) == 0)
+        if (strcmp(kind, MOUNT_HIDE) == 0 && strcmp(source, target) == 0)
             WORDS_ADD(arena, args, "--tmpfs", target);
         else if (strcmp(kind, MOUNT_LINK) == 0)
             WORDS_ADD(arena, args, "--symlink", source, target);

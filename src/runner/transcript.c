@@ -75,7 +75,8 @@ static void write_waiting(struct transcript *t, uint64_t room)
 static void flush(struct transcript *t)
 {
     if (!t->is_capped && t->waiting.size) {
-        uint64_t room = t->most_bytes - MIN(t->size, t->most_bytes);
+        uint64_t used = t->size + t->line_count * TRANSCRIPT_LINE_COST;
+        uint64_t room = t->most_bytes - MIN(used, t->most_bytes);
         bool overflows = t->waiting.size > room;
         write_waiting(t, room);
         t->is_capped = overflows;
@@ -107,6 +108,7 @@ static void emit(struct transcript *t, enum log_stream stream, int64_t time_us, 
 {
     struct open_line *line = &t->lines[stream];
     add_record(&t->waiting, stream, time_us, (struct slice){line->text, size});
+    t->line_count++;
     line->size -= size;
     memmove(line->text, line->text + size, line->size);
     if (t->waiting.size > BATCH_BYTES)

@@ -12,6 +12,7 @@
 #include "base/buf.h"
 
 #define TRANSCRIPT_MAX_BYTES (256 * MIB)
+#define TRANSCRIPT_LINE_COST 200 /* counted against that too: what a line takes in the database */
 #define TRANSCRIPT_LINE_BYTES (16 * KIB) /* a longer line is split */
 #define TRANSCRIPT_RECORD_BYTES (TRANSCRIPT_LINE_BYTES + 32)
 #define TRANSCRIPT_TAIL_BYTES (64 * KIB)
@@ -29,7 +30,7 @@ struct open_line {
 
 struct transcript {
     int fd;
-    uint64_t size, most_bytes, lost_lines;
+    uint64_t size, most_bytes, line_count, lost_lines;
     bool is_capped;
     struct buf waiting; /* records that are not on disk yet */
     struct open_line lines[STREAM_ERROR + 1];

@@ -1,8 +1,12 @@
 """Python environments, the layers over them, and the runtimes that use the host's own software."""
 
+import ctypes
+import errno
 import io
 import os
+import shlex
 import signal
+import socket
 import subprocess
 import sys
 import tarfile
@@ -174,3 +178,16 @@ def test_an_ordinary_user_gets_a_sandbox():
         script = f"echo kept >/gcs/data/out; test ! -e '{site.home}/keys'; trainyard --version"
         assert "in a sandbox" in finish(submit_script(site, "trainyard", script))
         assert (bucket / "out").read_text() == "kept\n"
+
+
+def test_a_job_cannot_reach_the_machines_abstract_sockets(site):
+    create_ruleset, ask_version = 444, 1
+    if ctypes.CDLL(None).syscall(create_ruleset, 0, 0, ask_version) < 6:
+        pytest.skip("this needs the Landlock of Linux 6.12")
+    name = f"\0trainyard-test-{os.getpid()}"
+    probe = f"import socket; print('got', socket.socket(socket.AF_UNIX).connect_ex({name!r}))"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(name)
+        listener.listen()
+        log = finish(submit_script(site, "mine", f"python -c {shlex.quote(probe)}"))
+    assert f"\ngot {errno.EPERM}\n" in log

@@ -95,12 +95,12 @@ static void keeps_the_end_of_a_log_past_its_cap(void **state)
     assert_contains(log, "lines are missing here, since the log was at its limit.|");
     assert_contains(log, "|49999|50000|");
     assert_accounts_for(log, 50000);
-    assert_true(writer.size < MIB / 8 + TRANSCRIPT_TAIL_BYTES + KIB);
+    assert_true(writer.size < TRANSCRIPT_TAIL_BYTES + 8 * KIB);
 }
 
 static void goes_on_after_a_full_disk(void **state)
 {
-    begin(MIB);
+    begin(16 * MIB);
     disk_limit(1001);
     feed_numbers(1, 20000);
     disk_unlimit();

@@ -3,6 +3,7 @@
 
 #include "platform/executor/host.h"
 #include "platform/executor/interpreter.h"
+#include "runner/cgroup.h"
 
 #define DELEGATION_ADVICE "start it with: systemd-run --user --scope -p Delegate=yes trainyard up"
 
@@ -26,6 +27,11 @@ static void check_sandbox(struct host *host, json_t *findings)
                             "run code, and /gcs works only for dynamically linked programs; a "
                             "sandbox needs bubblewrap and unprivileged user namespaces",
                             host->why_unsandboxed.message));
+    if (*kernel_file_read("/proc/sys/kernel", "apparmor_restrict_unprivileged_userns").text == '1')
+        add_finding(
+            findings, "AppArmor", "warning",
+            "user namespaces are restricted; give /usr/bin/bwrap a profile with the rule "
+            "`userns,`, or set the sysctl kernel.apparmor_restrict_unprivileged_userns to 0");
     if (!file_exists(host->shim))
         add_finding(
             findings, "/gcs", "failed",

@@ -148,6 +148,7 @@ static bool local_start(struct executor *e, const struct gang_plan *plan, struct
         !make_private(l->pip_caches, err) || !make_private(pip_cache.text, err) ||
         !folder_create(plan->bucket_folder, err))
         return false;
+    chmod(pip_cache.text, 0700); /* whatever the last job did to it */
     if (!realpath(plan->bucket_folder, buckets.text))
         return err_system(err, "cannot find %s", plan->bucket_folder);
     struct replica_places places = {.buckets = buckets.text,

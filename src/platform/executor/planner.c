@@ -282,8 +282,10 @@ static void plan_job_variables(struct planner *p)
                       word_format(p->arena, "%" PRIu64, DIV_CEIL(plan->cgroup.millicpus, 1000)));
     const char *name;
     json_t *value;
+    struct words own = {0};
     json_object_foreach((json_t *)p->replica->env, name, value)
-        variables_set(p->arena, env, name, json_slice(value).data);
+        words_add(p->arena, &own, word_format(p->arena, "%s=%s", name, json_slice(value).data));
+    variables_set_all(p->arena, env, &own);
     bypass_proxy_for_indexes(p);
     if (!plan->bubblewrap)
         add_shim(p);

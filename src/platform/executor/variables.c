@@ -8,9 +8,10 @@ static const char **find(const struct words *list, const char *name, size_t size
     return NULL;
 }
 
-static void put(struct arena *arena, struct words *list, const char *assignment)
+static void put(struct arena *arena, struct words *list, size_t searched, const char *assignment)
 {
-    const char **old = find(list, assignment, strcspn(assignment, "="));
+    const char **old =
+        find(&(struct words){list->items, searched}, assignment, strcspn(assignment, "="));
     if (old)
         *old = assignment;
     else
@@ -19,13 +20,15 @@ static void put(struct arena *arena, struct words *list, const char *assignment)
 
 void variables_set(struct arena *arena, struct words *list, const char *name, const char *value)
 {
-    put(arena, list, word_format(arena, "%s=%s", name, value));
+    put(arena, list, list->count, word_format(arena, "%s=%s", name, value));
 }
 
 void variables_set_all(struct arena *arena, struct words *list, const struct words *others)
 {
+    /* The others cannot repeat each other, so only those that were here before are searched. */
+    size_t count = list->count;
     for (size_t i = 0; i < others->count; i++)
-        put(arena, list, others->items[i]);
+        put(arena, list, count, others->items[i]);
 }
 
 const char *variables_get(const struct words *list, const char *name)

@@ -103,6 +103,12 @@ struct view view_begin(struct arena *arena, const struct host *host)
         view_show(&view, MOUNT_READ, host->binds.items[i]);
     for (size_t i = 0; i < host->hidden.count; i++)
         view_mount(&view, MOUNT_HIDE, host->hidden.items[i], host->hidden.items[i]);
+    for (size_t i = 0; i < COUNT_OF(host->settings.secret_files); i++) {
+        const char *file = host->settings.secret_files[i],
+                   *real = file ? path_real(arena, file) : NULL;
+        if (real)
+            view_mount(&view, MOUNT_HIDE, "/dev/null", real);
+    }
     return view;
 }
 

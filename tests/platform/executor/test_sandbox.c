@@ -74,6 +74,16 @@ static void hides_both_homes_under_a_bound_folder(void **state)
     assert_contains(log, "out: for all\nout: rows\n");
 }
 
+static void covers_the_servers_secret_files(void **state)
+{
+    struct path key = put("tls.key", "hush");
+    rig->settings.secret_files[1] = key.text;
+    gang_rig_restart(rig);
+    run("secret", "no grep hush $S/tls.key");
+    rig->settings.secret_files[1] = NULL;
+    gang_rig_restart(rig);
+}
+
 static void shows_the_gangs_folder_read_only(void **state)
 {
     struct path folder;
@@ -193,6 +203,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hides_both_homes_under_a_bound_folder),
+        cmocka_unit_test(covers_the_servers_secret_files),
         cmocka_unit_test(shows_the_gangs_folder_read_only),
         cmocka_unit_test(writes_only_where_it_may),
         cmocka_unit_test(keeps_nothing_for_the_next_job),
