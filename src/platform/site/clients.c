@@ -223,8 +223,7 @@ static void set_exemptions(struct slice address, json_t *variables)
     strset_fini(&hosts);
 }
 
-/* A proxy's password travels as plain text, so it is given only with an http:// URL, which is
- * always on loopback. */
+/* A proxy's password travels as plain text, so it is given on loopback alone. */
 static void set_proxy(const struct client_setup *setup, json_t *variables)
 {
     struct slice address = slice_of(setup->url);
@@ -233,6 +232,8 @@ static void set_proxy(const struct client_setup *setup, json_t *variables)
     address = slice_take_until(&address, '/');
     struct slice host = host_of(address);
     bool has_port = address.size > host.size + (address.data[0] == '[' ? 2 : 0);
+    bool is_loopback = slice_is_word(host, "localhost") || slice_is_word(host, "127.0.0.1") ||
+                       slice_is_word(host, "::1");
     struct path server = path_format("%.*s%s", (int)address.size, address.data,
                                      has_port    ? ""
                                      : is_secure ? ":443"
@@ -240,7 +241,7 @@ static void set_proxy(const struct client_setup *setup, json_t *variables)
 
     struct buf url = BUF_WITH_LIMIT(MAX_VALUE_BYTES);
     buf_add(&url, SLICE("http://"));
-    if (!is_secure) {
+    if (is_loopback && !is_secure) {
         buf_add(&url, SLICE("trainyard:"));
         url_encode(&url, slice_of(setup->token), "");
         buf_add_char(&url, '@');
