@@ -59,6 +59,7 @@ static bool plan_executor(struct site_plan *plan, bool is_ephemeral, struct err 
         .images = c->images,
         .python = c->python,
         .sandbox = c->sandbox,
+        .secret_files = {c->document ? c->path.text : NULL, c->key},
     };
     return true;
 }
@@ -168,7 +169,8 @@ static bool start_threads(struct site *site, struct err *err)
     if (!(site->executor = local_executor_new(&site->plan.executor, err)))
         return false;
     site->control_settings = (struct control_settings){
-        p->db, p->buckets, site->executor, site->url, p->authority_pem, c->jobs, p->is_ephemeral};
+        p->db,   p->buckets,      site->executor, site->url, p->authority_pem,
+        c->jobs, p->is_ephemeral, p->access};
     site->gateway_settings =
         (struct gateway_settings){site->authority, c->certificate, c->key, c->proxy,
                                   .loopback = site->loopback.fd >= 0 ? &site->loopback : NULL};
