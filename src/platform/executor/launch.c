@@ -112,13 +112,14 @@ void launch_clean_up(const char *plan_path, bool only_processes)
 
 void launch_reap_orphans(void)
 {
-    /* We look before we reap, since another part of the program may be waiting for a child. */
+    /* We look before we reap, since another part of the program may be waiting for a child. As a
+     * container's first process we inherit every orphan, and one left would block the rest. */
     for (siginfo_t dead = {0};
          waitid(P_ALL, 0, &dead, WEXITED | WNOHANG | WNOWAIT) == 0 && dead.si_pid;
          dead.si_pid = 0) {
         struct kernel_text name =
             kernel_file_read(path_format("/proc/%d", dead.si_pid).text, "comm");
-        if (strncmp(name.text, RUNNER_NAME, PROCESS_NAME_BYTES) != 0 &&
+        if (getpid() != 1 && strncmp(name.text, RUNNER_NAME, PROCESS_NAME_BYTES) != 0 &&
             strcmp(name.text, "bwrap\n") != 0)
             return;
         waitpid(dead.si_pid, NULL, WNOHANG);
