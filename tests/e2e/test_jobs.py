@@ -9,7 +9,7 @@ import pytest
 
 from harness import command, run, run_json, wait_for
 from job_rig import PRIMARY, Job, ancestor_of, job_of, job_site, pool, submit, until_there
-from members import add_account, add_user, audit, name_of, unique
+from members import OWN, add_account, add_user, audit, name_of, unique
 from site_rig import PARENT, PROJECT, REGION
 
 TINY = {"tiny": {"cpus": 0.5, "memory_gib": 0.0625}}
@@ -389,6 +389,20 @@ def test_a_job_that_fills_the_machine_can_wait_for_one_of_its_own(tmp_path):
         parent, bystander = submit(site, nesting_pool()), submit(site, "true")
         assert parent.wait()["endTime"] < bystander.wait()["startTime"]
         assert "jobs.max_running" in bystander.said()
+
+
+def test_a_queued_job_needs_the_rights_that_it_was_submitted_with(tmp_path):
+    with job_site(tmp_path, {"sandbox": {"enabled": False}}, max_running=1) as site:
+        blocker = submit(site, "sleep 600")
+        roleless = add_user(site, siteAdmin=True)
+        demoted = add_user(site, "admin", PROJECT, siteAdmin=True)
+        jobs = [submit(site, "true", token=user.token) for user in (roleless, demoted)]
+        for user in (roleless, demoted):
+            site.request("PATCH", f"{OWN}/users/{user.name}", json={"siteAdmin": False})
+        blocker.cancel()
+        errors = [job.wait("FAILED")["error"]["message"] for job in jobs]
+        assert "no longer has the permission aiplatform.customJobs.create" in errors[0]
+        assert "only the site's admins" in errors[1]
 
 
 def test_without_a_sandbox_only_the_sites_admins_run_jobs(tmp_path):

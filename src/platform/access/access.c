@@ -135,6 +135,27 @@ bool access_job_identity(const struct access *access, struct txn *t, const struc
     return true;
 }
 
+/* Whoever may act as a service account could create the job as themselves, or as the account. */
+bool access_recheck_job(const struct access *access, struct txn *t, int64_t identity,
+                        int64_t project_number, const char *permission, bool *is_site_admin,
+                        struct err *err)
+{
+    int64_t actor_id = identity & UINT32_MAX, sponsor_id = identity >> SPONSOR_SHIFT;
+    struct principal creator;
+    if (!principal_find_by_id(t, sponsor_id ? sponsor_id : actor_id, &creator))
+        return err_set(err, ERR_PERMISSION_DENIED, "the job's creator has been removed");
+    *is_site_admin = creator.is_site_admin;
+    const char *lacking = NULL;
+    if (!holds(access, t, creator.id, project_number, permission) &&
+        !holds(access, t, actor_id, project_number, permission))
+        lacking = permission;
+    else if (sponsor_id && !holds(access, t, sponsor_id, project_number, ACT_AS))
+        lacking = ACT_AS;
+    return !lacking ||
+           err_set(err, ERR_PERMISSION_DENIED,
+                   "the job's creator, %s, no longer has the permission %s", creator.name, lacking);
+}
+
 bool access_issue_for_job(struct txn *t, int64_t identity, int64_t project_number,
                           const char *job_name, int64_t expire_time_us, struct token *token,
                           struct err *err)

@@ -61,6 +61,12 @@ MUST_USE bool access_job_identity(const struct access *access, struct txn *t,
                                   const struct caller *caller, int64_t project_number,
                                   const char *service_account, int64_t *identity, struct err *err);
 
+/* Whether the creator of a job of that identity could still create it, for which they need
+ * `permission`, and whether they are now a site admin. Fails with PERMISSION_DENIED. */
+MUST_USE bool access_recheck_job(const struct access *access, struct txn *t, int64_t identity,
+                                 int64_t project_number, const char *permission,
+                                 bool *is_site_admin, struct err *err);
+
 struct token {
     char text[64];
 };

@@ -6,17 +6,6 @@
 
 #define MAX_TEXT_BYTES 1200    /* an object's name has up to 1,024 */
 #define MAX_STRANGER_BYTES 256 /* for what anybody at all can make us store */
-#define LEAST_SECRET_DIGITS 16
-
-static void hide_tokens(char *text)
-{
-    while ((text = strstr(text, TOKEN_PREFIX))) {
-        text += strlen(TOKEN_PREFIX);
-        size_t digits = strspn(text, "0123456789abcdef");
-        if (digits >= LEAST_SECRET_DIGITS)
-            memset(text, '*', digits);
-    }
-}
 
 static const char *clean_text(struct arena *arena, const char *text, size_t most_bytes)
 {
@@ -28,9 +17,9 @@ static const char *clean_text(struct arena *arena, const char *text, size_t most
         shown.size = text_utf8_prefix((struct slice){shown.data, most_bytes});
         buf_add(&shown, SLICE("..."));
     }
-    char *copy = (char *)arena_copy(arena, buf_slice(&shown)).data;
+    credentials_hide_tokens(&shown);
+    const char *copy = arena_copy(arena, buf_slice(&shown)).data;
     buf_fini(&shown);
-    hide_tokens(copy);
     return copy;
 }
 

@@ -1,11 +1,13 @@
 #include "platform/access/credentials.h"
 
+#include <ctype.h>
 #include <openssl/sha.h>
 #include <stdio.h>
 
 #include "base/entropy.h"
 #include "base/timestamp.h"
 
+#define LEAST_SECRET_DIGITS 16
 #define MAX_LASTING                                                                                \
     100 /* tokens and keys of one principal; so also the longest line of parents                   \
          */
@@ -238,4 +240,19 @@ bool credential_check_jwt(struct txn *t, const struct jwt *jwt, struct caller *c
         found.expire_time_us = expire_time_us;
     *caller = found;
     return true;
+}
+
+void credentials_hide_tokens(struct buf *text)
+{
+    const struct slice prefix = SLICE(TOKEN_PREFIX);
+    for (size_t at = 0; at < text->size;) {
+        char *found = memmem(text->data + at, text->size - at, prefix.data, prefix.size);
+        if (!found)
+            return;
+        size_t start = (size_t)(found - text->data) + prefix.size;
+        for (at = start; at < text->size && isxdigit((unsigned char)text->data[at]);)
+            at++;
+        if (at - start >= LEAST_SECRET_DIGITS)
+            memset(text->data + start, '*', at - start);
+    }
 }

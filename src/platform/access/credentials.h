@@ -43,6 +43,9 @@ void credentials_revoke_all_of(struct txn *t, int64_t principal_id);
 json_t *credential_describe(struct txn *t, int64_t id);
 json_t *credentials_list(struct txn *t, int64_t principal_id);
 
+/* Stars out whatever looks like a token, or like much of one. */
+void credentials_hide_tokens(struct buf *text);
+
 /* The two halves of access_authenticate. The second accepts a JWT of either purpose. */
 MUST_USE bool credential_check_token(struct txn *t, struct slice token, struct caller *caller,
                                      struct err *err);

@@ -52,7 +52,8 @@ static bool complete(const struct yard *yard, const struct workload *w, const js
            job_plan_complete(w->owner, spec, placement, roster, err);
 }
 
-const struct workload_kind custom_job_kind = {"customJob", outline, complete, show};
+const struct workload_kind custom_job_kind = {"customJob", "aiplatform.customJobs.create", outline,
+                                              complete, show};
 
 static enum restart_rule restart_rule_of(const json_t *scheduling)
 {

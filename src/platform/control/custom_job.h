@@ -1,7 +1,6 @@
 /* custom_job.h: what the API asks of CustomJobs. Each runs inside the caller's write transaction,
  * on any thread; call control_wake after its commit. */
 #pragma once
-#include "platform/access/access.h"
 #include "platform/control/workload.h"
 #include "platform/schema/rules.h"
 

@@ -37,10 +37,6 @@ bool dispatch_start(const struct yard *yard, const struct workload *w, const str
                     const struct token *token, struct err *err)
 {
     const struct control_settings *site = &yard->site;
-    if (!w->is_trusted && !yard->policy.is_sandboxed)
-        return err_set(err, ERR_PERMISSION_DENIED,
-                       "the server can no longer put jobs in a sandbox, so only the site's admins "
-                       "may run them");
     json_t *variables = json_object();
     struct placement placement = {a->number, a->first_port, variables};
     struct roster roster = {0};

@@ -1,6 +1,5 @@
 /* dispatch.h: hands an attempt to the executor. */
 #pragma once
-#include "platform/access/access.h"
 #include "platform/control/attempt.h"
 
 /* Fills an empty roster with the workload's replicas, at the sizes that they get here. If it fails,

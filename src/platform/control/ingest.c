@@ -1,14 +1,11 @@
 #include "platform/control/ingest.h"
 
-#include <ctype.h>
-
 #include "base/mem.h"
 #include "platform/access/credentials.h"
 #include "platform/control/severity.h"
 
 #define BATCH_BYTES (64 * KIB) /* shared among the replicas */
 #define LEAST_SHARE_BYTES KIB
-#define LEAST_TOKEN_DIGITS 32
 
 struct batch_line {
     size_t number;
@@ -32,22 +29,6 @@ void log_batch_fini(struct log_batch *batch)
     arena_fini(&batch->texts);
 }
 
-/* A job that prints its variables would otherwise lend its credential to whoever may read logs. */
-static void hide_tokens(struct buf *text)
-{
-    const struct slice prefix = SLICE(TOKEN_PREFIX);
-    for (size_t at = 0; at < text->size;) {
-        char *found = memmem(text->data + at, text->size - at, prefix.data, prefix.size);
-        if (!found)
-            return;
-        size_t start = (size_t)(found - text->data) + prefix.size;
-        for (at = start; at < text->size && isxdigit((unsigned char)text->data[at]);)
-            at++;
-        if (at - start >= LEAST_TOKEN_DIGITS)
-            memset(text->data + start, '*', at - start);
-    }
-}
-
 static void take_line(void *context, enum log_stream stream, int64_t time_us, struct slice line)
 {
     struct reader *r = context;
@@ -58,7 +39,7 @@ static void take_line(void *context, enum log_stream stream, int64_t time_us, st
     }
     buf_clear(&r->text);
     enum severity severity = severity_of_line(stream, line, &r->replica->in_traceback, &r->text);
-    hide_tokens(&r->text);
+    credentials_hide_tokens(&r->text); /* or `env` would lend the job's to every viewer */
     r->latest_us = MAX(r->latest_us, time_us);
     b->lines[b->count] =
         (struct batch_line){b->count, r->replica->name, r->latest_us,

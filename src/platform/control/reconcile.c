@@ -14,7 +14,6 @@
 #define LONGEST_REST_SECONDS 0.1
 #define HEAD_START_SECONDS 0.01 /* in which our commits leave the disk to the runners */
 #define STOP_AGAIN_SECONDS 5.0
-#define CREDENTIAL_MARGIN_US (3600 * SECOND_US)
 
 struct step {
     const struct yard *yard;
@@ -120,11 +119,9 @@ static void fail_to_start(struct attempt *a, const struct err *why)
 /* After a restart of the server, replicas that had not started get a credential of their own. */
 static void issue_token(struct txn *t, struct step *s)
 {
-    const struct workload *w = &s->workload;
     struct err why;
     if (needs_start(&s->attempt) && !*s->token.text &&
-        !access_issue_for_job(t, w->identity, w->project.number, w->owner,
-                              w->deadline_us + CREDENTIAL_MARGIN_US, &s->token, &why))
+        !workload_issue_token(s->yard, t, &s->workload, &s->token, &why))
         fail_to_start(&s->attempt, &why);
 }
 

@@ -5,7 +5,6 @@
  *
  * Threads: the control loop only. */
 #pragma once
-#include "platform/access/access.h"
 #include "platform/control/attempt.h"
 
 /* All that the loop remembers of a workload. Losing it does no harm. Set `workload` to begin. */

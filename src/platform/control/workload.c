@@ -4,11 +4,11 @@
 #include <stdio.h>
 
 #include "base/timestamp.h"
-#include "platform/access/access.h"
 #include "platform/control/words.h"
 #include "platform/db/resources.h"
 
 #define LEAST_SCALED_BYTES ((int64_t)(64 * MIB))
+#define CREDENTIAL_MARGIN_US (3600 * SECOND_US) /* past the timeout, for the grace period */
 
 static const char *const phase_words[] = {
     [WORKLOAD_WAITING] = "waiting", [WORKLOAD_ACTIVE] = "active", [WORKLOAD_ENDED] = "ended"};
@@ -49,17 +49,22 @@ static struct parent find_parent(struct txn *t, const struct caller *caller)
     return (struct parent){cursor_int(&c, 0), cursor_int(&c, 1), cursor_int(&c, 2)};
 }
 
+/* Outside a sandbox a job can read the server's keys, so a project's admin is not enough. */
+static bool refuse_unsandboxed(struct err *err)
+{
+    return err_set(err, ERR_PERMISSION_DENIED,
+                   "this server cannot put jobs in a sandbox, so only the site's admins may "
+                   "run them; `trainyard doctor` says how to mend that");
+}
+
 bool workload_submit(const struct yard *yard, struct txn *t, const struct submitter *by,
                      const char *service_account, const struct roster *roster, struct workload *w,
                      struct err *err)
 {
-    /* Outside a sandbox a job can read the server's keys, so a project's admin is not enough. */
     struct parent parent = find_parent(t, by->caller);
     w->is_trusted = by->caller->is_site_admin || (parent.is_trusted && !yard->policy.is_sandboxed);
     if (!w->is_trusted && !yard->policy.is_sandboxed)
-        return err_set(err, ERR_PERMISSION_DENIED,
-                       "this server cannot put jobs in a sandbox, so only the site's admins may "
-                       "run them; `trainyard doctor` says how to mend that");
+        return refuse_unsandboxed(err);
     if (!measure(&yard->policy, roster, &w->asked, err) ||
         !access_job_identity(by->access, t, by->caller, by->project->number, service_account,
                              &w->identity, err))
@@ -79,6 +84,19 @@ bool workload_submit(const struct yard *yard, struct txn *t, const struct submit
             sql_text(restart_words[w->restarts]));
     w->id = sql_last_id(t);
     return true;
+}
+
+bool workload_issue_token(const struct yard *yard, struct txn *t, const struct workload *w,
+                          struct token *token, struct err *err)
+{
+    bool is_site_admin;
+    if (!access_recheck_job(yard->site.access, t, w->identity, w->project.number,
+                            w->kind->permission, &is_site_admin, err))
+        return false;
+    if (!yard->policy.is_sandboxed && !(w->is_trusted && is_site_admin))
+        return refuse_unsandboxed(err);
+    return access_issue_for_job(t, w->identity, w->project.number, w->owner,
+                                w->deadline_us + CREDENTIAL_MARGIN_US, token, err);
 }
 
 bool workload_find(struct txn *t, const struct workload_kind *const *kinds, int64_t id,

@@ -60,7 +60,8 @@ struct placement {
 };
 
 struct workload_kind {
-    const char *name; /* as it is stored */
+    const char *name;       /* as it is stored */
+    const char *permission; /* that its submitter must still hold whenever it starts */
 
     /* Gives each replica its name, image and the size that it asks for, and remarks on what it
      * changes. The plans point into `owner`. */
@@ -83,6 +84,11 @@ struct submitter {
 MUST_USE bool workload_submit(const struct yard *yard, struct txn *t, const struct submitter *by,
                               const char *service_account, const struct roster *roster,
                               struct workload *w, struct err *err);
+
+/* A credential for one attempt. Fails with PERMISSION_DENIED if the submitter could no longer
+ * submit the workload. */
+MUST_USE bool workload_issue_token(const struct yard *yard, struct txn *t, const struct workload *w,
+                                   struct token *token, struct err *err);
 
 /* Whether there is one. `kinds` ends in NULL, and one of another kind counts as absent. */
 bool workload_find(struct txn *t, const struct workload_kind *const *kinds, int64_t id,

@@ -61,7 +61,7 @@ static int set_up(void **state)
     assert_ok(folder_create(scratch_path("home").text, &err));
     assert_ok(s->db = db_open(scratch_path("home/db").text, &err));
     assert_ok(s->buckets = buckets_open(s->db, scratch_path("home/buckets").text, &err));
-    assert_ok(rig->access = access_new(NULL, &err));
+    assert_ok(s->access = rig->access = access_new(NULL, &err));
     assert_ok(access_bootstrap(s->db, token_path.text, &err));
 
     struct buf token = disk_contents(token_path.text);
@@ -356,7 +356,7 @@ static void a_queued_job_loses_the_rights_that_its_submitter_does(void **state)
     fake_set_sandboxed(rig->fake, false);
     cancel(rig, &running[0]);
     start_loop(rig);
-    await_failure(rig, &untrusted, "can no longer put jobs in a sandbox");
+    await_failure(rig, &untrusted, "cannot put jobs in a sandbox");
     await_failure(rig, &orphaned, "has been removed");
     assert_int_equal(facts(rig, untrusted.first).started + facts(rig, orphaned.first).started, 0);
 }
