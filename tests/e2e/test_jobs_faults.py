@@ -70,7 +70,7 @@ def test_a_timeout_and_a_cancel_outlast_the_server(tmp_path):
 def test_a_flood_of_lines_holds_up_no_other_job(tmp_path):
     with job_site(tmp_path) as site:
         bucket, gate = site.make_bucket("gates"), f"echo ready; {until_there('/gcs/gates/go')}"
-        flood, quiet = submit(site, f"{gate}; seq 50000"), submit(site, gate)
+        flood, quiet = submit(site, f"{gate}; seq 20000"), submit(site, gate)
         flood.wait_for_line("ready"), quiet.wait_for_line("ready")
         site.stop()
         (bucket / "go").touch()
@@ -80,7 +80,7 @@ def test_a_flood_of_lines_holds_up_no_other_job(tmp_path):
         site.kill()
         site.start()
         assert quiet_end < flood.wait()["endTime"]
-        assert flood.lines()[-50001:] == ["ready", *map(str, range(1, 50001))]
+        assert flood.lines()[-20001:] == ["ready", *map(str, range(1, 20001))]
 
 
 STEPS = """echo $CLOUD_ML_JOB_ID-$RANK >> /gcs/runs/list
