@@ -14,13 +14,13 @@
 
 #define FILE_TIME 946684800 /* in 2000, as Python cannot put a file from before 1980 in a wheel */
 
+// clang-format off
 #define FUNCTIONS(X)                                                                               \
-    X(write_new)                                                                                   \
-    X(write_free)                                                                                  \
-    X(write_close) X(write_add_filter_gzip) X(write_set_format_gnutar) X(write_set_options)        \
-        X(write_open_filename) X(write_header) X(write_data) X(error_string) X(entry_new)          \
-            X(entry_free) X(entry_set_pathname) X(entry_set_symlink) X(entry_set_mode)             \
-                X(entry_set_size) X(entry_set_mtime)
+    X(write_new) X(write_free) X(write_close) X(write_add_filter_gzip) X(write_set_format_gnutar)  \
+    X(write_set_options) X(write_open_filename) X(write_header) X(write_data) X(error_string)      \
+    X(entry_new) X(entry_free) X(entry_set_pathname) X(entry_set_symlink) X(entry_set_mode)        \
+    X(entry_set_size) X(entry_set_mtime)
+// clang-format on
 
 #define MEMBER(name) __typeof__(archive_##name) *(name);
 #define SYMBOL(name) {"archive_" #name, offsetof(struct libarchive, name)},
