@@ -26,6 +26,33 @@ static void closedir_keeping_errno(DIR *folder)
     errno = number;
 }
 
+bool beneath_permit(int folder, const char *name, mode_t wanted)
+{
+    struct stat status;
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+        (status.st_mode & S_IFMT) != (wanted & S_IFMT))
+        return false;
+    mode_t mode = status.st_mode | wanted;
+    return mode == status.st_mode ||
+           fchmodat(folder, name, mode & ALLPERMS, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+int beneath_writable(int folder)
+{
+    int number = errno;
+    struct stat status;
+    if (folder >= 0 && fstat(folder, &status) == 0 && !(status.st_mode & S_IWUSR))
+        fchmod(folder, (status.st_mode & ALLPERMS) | S_IWUSR);
+    errno = number;
+    return folder;
+}
+
+static int open_child(int parent, const char *name)
+{
+    beneath_permit(parent, name, S_IFDIR | S_IRUSR | S_IXUSR);
+    return openat(parent, name, FOLDER_FLAGS);
+}
+
 /* A `mode` of 0 makes nothing. */
 static int descend(int root, struct slice path, mode_t mode)
 {
@@ -34,9 +61,9 @@ static int descend(int root, struct slice path, mode_t mode)
         struct slice part = slice_take_until(&path, '/');
         char name[NAME_MAX + 2]; /* so that one cut short is still too long */
         snprintf(name, sizeof name, "%.*s", (int)part.size, part.data);
-        int next = openat(fd, name, FOLDER_FLAGS);
+        int next = open_child(fd, name);
         if (next < 0 && errno == ENOENT && mode &&
-            (mkdirat(fd, name, mode) == 0 || errno == EEXIST))
+            (mkdirat(beneath_writable(fd), name, mode) == 0 || errno == EEXIST))
             next = openat(fd, name, FOLDER_FLAGS);
         close_keeping_errno(fd);
         fd = next;
@@ -52,11 +79,13 @@ int beneath_open_folder_plain(int root, struct slice path)
 int beneath_open_folder(int root, struct slice path)
 {
     struct open_how how = {.flags = FOLDER_FLAGS, .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-    struct path text = path_format("./%.*s", (int)path.size, path.data);
+    /* The last dot shows that the folder can be searched as well as read. */
+    struct path text = path_format("./%.*s/.", (int)path.size, path.data);
     int fd = (int)syscall(SYS_openat2, root, text.text, &how, sizeof how);
     /* Linux before 5.6 lacks the call, and some containers forbid it. */
     bool is_unusable = fd < 0 && (errno == ENOSYS || errno == EPERM || errno == EAGAIN);
-    return is_unusable ? beneath_open_folder_plain(root, path) : fd;
+    bool is_barred = fd < 0 && errno == EACCES;
+    return is_unusable || is_barred ? beneath_open_folder_plain(root, path) : fd;
 }
 
 int beneath_open_parent(int root, const char *path)
@@ -125,6 +154,16 @@ static bool is_regular(int result, const struct stat *status)
     return result == 0 && S_ISREG(status->st_mode);
 }
 
+static int open_for_reading(int parent, const char *name)
+{
+    int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+    int fd = openat(parent, name, flags);
+    if (fd >= 0 || errno != EACCES)
+        return fd;
+    beneath_permit(parent, name, S_IFREG | S_IRUSR);
+    return openat(parent, name, flags);
+}
+
 /* It looks before it opens, since opening a device or a FIFO has effects, and again after. */
 int beneath_open_file(int root, const char *path, struct stat *status)
 {
@@ -133,7 +172,7 @@ int beneath_open_file(int root, const char *path, struct stat *status)
         return -1;
     const char *name = path_name(path);
     if (is_regular(fstatat(parent, name, status, AT_SYMLINK_NOFOLLOW), status))
-        fd = openat(parent, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+        fd = open_for_reading(parent, name);
     close_keeping_errno(parent);
     if (fd >= 0 && !is_regular(fstat(fd, status), status)) {
         close_keeping_errno(fd);
@@ -165,9 +204,8 @@ static bool holds_file(DIR *folder, size_t room, bool (*counts)(struct slice nam
     for (const char *name; !found && (name = beneath_next_entry(folder, &is_folder));) {
         size_t size = strlen(name) + is_folder;
         if (size <= room && (!counts || counts(slice_of(name))))
-            found =
-                !is_folder || holds_file(take_as_stream(openat(dirfd(folder), name, FOLDER_FLAGS)),
-                                         room - size, counts);
+            found = !is_folder || holds_file(take_as_stream(open_child(dirfd(folder), name)),
+                                             room - size, counts);
     }
     closedir(folder);
     return found;
@@ -192,7 +230,7 @@ static bool remove_hollow(int parent, const char *name, unsigned depth)
     if (!S_ISDIR(status.st_mode))
         return unlinkat(parent, name, 0) == 0;
 
-    DIR *folder = take_as_stream(openat(parent, name, FOLDER_FLAGS));
+    DIR *folder = take_as_stream(beneath_writable(open_child(parent, name)));
     if (!folder)
         return false;
     bool ok = true;

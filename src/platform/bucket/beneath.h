@@ -2,7 +2,10 @@
  *
  * No call follows a link, in any part of a path. Paths are relative to the descriptor `root`, and
  * have no empty, "." or ".." parts; that of a folder may end in a slash. Failure is -1 or false,
- * with errno set, because callers tell its kinds apart. */
+ * with errno set, because callers tell its kinds apart.
+ *
+ * Those programs act as our own user, and can take away the owner's permissions, which binds a
+ * server that is not root. So what is opened here gets back those that opening it needs. */
 #pragma once
 #include <dirent.h>
 #include <errno.h>
@@ -27,6 +30,11 @@ const char *beneath_next_entry(DIR *folder, bool *is_folder);
 bool beneath_stat(int root, const char *path, struct stat *status); /* of whatever is there */
 /* For reading. Anything but a regular file counts as absent. */
 int beneath_open_file(int root, const char *path, struct stat *status);
+
+/* Give the owner permissions. If they fail, so does the call that needed them. `wanted` names the
+ * kind of entry too, as in S_IFDIR | S_IRWXU, and any other kind is left alone. */
+bool beneath_permit(int folder, const char *name, mode_t wanted);
+int beneath_writable(int folder); /* returns `folder`, which may be -1, and keeps errno */
 
 /* Opens the folder, making what is missing of it with `mode`. */
 int beneath_make_folders(int root, struct slice path, mode_t mode);

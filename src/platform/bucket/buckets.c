@@ -13,9 +13,24 @@
 #include "platform/bucket/store.h"
 #include "platform/bucket/uploads.h"
 
+/* Jobs and the API make files of any mode, so only the root keeps the machine's other users out.
+ * One that exists may be shared on purpose. */
+static bool make_root(const char *root, struct err *err)
+{
+    struct stat status;
+    if (stat(root, &status) != 0 || !S_ISDIR(status.st_mode))
+        return folder_create(root, err) &&
+               (chmod(root, 0700) == 0 || err_system(err, "cannot make %s private", root));
+    if (status.st_mode & S_IXOTH)
+        log_warning("%s has mode %03o, so any user who can reach it can read every bucket; "
+                    "`chmod o=` on it stops that",
+                    root, (unsigned)(status.st_mode & ACCESSPERMS));
+    return true;
+}
+
 static bool open_folders(struct buckets *store, const char *root, struct err *err)
 {
-    if (!folder_create(root, err))
+    if (!make_root(root, err))
         return false;
     if (!realpath(root, store->root.text) ||
         (store->root_fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
@@ -75,6 +90,7 @@ bool buckets_project_folder(struct buckets *buckets, const struct project *proje
                             struct path *folder, struct err *err)
 {
     *folder = path_join(buckets->root.text, project->id);
+    folders_restore_modes(buckets, project->id);
     return folders_make_bucket(buckets, project->id, NULL, err);
 }
 

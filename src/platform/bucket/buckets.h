@@ -11,11 +11,12 @@
 
 struct buckets;
 
-/* Creates `root` if need be, and clears away what a crash left. Borrows `db`. */
+/* Creates `root` if need be, with mode 0700, and clears away what a crash left. Borrows `db`. */
 MUST_USE struct buckets *buckets_open(struct db *db, const char *root, struct err *err);
 void buckets_close(struct buckets *buckets); /* accepts NULL */
 
-/* The folder that holds the project's buckets, made if need be. */
+/* The folder that holds the project's buckets, made if need be, and fit for a job whatever modes
+ * an earlier one gave to it or to them. */
 MUST_USE bool buckets_project_folder(struct buckets *buckets, const struct project *project,
                                      struct path *folder, struct err *err);
 

@@ -59,6 +59,17 @@ bool folders_make_bucket(struct buckets *store, const char *project_id, const ch
                   err_system(err, "cannot sync the folder %s/%s", store->root.text, project_id));
 }
 
+void folders_restore_modes(struct buckets *store, const char *project_id)
+{
+    DIR *project = beneath_read_folder(store->root_fd, slice_of(project_id));
+    if (!project)
+        return;
+    bool is_folder;
+    for (const char *name; (name = beneath_next_entry(project, &is_folder));)
+        beneath_permit(dirfd(project), name, S_IFDIR | S_IRWXU);
+    closedir(project);
+}
+
 bool folders_remove_bucket(const struct bucket *bucket, struct err *err)
 {
     int project = begin_project_change(bucket->store, bucket->project.id);
@@ -147,7 +158,7 @@ static int begin_filling(const struct bucket *bucket, const char *name, struct e
         beneath_make_folders(store->root_fd, name_folder(slice_of(path.text)), 0777 | PRUNABLE);
     if (fd < 0)
         cannot_store(bucket, name, err);
-    return fd;
+    return beneath_writable(fd);
 }
 
 static void end_filling(const struct bucket *bucket, int fd)

@@ -14,6 +14,8 @@
 /* Makes the project's folder and, unless `bucket` is NULL, that bucket's, durably. */
 MUST_USE bool folders_make_bucket(struct buckets *store, const char *project_id, const char *bucket,
                                   struct err *err);
+/* Undoes a job's chmod of the project's buckets, where it shut their owner out. */
+void folders_restore_modes(struct buckets *store, const char *project_id);
 /* With the empty folders, links and special files in it. */
 MUST_USE bool folders_remove_bucket(const struct bucket *bucket, struct err *err);
 

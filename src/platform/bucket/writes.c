@@ -193,7 +193,8 @@ bool object_edit(const struct bucket *bucket, const char *name,
 static bool remove_file(const struct bucket *bucket, const char *name, struct err *err)
 {
     int folder = beneath_open_parent(bucket->store->root_fd, bucket_path(bucket, name).text);
-    bool ok = (folder >= 0 && unlinkat(folder, path_name(name), 0) == 0) || beneath_was_absent() ||
+    bool ok = (folder >= 0 && unlinkat(beneath_writable(folder), path_name(name), 0) == 0) ||
+              beneath_was_absent() ||
               err_system(err, "cannot delete \"%s\"", text_shown(slice_of(name)).text);
     if (folder >= 0)
         close(folder);
@@ -217,8 +218,8 @@ static bool move_held(const struct bucket *bucket, const char *from,
     bool ok = object_look_held(bucket, from, object, &arrival.fd, err) &&
               object_require(bucket, from, object, from_conditions, err);
     if (ok && arrival.fd >= 0) {
-        arrival.folder =
-            beneath_open_parent(bucket->store->root_fd, bucket_path(bucket, from).text);
+        arrival.folder = beneath_writable(
+            beneath_open_parent(bucket->store->root_fd, bucket_path(bucket, from).text));
         ok = (arrival.folder >= 0 && fsync(arrival.fd) == 0) || /* a job may not have synced it */
              err_system(err, "cannot move \"%s\"", text_shown(slice_of(from)).text);
     }
