@@ -5,12 +5,15 @@ import gzip
 import json
 import os
 import random
+import select
 import shutil
 import stat
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
+import members
 from harness import wait_for
 from site_rig import PROJECT, running_site
 from storage_rig import Bucket, crc32c, md5, message, send_unfinished
@@ -97,7 +100,7 @@ def test_what_is_not_supported_is_named_unless_it_is_turned_off(site, bucket):
     assert "X-Goog-Encryption-Key" in message(bucket.put("a", status=400, headers=secret))
     assert "/acl" in message(site.request("GET", f"{bucket.path}/acl", 400))
     site.request("GET", f"{bucket.path}/o?pageToken=nonsense", 400)
-    site.request("PATCH", bucket.path, 400, data=b" " * (2 << 20))
+    site.request("PATCH", bucket.path, 413, data=b" " * (2 << 20))
     assert bucket.names() == []
 
 
@@ -371,7 +374,7 @@ def test_a_cancelled_upload_is_gone(site, bucket):
     assert set((site.home / "buckets/.staging").iterdir()) <= staged
 
 
-def test_an_upload_outlasts_its_tokens_expiry_but_not_its_revocation(site, bucket):
+def test_an_upload_ends_with_the_token_that_started_it(site, bucket):
     add_user(site, "storage-uploader", "editor")
     member = "/trainyard/v1/members/storage-uploader"
     revoked = site.post(f"{member}/tokens")
@@ -379,11 +382,81 @@ def test_an_upload_outlasts_its_tokens_expiry_but_not_its_revocation(site, bucke
     site.request("DELETE", f"{member}/credentials/{revoked['id']}")
     upload.send("0-0/1", b"x", 403)
 
-    brief = site.post(f"{member}/tokens", {"lifetimeSeconds": 3})["token"]
-    upload = bucket.start_upload("expired", brief)
-    wait_for(lambda: not site.request("GET", bucket.path, None, brief).ok, "the token to expire")
-    upload.send("0-0/1", b"x", 200)
-    assert bucket.names() == ["expired"]
+    brief = [site.post(f"{member}/tokens", {"lifetimeSeconds": 4}) for _ in range(2)]
+    uploads = [bucket.start_upload("brief", made["token"]) for made in brief]
+    site.request("DELETE", f"{member}/credentials/{brief[0]['id']}")
+    last = brief[1]["token"]
+    wait_for(lambda: not site.request("GET", bucket.path, None, last).ok, "the tokens to expire")
+    for upload in uploads:
+        assert "has been ended" in message(upload.send("0-0/1", b"x", 403))
+        upload.send("*/*", status=404)
+    assert bucket.names() == []
+
+
+@pytest.mark.parametrize("loss", ["token", "role", "membership"])
+@pytest.mark.parametrize("kind", ["patch", "media", "multipart", "chunk"])
+def test_a_body_that_comes_after_its_senders_access_has_gone_does_nothing(site, bucket, kind, loss):
+    user = members.add_user(site, "editor", PROJECT)
+    before = bucket.put("old").json()
+    part = b'--b\r\n\r\n{"name": "new"}\r\n--b\r\n\r\n' + DATA + b"\r\n--b--"
+    method, target, body = {
+        "patch": ("PATCH", bucket.path_of("old"), b'{"contentType": "x/y"}'),
+        "media": ("POST", f"{bucket.upload_path}?name=new", DATA),
+        "multipart": ("POST", f"{bucket.upload_path}?uploadType=multipart", part),
+        "chunk": ("PUT", bucket.start_upload("new", user.token).url, DATA),
+    }[kind]
+    headers = {
+        "Authorization": f"Bearer {user.token}",
+        "Content-Type": "multipart/related; boundary=b",
+        "Content-Length": len(body),
+        "Expect": "100-continue",
+    }
+    grant = {
+        "token": f"members/{user.name}/credentials/{user.credential}",
+        "role": f"projects/{PROJECT}/bindings/{user.name}/editor",
+        "membership": f"users/{user.name}",
+    }[loss]
+    staging = site.home / "buckets/.staging"
+    staged = set(staging.iterdir())
+    with send_unfinished(site, method, target, headers, b"") as link, link.makefile("rb") as answer:
+        assert answer.readline().split()[1] == b"100"
+        answer.readline()
+        link.sendall(body[:-1])
+        if kind == "multipart":
+            wait_for(lambda: set(staging.iterdir()) - staged, "the metadata to be accepted")
+        site.request("DELETE", f"{members.OWN}/{grant}")
+        link.sendall(body[-1:])
+        status = int(answer.readline().split()[1])
+    assert status == (403 if loss == "role" or kind == "chunk" else 401)
+    assert bucket.items() == [before]
+
+
+def test_unfinished_batches_count_against_the_cap_on_memory(site):
+    body = bytes(10_000_000)
+    headers = {"Authorization": f"Bearer {site.token}", "Content-Length": len(body) + 1}
+    with ExitStack() as stack:
+        links = [
+            stack.enter_context(send_unfinished(site, "POST", "/batch/storage/v1", headers, body))
+            for _ in range(27)  # the cap is 256 MiB
+        ]
+        answered = select.select(links, [], [], 30)[0]
+        assert answered
+        assert answered[0].recv(100).split()[1] == b"503"
+
+
+def test_bodies_that_are_held_whole_have_limits_packed_or_not(site, bucket):
+    def patch(data, status, encoding="gzip"):
+        headers = {"Content-Encoding": encoding}
+        return site.request("PATCH", bucket.path_of("a"), status, headers=headers, data=data)
+
+    bucket.put("a")
+    packed, large = gzip.compress(b'{"contentType": "x/y"}'), b"{}" + b" " * (1 << 20)
+    assert "cut short" in message(patch(packed[:-4], 400))
+    assert "may be gzip" in message(patch(packed, 400, "br"))
+    assert "1 MiB once unpacked" in message(patch(gzip.compress(large), 400))
+    patch(large, 413, "identity")
+    assert patch(packed, 200).json()["contentType"] == "x/y"
+    assert "64 KiB" in message(bucket.put_multipart({"name": "a" * 70_000}, b"", 400))
 
 
 def test_preconditions(bucket):

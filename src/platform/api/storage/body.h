@@ -1,4 +1,4 @@
-/* body.h: a request's body as it streams in, unpacked if it was sent as gzip. */
+/* body.h: a request's body, in pieces or whole, unpacked if it was sent as gzip. */
 #pragma once
 #include "platform/api/storage/request.h"
 
@@ -9,9 +9,11 @@ struct body_reader {
     void (*finish)(void *context, bool ok, struct err *err);
 };
 
-/* Both give up the exchange. `reader` must outlast it. */
+/* Both give up the exchange. `reader` must outlast it, and must check at the finish that the caller
+ * still may do what they asked: a client can hold a body back for as long as it likes. */
 void body_stream(struct storage_request *r, const struct body_reader *reader, void *context);
-/* Answers by itself if the body is broken or past the limit. */
+/* Answers by itself if the body is broken or past the limit, or if route_confirm fails once it has
+ * come. `body` lasts until `resume` returns. */
 void body_collect(struct storage_request *r, size_t limit_bytes,
                   void (*resume)(struct storage_request *r, struct slice body));
 

@@ -1,5 +1,5 @@
 /* Resumable uploads. The request that starts one is kept, and each later one acts it out again: as
- * the same caller, whose roles are checked anew, and on the same preconditions. */
+ * the same caller, whose credential and roles are checked anew, and on the same preconditions. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -16,10 +16,9 @@
 /* Being a site admin is left out, so that it too is looked up each time. */
 static json_t *caller_to_json(const struct caller *c)
 {
-    return json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:I}", "name", c->name, "job", c->job,
-                     "principal", (json_int_t)c->principal_id, "token", (json_int_t)c->token_id,
-                     "onlyProject", (json_int_t)c->only_project, "sponsor",
-                     (json_int_t)c->sponsor_id, "expireTime", (json_int_t)c->expire_time_us);
+    return json_pack("{s:s, s:s, s:I, s:I, s:I, s:I}", "name", c->name, "job", c->job, "principal",
+                     (json_int_t)c->principal_id, "token", (json_int_t)c->token_id, "onlyProject",
+                     (json_int_t)c->only_project, "sponsor", (json_int_t)c->sponsor_id);
 }
 
 static void caller_from_json(const json_t *json, struct caller *c)
@@ -29,7 +28,6 @@ static void caller_from_json(const json_t *json, struct caller *c)
         .token_id = json_integer_value(json_object_get(json, "token")),
         .only_project = json_integer_value(json_object_get(json, "onlyProject")),
         .sponsor_id = json_integer_value(json_object_get(json, "sponsor")),
-        .expire_time_us = json_integer_value(json_object_get(json, "expireTime")),
     };
     snprintf(c->name, sizeof c->name, "%s", json_get_string(json, "name"));
     snprintf(c->job, sizeof c->job, "%s", json_get_string(json, "job"));
@@ -122,15 +120,12 @@ static struct session *session_open(struct storage_request *r, struct err *err)
     return s;
 }
 
-/* Revoking the credential that started an upload ends it. Its expiry does not, since an access
- * token lasts an hour and an upload may take longer. */
+/* An upload ends with the credential that started it, whether that is revoked or expires. */
 static bool check_caller(struct session *s, struct err *err)
 {
     struct call *call = s->request->call;
     if (!request_allow(s->request, &s->terms.bucket, s->terms.name, "storage.objects.create", err))
         return false;
-    if (call->caller.expire_time_us && call->caller.expire_time_us <= timestamp_now())
-        return true;
     struct txn *t = db_begin_read(call->platform->db);
     if (db_end(t, access_recall(t, call->caller.token_id, &call->caller, err), err))
         return true;
@@ -206,7 +201,7 @@ static void finish_chunk(void *context, bool ok, struct err *err)
 {
     struct session *s = context;
     struct upload_progress progress;
-    ok = ok && settle(s, &progress, err);
+    ok = ok && check_caller(s, err) && settle(s, &progress, err);
     if (ok && !s->request->reply)
         answer_incomplete(s->request, progress.size);
     else

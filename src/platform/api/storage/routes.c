@@ -202,3 +202,10 @@ bool route_admit(struct storage_request *r, struct err *err)
            (!route->permission ||
             request_allow(r, &r->bucket, r->object_name, route->permission, err));
 }
+
+bool route_confirm(struct storage_request *r, struct err *err)
+{
+    const char *permission = r->route->permission;
+    return permission ? request_allow(r, &r->bucket, r->object_name, permission, err)
+                      : call_confirm(r->call, err);
+}

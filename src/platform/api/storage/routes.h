@@ -27,6 +27,8 @@ bool route_is_json_api(const char *path);
 MUST_USE bool route_find(struct storage_request *r, struct err *err);
 /* Does for an authenticated caller all that comes before the handler, bar reading the body. */
 MUST_USE bool route_admit(struct storage_request *r, struct err *err);
+/* Checks the credential and the route's permission again, for when the body has come. */
+MUST_USE bool route_confirm(struct storage_request *r, struct err *err);
 
 /* bucket_routes.c */
 bool storage_buckets_insert(struct storage_request *r, struct err *err);

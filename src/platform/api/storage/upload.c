@@ -5,6 +5,9 @@
 #include "platform/api/storage/resources.h"
 #include "platform/api/storage/routes.h"
 
+/* Small, since the gateway does not count the memory of a body that streams. */
+#define MAX_METADATA_BYTES (64 * KIB)
+
 struct simple_upload {
     struct storage_request *request;
     struct object_plan plan;
@@ -27,9 +30,15 @@ static void clean_up(void *context)
 static struct simple_upload *upload_new(struct storage_request *r)
 {
     struct simple_upload *u = arena_alloc(r->call->arena, sizeof *u);
-    *u = (struct simple_upload){r, .metadata = BUF_WITH_LIMIT(REQUEST_MAX_JSON_BYTES)};
+    *u = (struct simple_upload){r, .metadata = BUF_WITH_LIMIT(MAX_METADATA_BYTES)};
     exchange_defer(r->call->exchange, clean_up, u);
     return u;
+}
+
+static bool check_caller(struct simple_upload *u, struct err *err)
+{
+    struct storage_request *r = u->request;
+    return request_allow(r, &r->bucket, u->plan.name, "storage.objects.create", err);
 }
 
 /* Refuses what it can before the bytes come. */
@@ -37,8 +46,7 @@ static bool begin_data(struct simple_upload *u, struct slice content_type, struc
 {
     struct storage_request *r = u->request;
     int64_t size = body_size(r);
-    return plan_read(r, content_type, &u->plan, err) &&
-           request_allow(r, &r->bucket, u->plan.name, "storage.objects.create", err) &&
+    return plan_read(r, content_type, &u->plan, err) && check_caller(u, err) &&
            object_check_write(&r->bucket, u->plan.name, &r->change, err) &&
            draft_check_space(request_store(r), (uint64_t)MAX(size, 0), err) &&
            draft_open(&u->draft, request_store(r), err);
@@ -54,7 +62,8 @@ static void finish(void *context, bool ok, struct err *err)
     struct simple_upload *u = context;
     struct storage_request *r = u->request;
     struct object object = {0};
-    ok = ok && object_publish(&r->bucket, &u->plan, &u->draft, &r->change, &object, err);
+    ok = ok && check_caller(u, err) &&
+         object_publish(&r->bucket, &u->plan, &u->draft, &r->change, &object, err);
     draft_discard(&u->draft); /* its room is free by the time the client hears */
     request_answer(r, reply_with_object(r, &r->bucket, &object, ok), err);
 }
@@ -111,8 +120,8 @@ static bool add_to_part(void *context, struct slice piece, struct err *err)
     if (u->parts == 2)
         return add_data(u, piece, err);
     buf_add(&u->metadata, piece);
-    return !u->metadata.failed ||
-           err_set(err, ERR_INVALID_ARGUMENT, "the first part, the metadata, is larger than 1 MiB");
+    return !u->metadata.failed || err_set(err, ERR_INVALID_ARGUMENT,
+                                          "the first part, the metadata, is larger than 64 KiB");
 }
 
 static bool add_multipart(void *context, struct slice piece, struct err *err)
