@@ -4,12 +4,15 @@ Each folder in stored/ was written by the program when its formats had that vers
 written again. A new version of a format gets a new folder.
 """
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
 from harness import predict, run
+from job_rig import Job, submit
+from site_rig import PARENT, running_site
 from training_runs import ALGORITHMS, FINISHED_FILES, listing
 
 VERSIONS = sorted(Path(__file__).parent.glob("stored/v*"))
@@ -41,3 +44,22 @@ def test_a_stopped_run_resumes(stored, algorithm, tmp_path):
     assert "esuming" in done.stderr
     assert "warning" not in done.stderr
     assert listing(out) == FINISHED_FILES
+
+
+def test_a_home_opens_with_its_jobs_logs_users_and_objects(stored, tmp_path):
+    """The stored home has no keys, so the server makes new ones."""
+    then = json.loads((stored / "home.json").read_text())
+    shutil.copytree(stored / "home", tmp_path / "home")
+    with running_site(tmp_path) as site:
+        for collection in ("customJobs", "datasets"):
+            listed = site.get(f"{PARENT}/{collection}", token=then["viewer"])[collection]
+            assert len(listed) == len(then[collection])
+            for now, before in zip(listed, then[collection], strict=True):
+                assert now | before == now
+        job = Job(site, then["customJobs"][0]["name"])
+        assert job.lines()[-1] == "last words"
+        assert job.summaries() == [["exited with status 3"]]
+        assert site.request("GET", "/storage/v1/b/kept/o/a%2Fb?alt=media").text == "made by a job\n"
+        assert site.get("/storage/v1/b/kept")["projectNumber"] == job.name.split("/")[1]
+        assert "customJobs.create" in site.cli("users", "audit").stdout
+        submit(site, "true").wait()
