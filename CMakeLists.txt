@@ -35,6 +35,9 @@ if(TRAINYARD_SANITIZE)
 endif()
 if(TRAINYARD_FUZZERS)
     add_compile_options(-fsanitize=fuzzer-no-link)
+    # Instrumenting its unrolled tiles takes longer than all the rest, and it parses nothing.
+    set_source_files_properties(src/engine/nn/cpu/avx2_matmul.c
+                                PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 endif()
 
 find_package(Threads REQUIRED)
