@@ -59,7 +59,10 @@ static void *serve(void *argument)
 void mock_start(struct mock_server *server, const struct mock_reply *script, size_t script_size)
 {
     mock_fini(server);
-    *server = (struct mock_server){.script = script, .script_size = script_size};
+    *server = (struct mock_server){.script_size = MIN(script_size, MOCK_MAX_REQUESTS),
+                                   .is_running = true};
+    for (size_t i = 0; i < server->script_size; i++)
+        server->script[i] = script[i];
     for (size_t i = 0; i < MOCK_MAX_REQUESTS; i++)
         server->requests[i] = BUF_WITH_LIMIT(16 * MIB);
     struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -74,12 +77,12 @@ void mock_start(struct mock_server *server, const struct mock_reply *script, siz
 
 void mock_stop(struct mock_server *server)
 {
-    if (!server->script)
+    if (!server->is_running)
         return;
     shutdown(server->fd, SHUT_RDWR);
     pthread_join(server->thread, NULL);
     close(server->fd);
-    server->script = NULL;
+    server->is_running = false;
 }
 
 void mock_fini(struct mock_server *server)

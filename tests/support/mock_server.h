@@ -21,8 +21,9 @@ struct mock_server {
     struct buf requests[MOCK_MAX_REQUESTS];
     size_t request_count;
 
-    const struct mock_reply *script;
+    struct mock_reply script[MOCK_MAX_REQUESTS]; /* a copy, as the thread can outlast a test */
     size_t script_size;
+    bool is_running;
     int fd;
     pthread_t thread;
 };

@@ -105,7 +105,7 @@ static void notice_cancels(struct txn *t, struct control *c)
                                            "WHERE phase = 'active' AND is_cancelled");
     while (cursor_next(&cancelled)) {
         struct watch *watch = find_watch(c, cursor_int(&cancelled, 0));
-        if (watch && !watch->stop_time)
+        if (watch && watch->stop_time == 0)
             watch->due = MIN(watch->due, watch->rests_until);
     }
 }

@@ -63,9 +63,9 @@ static void stop_if_due(struct step *s)
     const struct attempt *a = &s->attempt;
     double now = clock_seconds(), grace = (double)s->yard->policy.stop_grace_seconds;
     if (a->stop_reason == STOP_NONE || a->stop_time_us > timestamp_now() ||
-        (s->watch->stop_time && now < s->watch->stop_time + grace + STOP_AGAIN_SECONDS))
+        (s->watch->stop_time > 0 && now < s->watch->stop_time + grace + STOP_AGAIN_SECONDS))
         return;
-    s->executor->stop(s->executor, a->gang.text, s->watch->stop_time ? 0 : grace);
+    s->executor->stop(s->executor, a->gang.text, s->watch->stop_time > 0 ? 0 : grace);
     s->watch->stop_time = now;
 }
 
@@ -75,7 +75,7 @@ static void observe_replica(struct step *s, struct replica *r)
     s->executor->status(s->executor, s->attempt.gang.text, r->name, &seen);
     if (seen.phase == REPLICA_ABSENT && r->status.phase == REPLICA_RUNNING) {
         end_replica(r, END_LOST, "its files were removed"); /* starting it would run it twice */
-    } else if (seen.phase == REPLICA_ABSENT && s->watch->stop_time) {
+    } else if (seen.phase == REPLICA_ABSENT && s->watch->stop_time > 0) {
         end_replica(r, END_STOPPED, "");
     } else if (seen.phase > r->status.phase ||
                (seen.phase == REPLICA_ABSENT && r->status.phase == REPLICA_PREPARING)) {
@@ -217,7 +217,7 @@ static void schedule(struct step *s)
         watch->due = 0;
     else if (a->stop_reason == STOP_NONE)
         wake_at(watch, s->workload.deadline_us);
-    else if (!watch->stop_time)
+    else if (watch->stop_time == 0)
         wake_at(watch, a->stop_time_us);
     else
         watch->due = MIN(watch->due, now + STOP_AGAIN_SECONDS);
@@ -246,7 +246,7 @@ static bool act(struct step *s, struct err *err)
     if (!needs_start(a))
         return true;
     /* It is looked at again, in case a runner dies before it has claimed its replica. */
-    bool is_too_soon = watch->start_time && now < watch->start_time + RETRY_SECONDS;
+    bool is_too_soon = watch->start_time > 0 && now < watch->start_time + RETRY_SECONDS;
     watch->due = MIN(watch->due, (is_too_soon ? watch->start_time : now) + RETRY_SECONDS);
     return is_too_soon || start(s, err);
 }
