@@ -114,9 +114,9 @@ static enum exit_status run_with_own_server(struct options *o, char **command)
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, no child's status would be kept */
     if (!ephemeral_start(&server, o->site, &err))
         return command_failed(&err);
-    o->remote.home = server.home.text;
-    bool ready = remote_open(&remote, &o->remote, &err) &&
-                 fill_buckets(&remote, o->buckets, &err) && set_variables(&remote, &err);
+    struct remote_options where = {server.home.text, o->remote.project};
+    bool ready = remote_open(&remote, &where, &err) && fill_buckets(&remote, o->buckets, &err) &&
+                 set_variables(&remote, &err);
     enum exit_status status =
         ready ? (enum exit_status)run_and_wait(command) : command_failed(&err);
     if (ready)

@@ -81,7 +81,7 @@ static enum exit_status dispatch(int argc, char **argv)
     }
     for (int i = 0; i < argc && strcmp(argv[i], "--") != 0; i++)
         help |= asks_for_help(argv[i]);
-    if (!help && !command->verbs)
+    if (!help && command->run)
         return command->run(argc, argv);
     print_help(command, help ? stdout : stderr);
     return help ? EXIT_DONE : EXIT_USAGE;
