@@ -36,6 +36,8 @@ struct db {
     struct txn *idle_readers;
 };
 
+static bool end_write(struct txn *t, bool ok, struct err *err);
+
 static int64_t first_int(struct cursor c)
 {
     return cursor_next(&c) ? cursor_int(&c, 0) : 0;
@@ -90,7 +92,7 @@ struct db *db_open(const char *path, struct err *err)
     if (check_file_system(path, err)) {
         connection_open(&db->writer, path, true);
         struct txn *t = db_begin_write(db);
-        if (db_end(t, migrate(t, err), err))
+        if (end_write(t, migrate(t, err), err))
             return db;
     }
     err_prefix(err, "cannot open %s", path);
@@ -134,6 +136,7 @@ struct txn *db_begin_read(struct db *db)
 
 static bool end_read(struct txn *t, bool ok, struct err *err)
 {
+    connection_end_cursors(t);
     sql_run(t, "COMMIT");
     if (t->failed) {
         *err = t->failure;
@@ -183,6 +186,7 @@ static void settle(struct db *db)
 static bool end_write(struct txn *t, bool ok, struct err *err)
 {
     struct db *db = t->db;
+    connection_end_cursors(t);
     if (t->failed) {
         ok = false;
         *err = t->failure;
@@ -204,6 +208,5 @@ static bool end_write(struct txn *t, bool ok, struct err *err)
 
 bool db_end(struct txn *t, bool ok, struct err *err)
 {
-    connection_end_cursors(t);
     return t == &t->db->writer ? end_write(t, ok, err) : end_read(t, ok, err);
 }

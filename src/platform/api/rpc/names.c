@@ -71,7 +71,7 @@ bool name_allow(struct rpc *rpc, const char *text, const char *pattern, enum rea
     struct call *call = rpc->call;
     const char *whole = call_format(call, "projects/*/locations/*%s%s",
                                     pattern && *pattern ? "/" : "", pattern ? pattern : "");
-    struct parts parts;
+    struct parts parts = {0};
     if (!read_parts(text, whole, !pattern, &parts, err))
         return false;
     name->location = arena_copy(call->arena, parts.items[3]).data;
