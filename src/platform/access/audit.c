@@ -65,7 +65,11 @@ int64_t audit_put_refusal(struct txn *t, const struct audit_tally *tally)
 #define SELECT_ENTRIES                                                                             \
     "SELECT id, time, last_time, count, is_refusal, credential, "                                  \
     "caller, job, peer, permission, resource, project, reason FROM audit "                         \
-    "WHERE id < ?1 AND is_refusal >= ?2 AND caller = coalesce(?3, caller) "
+    "WHERE (time, id) <= (coalesce((SELECT time FROM audit WHERE id = ?1), ?1), ?1) "              \
+    "AND is_refusal >= ?2 AND caller = coalesce(?3, caller) "
+
+/* A refusal can be written after changes that followed it, so ids are not in order of time. */
+#define NEWEST_FIRST "ORDER BY time DESC, id DESC"
 
 static json_t *describe_entry(struct cursor *c)
 {
@@ -84,18 +88,18 @@ static json_t *describe_entry(struct cursor *c)
 
 json_t *audit_list(struct txn *t, const struct audit_query *query)
 {
-    struct sql_value before = sql_int(query->before_id ? query->before_id : INT64_MAX);
+    struct sql_value first = sql_int(query->first_id ? query->first_id : INT64_MAX);
     struct sql_value refusals = sql_int(query->only_refusals), caller = sql_text(query->caller);
-    struct cursor c =
-        query->project ? sql_query(t, SELECT_ENTRIES "AND project = ?4 ORDER BY id DESC", before,
-                                   refusals, caller, sql_text(query->project))
-                       : sql_query(t, SELECT_ENTRIES "ORDER BY id DESC", before, refusals, caller);
+    struct cursor c = query->project
+                          ? sql_query(t, SELECT_ENTRIES "AND project = ?4 " NEWEST_FIRST, first,
+                                      refusals, caller, sql_text(query->project))
+                          : sql_query(t, SELECT_ENTRIES NEWEST_FIRST, first, refusals, caller);
     json_t *entries = json_array(), *next = NULL;
     while (!next && cursor_next(&c)) {
         if (json_array_size(entries) < query->page_size)
             json_array_append_new(entries, describe_entry(&c));
         else
-            next = json_sprintf("%lld", (long long)cursor_int(&c, 0) + 1);
+            next = json_sprintf("%lld", (long long)cursor_int(&c, 0));
     }
     return json_pack("{so so*}", "entries", entries, "nextPageToken", next);
 }

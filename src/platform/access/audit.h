@@ -30,9 +30,9 @@ int64_t audit_put_refusal(struct txn *t, const struct audit_tally *tally); /* re
 struct audit_query {
     const char *project, *caller;
     bool only_refusals;
-    int64_t before_id;
+    int64_t first_id;
     size_t page_size;
 };
 
-/* A new {"entries", "nextPageToken"}, newest first. The token is the next page's `before_id`. */
+/* A new {"entries", "nextPageToken"}, newest first. The token is the next page's `first_id`. */
 json_t *audit_list(struct txn *t, const struct audit_query *query);

@@ -15,7 +15,7 @@ static bool read_query(const struct parameters *given, struct audit_query *query
                        text_shown(slice_of(outcome)).text);
     int64_t size = 0;
     if (!own_read_number(parameters_get(given, "pageSize"), "pageSize", &size, err) ||
-        !own_read_number(parameters_get(given, "pageToken"), "pageToken", &query->before_id, err))
+        !own_read_number(parameters_get(given, "pageToken"), "pageToken", &query->first_id, err))
         return false;
     query->page_size = size ? (size_t)MIN(size, MAX_PAGE_SIZE) : DEFAULT_PAGE_SIZE;
     query->caller = parameters_get(given, "caller");

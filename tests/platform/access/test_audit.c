@@ -143,8 +143,27 @@ static void pages_cover_a_projects_entries_once_newest_first(void **state)
             assert_int_equal(
                 json_get_count(json_array_get(json_object_get(page, "entries"), i), "id"),
                 expected);
-        query.before_id = strtoll(json_get_string(page, "nextPageToken"), NULL, 10);
-        assert_int_equal(query.before_id == 0, pages == 3);
+        query.first_id = strtoll(json_get_string(page, "nextPageToken"), NULL, 10);
+        assert_int_equal(query.first_id == 0, pages == 3);
+        json_decref(page);
+    }
+}
+
+static void a_refusal_that_is_written_late_is_listed_at_its_time(void **state)
+{
+    struct err err;
+    struct txn *t = db_begin_write(db);
+    audit_add_change(t, &(struct audit_record){"later"});
+    assert_ok(db_end(t, true, &err));
+    refusals_add(refusals, db, &(struct audit_record){"earlier"}, SECOND_US);
+
+    struct audit_query query = {.page_size = 1};
+    const char *callers[] = {"later", "earlier"};
+    for (size_t i = 0; i < COUNT_OF(callers); i++) {
+        json_t *page = read_page(query),
+               *entry = json_array_get(json_object_get(page, "entries"), 0);
+        assert_string_equal(json_get_string(entry, "caller"), callers[i]);
+        query.first_id = strtoll(json_get_string(page, "nextPageToken"), NULL, 10);
         json_decref(page);
     }
 }
@@ -159,6 +178,7 @@ int main(void)
         WITH_DATABASE(refusals_wait_out_a_full_disk),
         cmocka_unit_test(a_record_holds_no_token_no_control_character_and_no_novel),
         WITH_DATABASE(pages_cover_a_projects_entries_once_newest_first),
+        WITH_DATABASE(a_refusal_that_is_written_late_is_listed_at_its_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

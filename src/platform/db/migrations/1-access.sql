@@ -51,4 +51,5 @@ CREATE TABLE audit (
     project TEXT NOT NULL,
     reason TEXT NOT NULL
 ) STRICT;
-CREATE INDEX audit_by_project ON audit (project);
+CREATE INDEX audit_by_time ON audit (time);
+CREATE INDEX audit_by_project ON audit (project, time);
