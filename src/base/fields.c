@@ -1,5 +1,7 @@
 #include "base/fields.h"
 
+#include <stdlib.h>
+
 #include "base/text.h"
 
 static const char *const wanted[] = {
@@ -15,6 +17,18 @@ static bool is_text(const json_t *value)
     return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value);
 }
 
+/* Templates and editors put numbers in quotes. */
+static bool store_count(const json_t *value, uint64_t *count)
+{
+    struct slice text = json_slice(value);
+    if (text.size > 0 && text.size < 19 && strspn(text.data, "0123456789") == text.size) {
+        *count = strtoull(text.data, NULL, 10);
+        return true;
+    }
+    *count = (uint64_t)json_integer_value(value);
+    return json_is_integer(value) && json_integer_value(value) >= 0;
+}
+
 static bool store(enum field_kind kind, json_t *value, void *place)
 {
     switch (kind) {
@@ -25,8 +39,7 @@ static bool store(enum field_kind kind, json_t *value, void *place)
         *(bool *)place = json_is_true(value);
         return json_is_boolean(value);
     case FIELD_COUNT:
-        *(uint64_t *)place = (uint64_t)json_integer_value(value);
-        return json_is_integer(value) && json_integer_value(value) >= 0;
+        return store_count(value, place);
     case FIELD_TEXTS:
         *(json_t **)place = value;
         for (size_t i = 0; i < json_array_size(value); i++)

@@ -38,6 +38,10 @@ json_t *job_file_load(const char *path, struct err *err)
     json_t *document = yaml_load(path, YAML_AS_TEXT, err);
     if (!document)
         return NULL;
+    if (json_is_null(document)) {
+        err_format(err, ERR_INVALID_ARGUMENT, "%s is empty; it needs workerPoolSpecs", path);
+        return NULL;
+    }
     bool is_whole = json_object_get(document, "jobSpec") || json_object_get(document, "job_spec");
     const struct message_type *type =
         message_type_find(is_whole ? SLICE("google.cloud.aiplatform.v1.CustomJob")

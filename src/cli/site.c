@@ -74,6 +74,8 @@ bool site_plan_init(struct site_plan *plan, const struct site_options *o, struct
     c->host = o->host ? o->host : c->host;
     c->port = o->port != SITE_PORT_UNSET ? o->port : c->port;
     c->runtime = o->runtime ? o->runtime : c->runtime;
+    if (!project_check_id(slice_of(c->project), err))
+        return err_wrap(err, "%s: project", c->path.text);
     c->project = o->project ? o->project : c->project;
     return project_check_id(slice_of(c->project), err) &&
            address_of_host(&plan->address, c->host, (unsigned)c->port, err) &&

@@ -70,6 +70,8 @@ def test_gclouds_yaml_is_taken_with_its_arguments_as_written(site, tmp_path):
     message = site.cli("jobs", "submit", "--config", tmp_path / "job.yaml", status=1).stderr
     assert "job.yaml" in message
     assert 'did you mean "imageUri"' in message
+    (tmp_path / "job.yaml").write_text("# to do\n")
+    assert "empty" in site.cli("jobs", "submit", "--config", tmp_path / "job.yaml", status=1).stderr
 
 
 def test_a_failed_job_fails_the_command_and_is_described(site):

@@ -85,6 +85,8 @@ def test_a_busy_port_and_a_folder_of_other_things_are_refused(site, tmp_path):
     [
         ("prot: 80", 'did you mean "port"'),
         ("port: web", '"port" must be a whole number'),
+        ('port: "65536"', "at most 65535"),
+        ("project: LAB", "not a project id"),
         ("port: 1\nport: 2", "line 2"),
         ("buckets: data", "starts with /"),
         ("runtime: hots", 'did you mean "host"'),
