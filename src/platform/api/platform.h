@@ -7,6 +7,8 @@ struct platform {
     const struct access *access;
     struct buckets *buckets;
     struct control *control;
+    struct registry *registry;
+    struct router *router;
 
     const char *default_project; /* its id */
     const char *authority_pem;

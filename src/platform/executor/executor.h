@@ -27,6 +27,13 @@ struct replica_plan {
     const json_t *env;      /* an object of strings */
     double cpus;
     uint64_t memory_bytes;
+
+    /* Not 0 for one that answers HTTP there. It is then reached through its `address` alone, and
+     * with neither a command nor a module it runs the model server that its image stands for. */
+    unsigned http_port;
+    const char *model_folder; /* it can read this at $TRAINYARD_MODEL_DIR; may be NULL */
+    /* Vertex's Probe messages, where they have "exec". While one fails, so does its address. */
+    const json_t *startup_probe, *health_probe, *liveness_probe;
 };
 
 struct gang_plan {
@@ -63,6 +70,11 @@ struct executor {
                      size_t most_bytes, log_visitor *visit, void *context);
     /* A new object of the Python packages that the replica had, and their versions; or NULL. */
     json_t *(*packages)(struct executor *e, const char *gang, const char *replica);
+    /* The Unix socket of a replica that answers HTTP. It may connect before the replica listens,
+     * and then waits. The gang's other replicas find it at $TRAINYARD_SOCKETS/REPLICA. */
+    struct path (*address)(struct executor *e, const char *gang, const char *replica);
+    /* The CPU time that a running replica has used so far, if that can be told. */
+    bool (*cpu_seconds)(struct executor *e, const char *gang, const char *replica, double *seconds);
 
     /* SIGTERM, and SIGKILL after the grace. It may be repeated; no ABSENT replica starts after it.
      */

@@ -1,0 +1,21 @@
+/* timeline.h: what happened at an endpoint: events, and each deployed model's traffic beside them.
+ *
+ * Threads: any, inside a transaction. */
+#pragma once
+#include "platform/db/db.h"
+
+enum event_kind {
+    EVENT_DEPLOYED,
+    EVENT_DEPLOY_FAILED,
+    EVENT_UNDEPLOYED,
+    EVENT_TRAFFIC,
+    EVENT_ENVIRONMENT, /* it differs from that of training */
+    EVENT_SCALED,
+    EVENT_REPLICA, /* one became ready, failed or was restarted */
+    EVENT_ROLLOUT,
+};
+
+/* `model` is a deployed model's id, or "". `replicas` is how many it now wants, or -1. */
+PRINTF_LIKE(6)
+void timeline_add(struct txn *t, const char *endpoint, const char *model, enum event_kind kind,
+                  int replicas, const char *format, ...);
