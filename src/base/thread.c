@@ -20,3 +20,12 @@ bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), voi
     pthread_setname_np(*thread, name);
     return true;
 }
+
+void thread_init_condition(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}

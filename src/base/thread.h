@@ -8,3 +8,6 @@
  * `name` shows in top and gdb, and has at most 15 characters. */
 MUST_USE bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *),
                            void *argument, struct err *err);
+
+/* One whose timed waits go by CLOCK_MONOTONIC. */
+void thread_init_condition(pthread_cond_t *condition);

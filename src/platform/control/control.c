@@ -10,16 +10,22 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/thread.h"
+#include "platform/control/chores.h"
 #include "platform/control/custom_job.h"
 #include "platform/control/queue.h"
-#include "platform/control/reconcile.h"
+#include "platform/control/reconciler.h"
+#include "platform/control/watch.h"
 
 #define RETRY_SECONDS 1.0
 #define ORPHAN_SECONDS 1.0 /* between killing a gang that nobody owns and deleting its files */
 #define LAST_GRACE_SECONDS 2.0
 #define LAST_WAIT_SECONDS 20.0
+#define LONGEST_SYNC_SECONDS 5
 
-static const struct workload_kind *const kinds[] = {&custom_job_kind, NULL};
+static const struct workload_kind *const kinds[] = {
+    &custom_job_kind,
+    NULL,
+};
 
 struct control {
     struct yard yard;
@@ -28,10 +34,16 @@ struct control {
     bool has_thread;
     atomic_bool is_stopping;
 
+    pthread_mutex_t sync_lock;
+    pthread_cond_t synced;
+    uint64_t syncs_asked, syncs_done;
+
     /* The rest is the loop's own. Times are by clock_seconds. */
     struct watch *watches; /* of the active workloads, and of one that is about to be */
     size_t count, capacity;
-    double queue_due;
+    struct reconcilers *reconcilers;
+    bool has_news; /* for the reconcilers */
+    double queue_due, reconcilers_due;
     json_t *orphans; /* an array of gangs' ids */
     double orphans_due;
 };
@@ -110,6 +122,12 @@ static void notice_cancels(struct txn *t, struct control *c)
     }
 }
 
+static void step(struct control *c, struct watch *watch)
+{
+    watch_step(&c->yard, watch);
+    c->has_news = true;
+}
+
 /* Admits one workload at most, so that a long queue keeps no running job waiting. */
 static void review_queue(struct control *c)
 {
@@ -129,7 +147,7 @@ static void review_queue(struct control *c)
                    : next || must_announce ? 0
                                            : INFINITY;
     if (next && !is_held_up)
-        reconcile_step(&c->yard, add_watch(c, next));
+        step(c, add_watch(c, next));
 }
 
 static void step_those_due(struct control *c)
@@ -138,13 +156,28 @@ static void step_those_due(struct control *c)
     for (size_t i = 0; i < c->count; i++) {
         struct watch *watch = &c->watches[i];
         if (!watch->is_done && watch->due <= clock_seconds() && !c->is_stopping)
-            reconcile_step(&c->yard, watch);
+            step(c, watch);
         if (watch->is_done)
             c->queue_due = 0;
         else
             c->watches[kept++] = *watch;
     }
     c->count = kept;
+}
+
+static void reconcile(struct control *c)
+{
+    pthread_mutex_lock(&c->sync_lock);
+    uint64_t asked = c->syncs_asked;
+    pthread_mutex_unlock(&c->sync_lock);
+
+    c->reconcilers_due = reconcilers_step(c->reconcilers, c->has_news || asked > c->syncs_done);
+    c->has_news = false;
+
+    pthread_mutex_lock(&c->sync_lock);
+    c->syncs_done = asked;
+    pthread_cond_broadcast(&c->synced);
+    pthread_mutex_unlock(&c->sync_lock);
 }
 
 static void wait_for_events(struct control *c, double latest)
@@ -158,8 +191,10 @@ static void wait_for_events(struct control *c, double latest)
     struct pollfd events[] = {{c->wake_fd, POLLIN}, {e->change_fd, POLLIN}};
     poll(events, COUNT_OF(events), timeout_ms);
     eventfd_t wakes;
-    if (events[0].revents && eventfd_read(c->wake_fd, &wakes) == 0)
+    if (events[0].revents && eventfd_read(c->wake_fd, &wakes) == 0) {
         c->queue_due = 0;
+        c->has_news = true;
+    }
     for (const char *gang; events[1].revents && (gang = e->next_change(e));) {
         struct watch *watch = find_gang(c, gang);
         if (watch)
@@ -179,7 +214,8 @@ static void *run(void *argument)
         step_those_due(c);
         if (c->orphans_due <= clock_seconds())
             remove_orphans(c);
-        wait_for_events(c, INFINITY);
+        reconcile(c);
+        wait_for_events(c, c->reconcilers_due);
     }
     return NULL;
 }
@@ -199,13 +235,17 @@ struct control *control_start(const struct control_settings *settings, struct er
 {
     struct control *c = NEW(struct control);
     struct executor *e = settings->executor;
-    c->yard = (struct yard){*settings, .kinds = kinds};
+    c->yard = (struct yard){*settings, .kinds = kinds, .control = c};
+    c->yard.chores = chores_new(&c->yard);
+    pthread_mutex_init(&c->sync_lock, NULL);
+    thread_init_condition(&c->synced);
     c->orphans = json_array();
     c->orphans_due = INFINITY;
     c->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     c->has_thread = (c->wake_fd >= 0 || err_system(err, "cannot start the control loop")) &&
                     policy_read(&c->yard.policy, settings->jobs, e->capacity(e), err) &&
-                    adopt(c, err) && thread_start(&c->thread, "control", run, c, err);
+                    adopt(c, err) && (c->reconcilers = reconcilers_start(&c->yard, err)) &&
+                    thread_start(&c->thread, "control", run, c, err);
     if (c->has_thread)
         return c;
     control_stop(c);
@@ -217,6 +257,10 @@ void control_stop(struct control *c)
     if (!c)
         return;
     end_thread(c);
+    chores_free(c->yard.chores);
+    reconcilers_stop(c->reconcilers);
+    pthread_cond_destroy(&c->synced);
+    pthread_mutex_destroy(&c->sync_lock);
     if (c->wake_fd >= 0)
         close(c->wake_fd);
     json_decref(c->orphans);
@@ -227,6 +271,20 @@ void control_stop(struct control *c)
 void control_wake(struct control *c)
 {
     eventfd_write(c->wake_fd, 1);
+}
+
+void control_sync(struct control *c)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    deadline.tv_sec += LONGEST_SYNC_SECONDS;
+    pthread_mutex_lock(&c->sync_lock);
+    uint64_t ticket = ++c->syncs_asked;
+    control_wake(c);
+    while (c->syncs_done < ticket &&
+           pthread_cond_timedwait(&c->synced, &c->sync_lock, &deadline) == 0)
+        continue;
+    pthread_mutex_unlock(&c->sync_lock);
 }
 
 const struct yard *control_yard(const struct control *c)

@@ -20,12 +20,17 @@ struct control_settings {
     const json_t *jobs;              /* that section of the configuration; may be NULL */
     bool is_ephemeral;               /* absent accelerators are ignored aloud, not refused */
     const struct access *access;
+    struct registry *registry;
+    struct router *router;
 };
 
 MUST_USE struct control *control_start(const struct control_settings *settings, struct err *err);
 void control_stop(struct control *control); /* leaves jobs running; frees it; accepts NULL */
 
 void control_wake(struct control *control); /* from any thread, after a commit */
+/* The same, but returns once every reconciler has seen the commit, or after a few seconds. Not from
+ * the loop itself. */
+void control_sync(struct control *control);
 
 /* Cancels every job, and returns when their processes are gone. For a home that is about to go. */
 void control_end_all(struct control *control);

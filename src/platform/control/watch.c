@@ -1,4 +1,4 @@
-#include "platform/control/reconcile.h"
+#include "platform/control/watch.h"
 
 #include <stdio.h>
 
@@ -251,7 +251,7 @@ static bool act(struct step *s, struct err *err)
     return is_too_soon || start(s, err);
 }
 
-void reconcile_step(const struct yard *yard, struct watch *watch)
+void watch_step(const struct yard *yard, struct watch *watch)
 {
     struct step s = {yard, yard->site.executor, watch, .token = watch->token};
     struct err err;

@@ -1,4 +1,4 @@
-/* reconcile.h: one step of a workload: load it, look at its gang, commit what follows, then act.
+/* watch.h: one step of a workload: load it, look at its gang, commit what follows, then act.
  *
  * A step is safe to repeat, and to cut short anywhere. If its commit fails, as on a full disk, it
  * has done nothing and is tried again later.
@@ -20,4 +20,4 @@ struct watch {
     bool has_warned, has_told_of_delay;
 };
 
-void reconcile_step(const struct yard *yard, struct watch *watch);
+void watch_step(const struct yard *yard, struct watch *watch);

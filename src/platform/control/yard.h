@@ -7,6 +7,8 @@ struct yard {
     struct control_settings site;
     struct policy policy;
     const struct workload_kind *const *kinds; /* ends in NULL */
+    struct control *control;
+    struct chores *chores;
 };
 
 const struct yard *control_yard(const struct control *control);

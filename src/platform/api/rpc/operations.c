@@ -6,52 +6,25 @@
 #include "platform/api/rpc/paging.h"
 #include "platform/api/rpc/selectors.h"
 #include "platform/control/control.h"
+#include "platform/control/operation.h"
 #include "platform/db/resources.h"
-#include "platform/schema/codec.h"
 
-#define COLLECTION "operations"
+#define COLLECTION OPERATION_COLLECTION
 #define KEEP_US (OPERATION_KEEP_DAYS * 86400 * SECOND_US)
 #define LONGEST_WAIT_SECONDS 60
+#define YOUNG_US (2 * SECOND_US)
 
-static const struct message_type *operation_type(void)
+static json_t *begin(const struct rpc *rpc, const struct name *owner)
 {
-    return message_type_find(SLICE("google.longrunning.Operation"));
+    struct name name = name_of_child(rpc->call, owner, COLLECTION, name_new_id(rpc->call));
+    return operation_new(name.text, owner->below, &rpc->facts, rpc->version);
 }
 
-/* Takes `message`. */
-static json_t *any_of(const struct message_type *type, json_t *message)
+/* Takes `document`. */
+static json_t *store(struct call *call, struct txn *t, const struct name *owner, json_t *document,
+                     struct err *err)
 {
-    json_t *any =
-        json_pack("{so}", "@type", json_sprintf("type.googleapis.com/%s", message_type_name(type)));
-    json_object_update_new(any, message);
-    return any;
-}
-
-static json_t *metadata_of(const struct message_type *type)
-{
-    struct timestamp_text now = timestamp_format(timestamp_now());
-    return any_of(type, message_field_find(type, SLICE("genericMetadata"))
-                            ? json_pack("{s{ssss}}", "genericMetadata", "createTime", now.text,
-                                        "updateTime", now.text)
-                            : json_object());
-}
-
-json_t *operation_add_done(const struct rpc *rpc, struct txn *t, const struct name *owner,
-                           json_t *response, struct err *err)
-{
-    struct call *call = rpc->call;
-    const char *id = name_new_id(call);
     struct name location = name_of_location(call, owner);
-    json_t *in_v1 =
-        json_pack("{ss so sb so}", "name", name_of_child(call, owner, COLLECTION, id).text,
-                  "metadata", metadata_of(rpc->facts.operation_metadata), "done", true, "response",
-                  any_of(rpc->facts.operation_response, response));
-    json_t *document =
-        json_pack("{ss ss s{ss} so}", "name", name_of_child(call, &location, COLLECTION, id).text,
-                  "state", "DONE", "labels", "owner", owner->below, "operation",
-                  codec_in_version(operation_type(), rpc->version, in_v1));
-    json_decref(in_v1);
-
     resource_expire(t, name_collection(call, &location, COLLECTION), "DONE",
                     timestamp_now() - KEEP_US);
     json_t *operation = resource_insert(t, document, err)
@@ -59,6 +32,20 @@ json_t *operation_add_done(const struct rpc *rpc, struct txn *t, const struct na
                             : NULL;
     json_decref(document);
     return operation;
+}
+
+json_t *operation_add_done(const struct rpc *rpc, struct txn *t, const struct name *owner,
+                           json_t *response, struct err *err)
+{
+    json_t *document = begin(rpc, owner);
+    operation_set_response(document, response);
+    return store(rpc->call, t, owner, document, err);
+}
+
+json_t *operation_add_pending(const struct rpc *rpc, struct txn *t, const struct name *owner,
+                              struct err *err)
+{
+    return store(rpc->call, t, owner, begin(rpc, owner), err);
 }
 
 /* The stored document of the operation that the request names, as a new copy. */
@@ -91,6 +78,11 @@ static json_t *get_operation(struct rpc *rpc, struct err *err)
     struct txn *t = db_begin_read(rpc->call->platform->db);
     json_t *document = own_end_read(t, fetch(rpc, t, &name, err), err);
     json_t *operation = json_incref(json_object_get(document, "operation"));
+    /* Clients poll at once and then sleep for a second or more, by when most have long ended. */
+    int64_t created_us;
+    if (document && !operation_is_done(document) &&
+        timestamp_parse(slice_of(json_get_string(document, "createTime")), &created_us))
+        rpc_hold(rpc, created_us + YOUNG_US);
     json_decref(document);
     return operation;
 }
@@ -153,14 +145,9 @@ static json_t *list_operations(struct rpc *rpc, struct err *err)
     return paging_finish(&paging, ok);
 }
 
-static bool is_done(const json_t *document)
-{
-    return strcmp(json_get_string(document, "state"), "DONE") == 0;
-}
-
 static bool mark_cancelling(struct txn *t, json_t *document, struct err *err)
 {
-    if (is_done(document))
+    if (operation_is_done(document))
         return true;
     json_object_set_new(document, "state", json_string("CANCELLING"));
     return resource_update(t, document, err);
@@ -168,7 +155,7 @@ static bool mark_cancelling(struct txn *t, json_t *document, struct err *err)
 
 static bool drop(struct txn *t, json_t *document, struct err *err)
 {
-    if (!is_done(document))
+    if (!operation_is_done(document))
         return err_set(err, ERR_FAILED_PRECONDITION,
                        "the operation has not ended; cancel it, or wait for it");
     resource_delete(t, json_get_string(document, "name"));
@@ -215,7 +202,8 @@ static const struct field_rule rules[] = {
 
 static const struct rpc_method methods[] = {
     {OPERATIONS "GetOperation", "aiplatform.operations.get", get_operation, rules,
-     "Also under `/ui/`. An operation is kept for 30 days after it has ended."},
+     "Also under `/ui/`. In an operation's first 2 s, the answer waits for its end. It is kept for "
+     "30 days after that."},
     {OPERATIONS "ListOperations", "aiplatform.operations.list", list_operations, rules,
      "Those of a resource, or all in a location."},
     {OPERATIONS "WaitOperation", "aiplatform.operations.get", wait_operation, rules,

@@ -1,17 +1,12 @@
-/* operations.h: long-running operations (google.longrunning), which are stored like resources.
- *
- * OWNER/operations/N is stored under its location, as LOCATION/operations/N, so that it outlives
- * its owner and one list has them all. The document is
- *
- *     {"name", "state": "RUNNING" | "CANCELLING" | "DONE", "labels": {"owner"}, "operation"}
- *
- * where "operation" is the message, in the API version of the call that began it. */
+/* operations.h: how a method begins a long-running operation (control/operation.h). */
 #pragma once
 #include "platform/api/rpc/names.h"
 
 #define OPERATION_KEEP_DAYS 30 /* after it has ended */
 
-/* Stores an operation of the call's method that has ended with `response`, which it takes. Returns
- * a new Operation. */
+/* Each stores an operation of the call's method, and returns a new Operation. The first has ended
+ * with `response`, which it takes. The second is for the control loop to end, by its "name". */
 MUST_USE json_t *operation_add_done(const struct rpc *rpc, struct txn *t, const struct name *owner,
                                     json_t *response, struct err *err);
+MUST_USE json_t *operation_add_pending(const struct rpc *rpc, struct txn *t,
+                                       const struct name *owner, struct err *err);

@@ -1,0 +1,76 @@
+#include "platform/control/reconciler.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/mem.h"
+
+#define RETRY_SECONDS 1.0
+#define QUIET_SECONDS 60.0 /* between two warnings about one reconciler */
+
+static const struct reconciler *const table[] = {
+    NULL,
+};
+
+struct running {
+    const struct reconciler *reconciler;
+    void *state;
+    double due, quiet_until;
+};
+
+struct reconcilers {
+    const struct yard *yard;
+    struct running all[COUNT_OF(table)];
+    size_t count;
+};
+
+struct reconcilers *reconcilers_start(const struct yard *yard, struct err *err)
+{
+    struct reconcilers *set = NEW(struct reconcilers);
+    set->yard = yard;
+    for (const struct reconciler *const *r = table; *r; r++) {
+        void *state = NULL;
+        if ((*r)->start && !(state = (*r)->start(yard, err))) {
+            reconcilers_stop(set);
+            return NULL;
+        }
+        set->all[set->count++] = (struct running){*r, state};
+    }
+    return set;
+}
+
+void reconcilers_stop(struct reconcilers *set)
+{
+    if (!set)
+        return;
+    for (struct running *r = set->all; r < set->all + set->count; r++)
+        if (r->reconciler->stop)
+            r->reconciler->stop(r->state);
+    free(set);
+}
+
+static void step(const struct yard *yard, struct running *r)
+{
+    struct err err;
+    r->due = INFINITY;
+    if (r->reconciler->step(yard, r->state, &r->due, &err))
+        return;
+    double now = clock_seconds();
+    r->due = now + RETRY_SECONDS;
+    if (now < r->quiet_until)
+        return;
+    r->quiet_until = now + QUIET_SECONDS;
+    log_warning("%s are held up, and will be tried again: %s", r->reconciler->name, err.message);
+}
+
+double reconcilers_step(struct reconcilers *set, bool has_news)
+{
+    double due = INFINITY;
+    for (struct running *r = set->all; r < set->all + set->count; r++) {
+        if (has_news || r->due <= clock_seconds())
+            step(set->yard, r);
+        due = MIN(due, r->due);
+    }
+    return due;
+}
