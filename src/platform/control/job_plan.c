@@ -8,7 +8,6 @@
 
 #define HOST "127.0.0.1"
 #define SOURCE_VARIABLE "TRAINYARD_SOURCE"
-#define MAX_WORD_BYTES (120 * KIB) /* the kernel takes 128 KiB, with a variable's name */
 
 enum { POOL_PRIMARY, POOL_WORKERS, POOL_SERVERS, POOL_EVALUATORS };
 
@@ -30,13 +29,6 @@ struct seat {
     int position, index; /* in the gang, and in its pool */
     size_t pool;
     int first_port;
-};
-
-/* Expands a replica's texts, within one limit for them all. */
-struct expander {
-    json_t *variables;
-    struct buf text;
-    size_t used_bytes;
 };
 
 struct worker_pool job_pool(const json_t *spec, size_t number)
@@ -203,56 +195,22 @@ static void add_cluster_variables(json_t *variables, const struct seat *seat)
         set_number(variables, "RANK", seat->position);
 }
 
-/* A new string. Past a limit, it leaves `x->text.failed` set for good. */
-static json_t *expand(struct expander *x, const json_t *text)
-{
-    x->text.size = 0;
-    expansion_apply(json_slice(text), x->variables, &x->text);
-    x->used_bytes += x->text.size + sizeof(char *) + 1;
-    x->text.failed |= x->used_bytes > JOB_MAX_TEXT_BYTES;
-    return json_of_slice(buf_slice(&x->text));
-}
-
-static const json_t *expand_words(struct expander *x, const json_t *words, struct roster *roster)
-{
-    if (!words)
-        return NULL;
-    json_t *expanded = json_array();
-    json_array_append_new(roster->made, expanded);
-    for (size_t i = 0; i < json_array_size(words) && !x->text.failed; i++)
-        json_array_append_new(expanded, expand(x, json_array_get(words, i)));
-    return expanded;
-}
-
 bool job_plan_complete_one(const char *name, const json_t *spec, const struct placement *placement,
                            struct roster *roster, size_t position, struct err *err)
 {
     struct seat seat = find_seat(spec, position, placement->first_port);
-    struct expander x = {json_object(), BUF_WITH_LIMIT(MAX_WORD_BYTES)};
-    json_array_append_new(roster->made, x.variables);
-    json_object_update(x.variables, placement->client_variables);
-    add_job_variables(x.variables, name, spec);
-    add_cluster_variables(x.variables, &seat);
-    set_number(x.variables, "TRAINYARD_ATTEMPT", placement->attempt);
+    json_t *variables = json_object();
+    json_array_append_new(roster->made, variables);
+    json_object_update(variables, placement->client_variables);
+    add_job_variables(variables, name, spec);
+    add_cluster_variables(variables, &seat);
+    set_number(variables, "TRAINYARD_ATTEMPT", placement->attempt);
 
-    const json_t *task = job_pool(spec, seat.pool).task, *env = json_object_get(task, "env");
-    for (size_t i = 0; i < json_array_size(env) && !x.text.failed; i++) {
-        const json_t *entry = json_array_get(env, i);
-        const char *variable = json_get_string(entry, "name");
-        x.used_bytes += strlen(variable);
-        json_object_set_new(x.variables, variable, expand(&x, json_object_get(entry, "value")));
-    }
     struct replica_plan *replica = &roster->replicas[position];
-    replica->env = x.variables;
-    replica->source_uri = json_string_value(json_object_get(x.variables, SOURCE_VARIABLE));
-    replica->command = expand_words(&x, json_object_get(task, "command"), roster);
-    replica->args = expand_words(&x, json_object_get(task, "args"), roster);
-    bool fits = !x.text.failed;
-    buf_fini(&x.text);
-    return fits || err_set(err, ERR_INVALID_ARGUMENT,
-                           "command, args and env may hold %zu KiB each and %zu KiB in all, once "
-                           "$(NAME) is expanded; pass larger inputs as files in a bucket",
-                           MAX_WORD_BYTES / KIB, JOB_MAX_TEXT_BYTES / KIB);
+    if (!expansion_fill(job_pool(spec, seat.pool).task, variables, roster, replica, err))
+        return false;
+    replica->source_uri = json_string_value(json_object_get(variables, SOURCE_VARIABLE));
+    return true;
 }
 
 bool job_plan_complete(const char *name, const json_t *spec, const struct placement *placement,

@@ -3,7 +3,6 @@
 #include "platform/control/workload.h"
 
 #define JOB_MAX_POOLS 4
-#define JOB_MAX_TEXT_BYTES (512 * KIB) /* of a replica's command and variables, once expanded */
 
 struct worker_pool {
     size_t number;

@@ -164,3 +164,17 @@ bool image_look_up(struct arena *arena, const json_t *images, const char *image,
            look_up_python(arena, reference, entry) ||
            look_up_google(arena, reference.repository, entry);
 }
+
+bool image_has_model_server(const char *image)
+{
+    static const char *const patterns[] = {
+        "*-docker.pkg.dev/vertex-ai/prediction/*",
+        "gcr.io/cloud-aiplatform/prediction/*",
+        "*.gcr.io/cloud-aiplatform/prediction/*",
+        BUILT_IN_IMAGE "/*",
+    };
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        if (fnmatch(patterns[i], image, FNM_PATHNAME) == 0)
+            return true;
+    return false;
+}

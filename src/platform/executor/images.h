@@ -21,3 +21,6 @@ bool image_is_built_in(const char *image);
 /* Tries the section, which must have been checked, and then Google's images and python:*. */
 bool image_look_up(struct arena *arena, const json_t *images, const char *image,
                    struct image_entry *entry);
+
+/* Whether, given no command, it stands for our Python model server. */
+bool image_has_model_server(const char *image);
