@@ -10,6 +10,7 @@ static const char *const wanted[] = {
     [FIELD_COUNT] = "a whole number, 0 or more",
     [FIELD_TEXTS] = "a list of texts",
     [FIELD_MAP] = "a mapping of names to values",
+    [FIELD_OBJECTS] = "a list of objects",
 };
 
 static bool is_text(const json_t *value)
@@ -49,6 +50,12 @@ static bool store(enum field_kind kind, json_t *value, void *place)
     case FIELD_MAP:
         *(json_t **)place = value;
         return json_is_object(value);
+    case FIELD_OBJECTS:
+        *(json_t **)place = value;
+        for (size_t i = 0; i < json_array_size(value); i++)
+            if (!json_is_object(json_array_get(value, i)))
+                return false;
+        return json_is_array(value);
     }
     return false;
 }

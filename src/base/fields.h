@@ -4,11 +4,12 @@
 #include "base/json.h"
 
 enum field_kind {
-    FIELD_TEXT,   /* const char * */
-    FIELD_SWITCH, /* bool */
-    FIELD_COUNT,  /* uint64_t */
-    FIELD_TEXTS,  /* json_t *, an array of strings */
-    FIELD_MAP,    /* json_t *, an object */
+    FIELD_TEXT,    /* const char * */
+    FIELD_SWITCH,  /* bool */
+    FIELD_COUNT,   /* uint64_t */
+    FIELD_TEXTS,   /* json_t *, an array of strings */
+    FIELD_MAP,     /* json_t *, an object */
+    FIELD_OBJECTS, /* json_t *, an array of objects */
 };
 
 struct field {
