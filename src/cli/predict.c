@@ -6,8 +6,8 @@
 #include "base/stop.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "cli/row_writer.h"
 #include "cli/storage_uris.h"
+#include "engine/data/row_writer.h"
 #include "engine/model/scoring.h"
 
 struct options {

@@ -1,4 +1,4 @@
-#include "cli/row_writer.h"
+#include "engine/data/row_writer.h"
 
 #include <math.h>
 
