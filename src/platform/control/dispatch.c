@@ -15,9 +15,10 @@ bool dispatch_outline(struct txn *t, const struct yard *yard, const struct workl
     for (struct replica_plan *r = roster->replicas; r < roster->replicas + roster->count; r++)
         replica_plan_resize(r, policy_scale(&yard->policy, replica_plan_size(r), asked));
     roster_remark(roster, SEVERITY_NOTICE,
-                  "The job asks for %s, which is more than this machine has, so it is scaled down: "
+                  "The %s asks for %s, which is more than this machine has, so it is scaled down: "
                   "%s gets %s%s.",
-                  machine_size_format(asked).text, roster->replicas->name,
+                  w->kind->is_service ? "replica" : "job", machine_size_format(asked).text,
+                  roster->replicas->name,
                   machine_size_format(replica_plan_size(roster->replicas)).text,
                   roster->count > 1 ? ", and the others shrink alike" : "");
     return true;
@@ -44,7 +45,7 @@ bool dispatch_start(const struct yard *yard, const struct workload *w, const str
     struct txn *t = db_begin_read(site->db);
     bool ok = db_end(t, dispatch_outline(t, yard, w, &roster, err), err) &&
               buckets_project_folder(site->buckets, &w->project, &buckets, err) &&
-              prepare_clients(site, w, a, token, variables, err) &&
+              (w->is_anonymous || prepare_clients(site, w, a, token, variables, err)) &&
               w->kind->complete(yard, w, roster.owner, &placement, &roster, err);
     struct gang_plan plan = {a->gang.text, w->project.id, buckets.text, roster.replicas,
                              roster.count};

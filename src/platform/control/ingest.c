@@ -87,11 +87,12 @@ void ingest_store(struct txn *t, const struct workload *w, struct log_batch *bat
         qsort(batch->lines, batch->count, sizeof *batch->lines, compare_lines);
     for (size_t i = 0; i < batch->count; i++) {
         const struct batch_line *line = &batch->lines[i];
-        logs_add(t, &(struct log_line){w->project.number, w->job_id, line->task, line->time_us,
+        logs_add(t, &(struct log_line){w->project.number, w->log, line->task, line->time_us,
                                        line->severity, line->text});
         for (; remarks; remarks = remarks->next)
-            logs_add(t,
-                     &(struct log_line){w->project.number, w->job_id, SERVICE_TASK, line->time_us,
-                                        remarks->severity, slice_of(remarks->text)});
+            logs_add(t, &(struct log_line){w->project.number, w->log, SERVICE_TASK, line->time_us,
+                                           remarks->severity, slice_of(remarks->text)});
     }
+    if (batch->count && w->kind->is_service)
+        logs_trim(t, w->log, SERVICE_LOG_LINES);
 }

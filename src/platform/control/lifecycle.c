@@ -10,6 +10,11 @@
 #define TAIL_LINE_BYTES 400
 #define LONGEST_BACK_OFF_SECONDS 60
 
+static bool is_overdue(const struct workload *w, int64_t now)
+{
+    return w->deadline_us && now >= w->deadline_us;
+}
+
 static bool end_timed_out(struct txn *t, struct workload *w, struct err *err)
 {
     char message[128];
@@ -28,7 +33,7 @@ static bool begin_attempt(struct txn *t, const struct yard *yard, struct workloa
     bool is_first = w->attempt_count++ == 0;
     if (is_first) {
         w->phase = WORKLOAD_ACTIVE;
-        w->deadline_us = timestamp_now() + w->timeout_us;
+        w->deadline_us = w->timeout_us ? timestamp_now() + w->timeout_us : 0;
     }
     workload_save(t, w);
     bool ok = attempt_create(t, w, &roster, err) &&
@@ -42,7 +47,7 @@ bool lifecycle_begin(struct txn *t, const struct yard *yard, struct workload *w,
     int64_t now = timestamp_now();
     if (w->is_cancelled)
         return workload_end_cancelled(t, w, err);
-    if (w->deadline_us && now >= w->deadline_us)
+    if (is_overdue(w, now))
         return end_timed_out(t, w, err);
     return now < w->restart_time_us || begin_attempt(t, yard, w, err);
 }
@@ -51,7 +56,7 @@ static void add_last_lines(struct txn *t, const struct workload *w, const struct
                            struct buf *message)
 {
     struct buf tail = BUF_WITH_LIMIT(TAIL_LINES * (LOG_LINE_MAX_BYTES + 2));
-    logs_tail(t, w->job_id, r->name, TAIL_LINES, &tail);
+    logs_tail(t, w->log, r->name, TAIL_LINES, &tail);
     if (tail.size)
         buf_add(message, SLICE("\nIts last lines:"));
     for (struct slice rest = buf_slice(&tail); rest.size;) {
@@ -115,7 +120,7 @@ static bool conclude(struct txn *t, const struct policy *policy, struct workload
     if (a->stop_reason == STOP_TIMEOUT && !w->is_cancelled)
         return end_timed_out(t, w, err);
     const struct replica *decider = a->stop_reason == STOP_DECIDED ? attempt_decider(a) : NULL;
-    if (decider && replica_succeeded(decider))
+    if (decider && replica_succeeded(decider) && !w->kind->is_service)
         return workload_end(t, w, 0, "The job succeeded.", err);
     if (!decider || w->is_cancelled)
         return workload_end_cancelled(t, w, err);
@@ -130,16 +135,16 @@ static void consider_stopping(struct txn *t, const struct policy *policy, const 
                               struct attempt *a, int64_t now)
 {
     const struct replica *decider = attempt_decider(a);
-    a->stop_reason = decider                 ? STOP_DECIDED
-                     : w->is_cancelled       ? STOP_CANCEL
-                     : now >= w->deadline_us ? STOP_TIMEOUT
-                                             : STOP_NONE;
+    a->stop_reason = decider              ? STOP_DECIDED
+                     : w->is_cancelled    ? STOP_CANCEL
+                     : is_overdue(w, now) ? STOP_TIMEOUT
+                                          : STOP_NONE;
     if (a->stop_reason == STOP_NONE)
         return;
     bool lingers = decider && replica_succeeded(decider);
     a->stop_time_us = now + (lingers ? (int64_t)policy->linger_seconds * SECOND_US : 0);
     attempt_save(t, a);
-    if (attempt_count_in(a, REPLICA_ENDED) == a->count)
+    if (attempt_count_in(a, REPLICA_ENDED) == a->count || w->kind->is_service)
         return;
     if (lingers)
         workload_say(t, w, SEVERITY_INFO,

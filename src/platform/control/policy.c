@@ -6,6 +6,8 @@
 #include "base/text.h"
 
 #define DEFAULT_JOBS_AT_ONCE 4
+#define DEFAULT_REPLICAS_AT_ONCE 32
+#define USUAL_SERVING_TYPE "n1-standard-2"
 #define MOST_CPUS 65536
 #define MOST_GIB 1048576
 
@@ -13,6 +15,7 @@ static const struct field settings[] = {
     {"machine_types", FIELD_MAP, offsetof(struct policy, machine_types)},
     {"ignore_accelerators", FIELD_SWITCH, offsetof(struct policy, ignore_accelerators)},
     {"overcommit", FIELD_COUNT, offsetof(struct policy, overcommit)},
+    {"serving_budget", FIELD_MAP, offsetof(struct policy, serving_size)},
     {"max_running", FIELD_COUNT, offsetof(struct policy, max_running)},
     {"max_restarts", FIELD_COUNT, offsetof(struct policy, max_restarts)},
     {"stop_grace_seconds", FIELD_COUNT, offsetof(struct policy, stop_grace_seconds)},
@@ -58,6 +61,22 @@ static int64_t budget_of(const struct policy *p, int64_t machine, int64_t usual)
                          : MAX(machine, DEFAULT_JOBS_AT_ONCE * MIN(machine, usual));
 }
 
+/* A replica spends most of its life waiting, so far more of them share a machine than jobs do. */
+static bool read_serving_budget(struct policy *p, struct err *err)
+{
+    if (p->serving_size)
+        return read_size(p->serving_size, &p->serving_budget) ||
+               err_set(err, ERR_INVALID_ARGUMENT,
+                       "\"serving_budget\" must be like {cpus: 8, memory_gib: 32}");
+    struct machine_size usual, machine = p->machine;
+    policy_find_size(p, USUAL_SERVING_TYPE, &usual);
+    usual = policy_charge(p, usual);
+    p->serving_budget = (struct machine_size){
+        MAX(machine.millicpus, DEFAULT_REPLICAS_AT_ONCE * usual.millicpus),
+        MAX(machine.memory_bytes, DEFAULT_REPLICAS_AT_ONCE * usual.memory_bytes)};
+    return true;
+}
+
 bool policy_read(struct policy *p, const json_t *section, struct capacity capacity, struct err *err)
 {
     *p = (struct policy){
@@ -74,7 +93,8 @@ bool policy_read(struct policy *p, const json_t *section, struct capacity capaci
         !check_range("max_running", p->max_running, 1, 10000, err) ||
         !check_range("max_restarts", p->max_restarts, 0, 1000, err) ||
         !check_range("stop_grace_seconds", p->stop_grace_seconds, 0, 3600, err) ||
-        !check_range("linger_seconds", p->linger_seconds, 0, 86400, err))
+        !check_range("linger_seconds", p->linger_seconds, 0, 86400, err) ||
+        !read_serving_budget(p, err))
         return err_wrap(err, "jobs");
     struct machine_size usual;
     policy_find_size(p, DEFAULT_MACHINE_TYPE, &usual);
@@ -90,6 +110,12 @@ bool policy_find_size(const struct policy *p, const char *machine_type, struct m
         return true;
     policy_find_size(p, DEFAULT_MACHINE_TYPE, size);
     return false;
+}
+
+struct machine_size policy_charge(const struct policy *p, struct machine_size asked)
+{
+    return (struct machine_size){MIN(asked.millicpus, p->machine.millicpus),
+                                 MIN(asked.memory_bytes, p->machine.memory_bytes)};
 }
 
 static int64_t share_of(int64_t machine, int64_t replica, int64_t total)

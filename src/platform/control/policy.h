@@ -7,14 +7,15 @@
 #define GANG_MAX_REPLICAS 256
 
 struct policy {
-    struct machine_size machine; /* no gang gets more */
-    struct machine_size budget;  /* what the running gangs' limits may add up to */
+    struct machine_size machine;        /* no gang gets more */
+    struct machine_size budget;         /* what the running gangs' limits may add up to */
+    struct machine_size serving_budget; /* the same for endpoints' replicas, beside that */
     bool is_sandboxed, ignore_accelerators;
     uint64_t overcommit; /* 0 unless the site has chosen one */
     uint64_t max_running, max_restarts;
     uint64_t stop_grace_seconds; /* between SIGTERM and SIGKILL */
     uint64_t linger_seconds;     /* for the others, once the primary replica has succeeded */
-    json_t *machine_types;
+    json_t *machine_types, *serving_size;
 };
 
 /* `section` may be NULL, and must outlast the policy. Fails with INVALID_ARGUMENT. */
@@ -25,6 +26,9 @@ MUST_USE bool policy_read(struct policy *policy, const json_t *section, struct c
  */
 bool policy_find_size(const struct policy *policy, const char *machine_type,
                       struct machine_size *size);
+
+/* What a gang counts as against a budget. */
+struct machine_size policy_charge(const struct policy *policy, struct machine_size asked);
 
 /* What a replica gets, when its whole gang has asked for `total`. */
 struct machine_size policy_scale(const struct policy *policy, struct machine_size replica,

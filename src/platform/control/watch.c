@@ -174,7 +174,8 @@ static void tell_of_delay(struct step *s, const struct err *why)
 {
     struct err ignored;
     struct txn *t = db_begin_write(s->yard->site.db);
-    workload_say(t, &s->workload, SEVERITY_WARNING, "The job cannot start yet: %s", why->message);
+    workload_say(t, &s->workload, SEVERITY_WARNING, "The %s cannot start yet: %s",
+                 workload_title(&s->workload).text, why->message);
     s->watch->has_told_of_delay = db_end(t, true, &ignored);
 }
 
@@ -208,6 +209,12 @@ static void wake_at(struct watch *watch, int64_t time_us)
     watch->due = MIN(watch->due, due);
 }
 
+static void wake_by_deadline(struct step *s)
+{
+    if (s->workload.deadline_us)
+        wake_at(s->watch, s->workload.deadline_us);
+}
+
 static void schedule(struct step *s)
 {
     struct watch *watch = s->watch;
@@ -216,7 +223,7 @@ static void schedule(struct step *s)
     if (s->batch.is_cut_short)
         watch->due = 0;
     else if (a->stop_reason == STOP_NONE)
-        wake_at(watch, s->workload.deadline_us);
+        wake_by_deadline(s);
     else if (watch->stop_time == 0)
         wake_at(watch, a->stop_time_us);
     else
@@ -238,7 +245,8 @@ static bool act(struct step *s, struct err *err)
     if (a->end_time_us || a->count == 0) {
         *watch = (struct watch){watch->workload, .due = watch->due,
                                 .is_done = s->is_gone || s->workload.phase == WORKLOAD_ENDED};
-        wake_at(watch, MIN(s->workload.restart_time_us, s->workload.deadline_us));
+        wake_at(watch, s->workload.restart_time_us);
+        wake_by_deadline(s);
         return true;
     }
     watch->gang = a->gang;

@@ -23,6 +23,8 @@ struct parent {
     bool is_trusted;
 };
 
+static const struct parent no_parent = {.depth = -1};
+
 static bool measure(const struct policy *policy, const struct roster *roster,
                     struct machine_size *total, struct err *err)
 {
@@ -45,7 +47,7 @@ static struct parent find_parent(struct txn *t, const struct caller *caller)
     struct cursor c = sql_query(t, "SELECT id, depth, is_trusted FROM workloads WHERE owner = ?",
                                 sql_text(caller->job));
     if (!cursor_next(&c))
-        return (struct parent){.depth = -1};
+        return no_parent;
     return (struct parent){cursor_int(&c, 0), cursor_int(&c, 1), cursor_int(&c, 2)};
 }
 
@@ -57,46 +59,69 @@ static bool refuse_unsandboxed(struct err *err)
                    "run them; `trainyard doctor` says how to mend that");
 }
 
-bool workload_submit(const struct yard *yard, struct txn *t, const struct submitter *by,
-                     const char *service_account, const struct roster *roster, struct workload *w,
-                     struct err *err)
+bool workload_authorise(const struct yard *yard, struct txn *t, const struct submitter *by,
+                        const char *service_account, struct workload *w, struct err *err)
 {
-    struct parent parent = find_parent(t, by->caller);
-    w->is_trusted = by->caller->is_site_admin || (parent.is_trusted && !yard->policy.is_sandboxed);
+    w->project = *by->project;
+    snprintf(w->submitter, sizeof w->submitter, "%s", by->caller->name);
+    w->is_trusted = by->caller->is_site_admin ||
+                    (!yard->policy.is_sandboxed && find_parent(t, by->caller).is_trusted);
     if (!w->is_trusted && !yard->policy.is_sandboxed)
         return refuse_unsandboxed(err);
-    if (!measure(&yard->policy, roster, &w->asked, err) ||
-        !access_job_identity(by->access, t, by->caller, by->project->number, service_account,
-                             &w->identity, err))
-        return false;
+    return access_job_identity(by->access, t, by->caller, by->project->number, service_account,
+                               &w->identity, err);
+}
 
-    w->project = *by->project;
+static bool insert(const struct yard *yard, struct txn *t, const struct roster *roster,
+                   struct parent parent, struct workload *w, struct err *err)
+{
+    if (!measure(&yard->policy, roster, &w->asked, err))
+        return false;
     snprintf(w->job_id, sizeof w->job_id, "%s", path_name(w->owner));
-    snprintf(w->submitter, sizeof w->submitter, "%s", by->caller->name);
     sql_run(t,
             "INSERT INTO workloads (owner, kind, job_id, project, submitter, identity, is_trusted, "
-            "parent, depth, millicpus, memory_bytes, timeout, restarts) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "parent, depth, millicpus, memory_bytes, timeout, restarts, is_service, is_anonymous, "
+            "shared_log) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''))",
             sql_text(w->owner), sql_text(w->kind->name), sql_text(w->job_id),
             sql_int(w->project.number), sql_text(w->submitter), sql_int(w->identity),
             sql_int(w->is_trusted), sql_int(parent.id), sql_int(parent.depth + 1),
             sql_int(w->asked.millicpus), sql_int(w->asked.memory_bytes), sql_int(w->timeout_us),
-            sql_text(restart_words[w->restarts]));
+            sql_text(restart_words[w->restarts]), sql_int(w->kind->is_service),
+            sql_int(w->is_anonymous), sql_text(w->log));
     w->id = sql_last_id(t);
+    if (!*w->log)
+        snprintf(w->log, sizeof w->log, "%s", w->job_id);
     return true;
+}
+
+bool workload_submit(const struct yard *yard, struct txn *t, const struct submitter *by,
+                     const char *service_account, const struct roster *roster, struct workload *w,
+                     struct err *err)
+{
+    return workload_authorise(yard, t, by, service_account, w, err) &&
+           insert(yard, t, roster, find_parent(t, by->caller), w, err);
+}
+
+bool workload_enqueue(const struct yard *yard, struct txn *t, const struct roster *roster,
+                      struct workload *w, struct err *err)
+{
+    return insert(yard, t, roster, no_parent, w, err);
 }
 
 bool workload_issue_token(const struct yard *yard, struct txn *t, const struct workload *w,
                           struct token *token, struct err *err)
 {
+    if (w->is_anonymous && yard->policy.is_sandboxed)
+        return true; /* it acts as nobody, so it may outlast its submitter */
     bool is_site_admin;
     if (!access_recheck_job(yard->site.access, t, w->identity, w->project.number,
                             w->kind->permission, &is_site_admin, err))
         return false;
     if (!yard->policy.is_sandboxed && !(w->is_trusted && is_site_admin))
         return refuse_unsandboxed(err);
-    return access_issue_for_job(t, w->identity, w->project.number, w->owner,
-                                w->deadline_us + CREDENTIAL_MARGIN_US, token, err);
+    int64_t expire_time_us = w->deadline_us ? w->deadline_us + CREDENTIAL_MARGIN_US : 0;
+    return w->is_anonymous || access_issue_for_job(t, w->identity, w->project.number, w->owner,
+                                                   expire_time_us, token, err);
 }
 
 bool workload_find(struct txn *t, const struct workload_kind *const *kinds, int64_t id,
@@ -106,7 +131,7 @@ bool workload_find(struct txn *t, const struct workload_kind *const *kinds, int6
         t,
         "SELECT kind, owner, job_id, submitter, project, identity, is_trusted, millicpus, "
         "memory_bytes, timeout, restarts, phase, is_cancelled, deadline, restart_time, "
-        "attempt_count FROM workloads WHERE id = ?",
+        "attempt_count, is_anonymous, ifnull(shared_log, job_id) FROM workloads WHERE id = ?",
         sql_int(id));
     if (!cursor_next(&c))
         return false;
@@ -125,7 +150,9 @@ bool workload_find(struct txn *t, const struct workload_kind *const *kinds, int6
         .deadline_us = cursor_int(&c, 13),
         .restart_time_us = cursor_int(&c, 14),
         .attempt_count = (int)cursor_int(&c, 15),
+        .is_anonymous = cursor_int(&c, 16),
     };
+    snprintf(w->log, sizeof w->log, "%s", cursor_text(&c, 17));
     snprintf(w->owner, sizeof w->owner, "%s", cursor_text(&c, 1));
     snprintf(w->job_id, sizeof w->job_id, "%s", cursor_text(&c, 2));
     snprintf(w->submitter, sizeof w->submitter, "%s", cursor_text(&c, 3));
@@ -147,6 +174,14 @@ void workload_save(struct txn *t, const struct workload *w)
             sql_int(w->restart_time_us), sql_int(w->attempt_count), sql_int(w->id));
 }
 
+struct workload_title workload_title(const struct workload *w)
+{
+    struct workload_title title = {"job"};
+    if (w->kind->is_service)
+        snprintf(title.text, sizeof title.text, "replica %s", w->job_id);
+    return title;
+}
+
 void workload_say(struct txn *t, const struct workload *w, enum severity severity,
                   const char *format, ...)
 {
@@ -155,13 +190,15 @@ void workload_say(struct txn *t, const struct workload *w, enum severity severit
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    logs_add(t, &(struct log_line){w->project.number, w->job_id, SERVICE_TASK, timestamp_now(),
+    logs_add(t, &(struct log_line){w->project.number, w->log, SERVICE_TASK, timestamp_now(),
                                    severity, slice_of(text)});
 }
 
 static bool show(struct txn *t, const struct workload *w, const struct progress *progress,
                  struct err *err)
 {
+    if (!w->kind->show)
+        return true;
     json_t *owner = resource_get(t, w->owner, err);
     if (!owner)
         return false;
@@ -195,7 +232,10 @@ bool workload_end(struct txn *t, struct workload *w, enum err_code code, const c
 
 bool workload_end_cancelled(struct txn *t, struct workload *w, struct err *err)
 {
-    return workload_end(t, w, ERR_CANCELLED, "The job was cancelled.", err);
+    char message[128];
+    snprintf(message, sizeof message, "The %s was %s.", workload_title(w).text,
+             w->kind->is_service ? "stopped" : "cancelled");
+    return workload_end(t, w, ERR_CANCELLED, message, err);
 }
 
 bool workload_cancel(struct txn *t, struct workload *w, struct err *err)

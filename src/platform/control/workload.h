@@ -4,7 +4,8 @@
  *        `-------------------------(cancelled)------------------------------^
  *
  * The queue, attempts, restarts and logs are the same for every kind of owner. A kind says only
- * what the replicas run, and how progress shows in its resource.
+ * what the replicas run, and how progress shows in its resource. A workload is a job, which ends by
+ * itself, or a service, which runs until it is cancelled.
  *
  * Invariants:
  *  1. An active workload holds its share of the machine, also between attempts.
@@ -18,6 +19,7 @@
 #include "platform/db/logs.h"
 
 #define SERVICE_TASK "service"
+#define SERVICE_LOG_LINES 10000
 
 enum workload_phase { WORKLOAD_WAITING, WORKLOAD_ACTIVE, WORKLOAD_ENDED };
 
@@ -34,12 +36,14 @@ struct workload {
     int64_t identity;
     bool is_trusted;           /* it may run without a sandbox */
     struct machine_size asked; /* by all its replicas together */
-    int64_t timeout_us;
+    int64_t timeout_us;        /* 0 for none */
     enum restart_rule restarts;
+    bool is_anonymous; /* it never calls the server, so it gets no credential */
+    char log[320];     /* the job_id of its lines: its own, unless it shares a log */
 
     enum workload_phase phase;
     bool is_cancelled;
-    int64_t deadline_us, restart_time_us;
+    int64_t deadline_us, restart_time_us; /* each 0 if it has none */
     int attempt_count;
 };
 
@@ -69,8 +73,10 @@ struct workload_kind {
     /* Adds the rest, and makes what the replicas expect to find. Runs outside any transaction. */
     bool (*complete)(const struct yard *yard, const struct workload *w, const json_t *owner,
                      const struct placement *placement, struct roster *roster, struct err *err);
-    /* Shows the progress in `owner`, which the caller then stores. */
+    /* Shows the progress in `owner`, which the caller then stores. May be NULL. */
     void (*show)(json_t *owner, const struct progress *progress);
+
+    bool is_service; /* it waits for room among services alone, and its log keeps only its end */
 };
 
 struct submitter {
@@ -85,8 +91,16 @@ MUST_USE bool workload_submit(const struct yard *yard, struct txn *t, const stru
                               const char *service_account, const struct roster *roster,
                               struct workload *w, struct err *err);
 
-/* A credential for one attempt. Fails with PERMISSION_DENIED if the submitter could no longer
- * submit the workload. */
+/* The same for a reconciler, which acts for someone who has left. It sets `project`, `submitter`,
+ * `identity` and `is_trusted` too, from what workload_authorise gave when the wish was made. */
+MUST_USE bool workload_enqueue(const struct yard *yard, struct txn *t, const struct roster *roster,
+                               struct workload *w, struct err *err);
+/* Sets those four and nothing else. Refuses a submitter who may not run a workload. */
+MUST_USE bool workload_authorise(const struct yard *yard, struct txn *t, const struct submitter *by,
+                                 const char *service_account, struct workload *w, struct err *err);
+
+/* A credential for one attempt, or "" for an anonymous one. Fails with PERMISSION_DENIED if the
+ * submitter could no longer submit the workload. */
 MUST_USE bool workload_issue_token(const struct yard *yard, struct txn *t, const struct workload *w,
                                    struct token *token, struct err *err);
 
@@ -95,6 +109,12 @@ bool workload_find(struct txn *t, const struct workload_kind *const *kinds, int6
                    struct workload *w);
 int64_t workload_id_of_job(struct txn *t, const char *job_id); /* or 0 */
 void workload_save(struct txn *t, const struct workload *w);
+
+struct workload_title {
+    char text[80];
+};
+
+struct workload_title workload_title(const struct workload *w); /* "job", or "replica ID" */
 
 /* Adds a line of the server's own to the log. */
 PRINTF_LIKE(4)

@@ -77,6 +77,14 @@ void logs_tail(struct txn *t, const char *job_id, const char *task, size_t count
     }
 }
 
+void logs_trim(struct txn *t, const char *job_id, size_t count)
+{
+    sql_run(t,
+            "DELETE FROM log_lines INDEXED BY log_lines_by_job WHERE job_id = ?1 AND id <= "
+            "(SELECT id FROM log_lines WHERE job_id = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)",
+            sql_text(job_id), sql_int((int64_t)count));
+}
+
 void logs_delete(struct txn *t, const char *job_id)
 {
     if (!delete_some(t, job_id, DELETE_AT_ONCE))

@@ -33,6 +33,8 @@ void logs_add(struct txn *t, const struct log_line *line);
 /* Appends the task's last lines, oldest first, each ending in a newline. */
 void logs_tail(struct txn *t, const char *job_id, const char *task, size_t count, struct buf *out);
 
+void logs_trim(struct txn *t, const char *job_id, size_t count); /* to its last lines */
+
 /* The lines are gone at once for every reader. A long log's space comes back as others are added.
  */
 void logs_delete(struct txn *t, const char *job_id);

@@ -13,6 +13,9 @@
 #define ID_SQL "printf('%018d', id)"
 #define PROJECT_SQL "(SELECT projects.id FROM projects WHERE number = project)"
 #define LOG_NAME_SQL "('projects/' || " PROJECT_SQL " || '/logs/' || task)"
+#define MODEL_SQL(column) "(SELECT " column " FROM model_logs WHERE name = job_id)"
+#define ENDPOINT_TYPE "aiplatform.googleapis.com/Endpoint"
+#define TYPE_SQL "ifnull(" MODEL_SQL("'" ENDPOINT_TYPE "'") ", 'ml_job')"
 #define ENTRY_OVERHEAD_BYTES 300 /* all of an entry but its text, roughly */
 
 static const char *const severities[] = {"DEFAULT", "DEBUG",    "INFO",  "NOTICE",   "WARNING",
@@ -28,10 +31,16 @@ static const struct log_field {
     {"receiveTimestamp", "receive_timestamp", {FILTER_TIME, "time"}},
     {"insertId", "insert_id", {FILTER_TEXT, ID_SQL}},
     {"logName", "log_name", {FILTER_TEXT, LOG_NAME_SQL, .ignores_case = true}},
-    {"resource.type", "resource.type", {FILTER_TEXT, "'ml_job'", .ignores_case = true}},
+    {"resource.type", "resource.type", {FILTER_TEXT, TYPE_SQL, .ignores_case = true}},
     {"resource.labels.job_id", "resource.labels.job_id", {FILTER_TEXT, "job_id"}},
     {"resource.labels.task_name", "resource.labels.task_name", {FILTER_TEXT, "task"}},
     {"resource.labels.project_id", "resource.labels.project_id", {FILTER_TEXT, PROJECT_SQL}},
+    {"resource.labels.endpoint_id",
+     "resource.labels.endpoint_id",
+     {FILTER_TEXT, MODEL_SQL("endpoint_id")}},
+    {"resource.labels.location", "resource.labels.location", {FILTER_TEXT, MODEL_SQL("location")}},
+    {"labels.deployed_model_id", "labels.deployed_model_id", {FILTER_TEXT, MODEL_SQL("model")}},
+    {"labels.replica_id", "labels.replica_id", {FILTER_TEXT, MODEL_SQL("task")}},
 };
 
 /* Parts of a LogEntry that ours never have. Nothing at or below these matches. */
@@ -191,6 +200,24 @@ static json_t *entry_at(struct cursor *c)
                      cursor_text(c, 5), "project_id", project, "task_name", task);
 }
 
+/* A deployed model's lines also have the type and the labels that Vertex AI gives them. */
+static void label_for_model(struct txn *t, json_t *entry)
+{
+    json_t *resource = json_object_get(entry, "resource");
+    json_t *labels = json_object_get(resource, "labels");
+    struct cursor c =
+        sql_query(t, "SELECT endpoint_id, location, model FROM model_logs WHERE name = ?",
+                  sql_text(json_get_string(labels, "job_id")));
+    if (!cursor_next(&c))
+        return;
+    json_object_set_new(resource, "type", json_string(ENDPOINT_TYPE));
+    json_object_set_new(labels, "endpoint_id", json_string(cursor_text(&c, 0)));
+    json_object_set_new(labels, "location", json_string(cursor_text(&c, 1)));
+    json_object_set_new(entry, "labels",
+                        json_pack("{ss ss}", "deployed_model_id", cursor_text(&c, 2), "replica_id",
+                                  json_get_string(labels, "task_name")));
+}
+
 /* Adds an entry to the page, or closes the page and returns false if it has no room. */
 static bool add_entry(struct reader *r, struct cursor *c)
 {
@@ -202,7 +229,9 @@ static bool add_entry(struct reader *r, struct cursor *c)
             json_pack("[IIII]", at->newest_id, at->earliest_us, at->latest_us, at->last_id);
         return false;
     }
-    json_array_append_new(r->page->items, entry_at(c));
+    json_t *entry = entry_at(c);
+    label_for_model(r->txn, entry);
+    json_array_append_new(r->page->items, entry);
     at->last_id = cursor_int(c, 0);
     *(r->search->is_newest_first ? &at->latest_us : &at->earliest_us) = cursor_int(c, 1);
     return true;

@@ -25,6 +25,7 @@ static const struct number {
     {"scale_down_seconds", AT(scale_down_seconds), DAY_SECONDS},
     {"queue_target", AT(queue_target), 65536},
     {"start_seconds", AT(start_seconds), DAY_SECONDS},
+    {"unhealthy_seconds", AT(unhealthy_seconds), HOUR_SECONDS},
     {"drain_seconds", AT(drain_seconds), HOUR_SECONDS},
 };
 

@@ -18,6 +18,7 @@ struct serving_options {
     unsigned scale_down_seconds; /* for which it must be low before one goes */
     unsigned queue_target;       /* requests under way or waiting, for each replica */
     unsigned start_seconds;      /* that a replica has to become ready */
+    unsigned unhealthy_seconds;  /* for which one may fail its probes before it is replaced */
     unsigned drain_seconds;      /* that a leaving one has to finish its requests */
 };
 
