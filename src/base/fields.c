@@ -8,6 +8,8 @@ static const char *const wanted[] = {
     [FIELD_TEXT] = "text; put it in quotes if it looks like something else",
     [FIELD_SWITCH] = "true or false",
     [FIELD_COUNT] = "a whole number, 0 or more",
+    [FIELD_NUMBER] = "a number",
+    [FIELD_LIST] = "a list",
     [FIELD_TEXTS] = "a list of texts",
     [FIELD_MAP] = "a mapping of names to values",
     [FIELD_OBJECTS] = "a list of objects",
@@ -41,6 +43,12 @@ static bool store(enum field_kind kind, json_t *value, void *place)
         return json_is_boolean(value);
     case FIELD_COUNT:
         return store_count(value, place);
+    case FIELD_NUMBER:
+        *(double *)place = json_number_value(value);
+        return json_is_number(value);
+    case FIELD_LIST:
+        *(json_t **)place = value;
+        return json_is_array(value);
     case FIELD_TEXTS:
         *(json_t **)place = value;
         for (size_t i = 0; i < json_array_size(value); i++)

@@ -7,6 +7,8 @@ enum field_kind {
     FIELD_TEXT,    /* const char * */
     FIELD_SWITCH,  /* bool */
     FIELD_COUNT,   /* uint64_t */
+    FIELD_NUMBER,  /* double */
+    FIELD_LIST,    /* json_t *, an array */
     FIELD_TEXTS,   /* json_t *, an array of strings */
     FIELD_MAP,     /* json_t *, an object */
     FIELD_OBJECTS, /* json_t *, an array of objects */

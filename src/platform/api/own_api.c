@@ -103,7 +103,7 @@ void own_api_serve(struct call *call)
     d->request.call = call;
     struct err err;
     if (find_route(d, &err))
-        exchange_collect(call->exchange, MAX_BODY_BYTES, respond, d);
+        exchange_collect(call->exchange, MAX(d->route->max_body_bytes, MAX_BODY_BYTES), respond, d);
     else
         exchange_fail(call->exchange, &err);
 }

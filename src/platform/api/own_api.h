@@ -15,6 +15,7 @@ struct own_route {
     const char *pattern; /* below /trainyard/v1/; a star matches up to a slash or a colon */
     /* Checks the caller's permission, and returns a new object, or NULL. */
     json_t *(*handle)(const struct own_request *request, struct err *err);
+    size_t max_body_bytes; /* 0 for the usual limit */
 };
 
 /* Each ends in a route without a method. */
