@@ -82,10 +82,10 @@ static bool check_env(const json_t *env, struct err *err)
     return true;
 }
 
-static bool check_machine(const struct yard *yard, const struct worker_pool *pool, struct err *err)
+bool job_check_machine(const struct yard *yard, const char *machine_type, const char *accelerator,
+                       struct err *err)
 {
-    const char *accelerator = pool->accelerator;
-    if ((accelerator && strstr(accelerator, "TPU")) || strcmp(pool->machine_type, "cloud-tpu") == 0)
+    if ((accelerator && strstr(accelerator, "TPU")) || strcmp(machine_type, "cloud-tpu") == 0)
         return err_set(err, ERR_UNIMPLEMENTED, "machineSpec asks for a TPU, and there are none");
     if (accelerator && !yard->site.is_ephemeral && !yard->policy.ignore_accelerators)
         return err_set(err, ERR_UNIMPLEMENTED,
@@ -111,7 +111,7 @@ static bool check_pool(const struct checker *c, const struct worker_pool *pool, 
                              : check_name(pool->container, "imageUri", err)) &&
               check_env(json_object_get(pool->task, "env"), err);
     return (ok || err_wrap(err, pool->package ? "pythonPackageSpec" : "containerSpec")) &&
-           check_machine(c->yard, pool, err);
+           job_check_machine(c->yard, pool->machine_type, pool->accelerator, err);
 }
 
 static bool blame_pool(size_t number, struct err *err)

@@ -172,6 +172,12 @@ bool resource_update(struct txn *t, json_t *resource, struct err *err)
     return true;
 }
 
+void resource_amend(struct txn *t, const json_t *resource)
+{
+    sql_run(t, "UPDATE resources SET document = ? WHERE name = ?", sql_json(resource),
+            sql_text(json_get_string(resource, "name")));
+}
+
 void resource_delete(struct txn *t, const char *name)
 {
     sql_run(t, "DELETE FROM resources WHERE name = ?1 OR (name > ?1 || '/' AND name < ?1 || '0')",

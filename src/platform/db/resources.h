@@ -24,6 +24,10 @@ json_t *resource_locations(struct txn *t, int64_t project_number); /* a new arra
 /* Replaces the one with the same "name", and sets "updateTime". Fails with NOT_FOUND. */
 MUST_USE bool resource_update(struct txn *t, json_t *resource, struct err *err);
 
+/* The same for what the server only observes, such as a count of replicas. It leaves "updateTime",
+ * "etag" and the listing alone, so it gets in the way of nobody's update. */
+void resource_amend(struct txn *t, const json_t *resource);
+
 void resource_delete(struct txn *t, const char *name); /* and those whose names lie below it */
 
 /* Deletes a few of a collection's resources that are in `state` and were last changed before that

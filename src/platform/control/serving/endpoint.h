@@ -1,0 +1,23 @@
+/* endpoint.h: the parts of a stored Endpoint that follow its deployments. For those that keep
+ * deployment.h's invariants; others use that header.
+ *
+ * Threads: any, inside a transaction. */
+#pragma once
+#include "platform/control/serving/deployment.h"
+
+/* The entry in "deployedModels", or NULL. */
+json_t *endpoint_find_model(const json_t *endpoint, const char *id);
+void endpoint_put_model(json_t *endpoint, const json_t *deployed_model); /* keeps its "status" */
+void endpoint_drop_model(json_t *endpoint, const char *id);
+json_t *endpoint_serving_ids(const json_t *endpoint); /* a new array */
+
+/* That the split adds up, and names only models that serve. That of a new deployment may also name
+ * those that are on their way. */
+enum split_time { SPLIT_NOW, SPLIT_LATER };
+MUST_USE bool endpoint_check_split(struct txn *t, const char *endpoint, const json_t *split,
+                                   enum split_time time, struct err *err);
+
+/* Makes it the endpoint's, which the caller then stores, and notes a change on the timeline. */
+void endpoint_put_split(struct txn *t, json_t *endpoint, const json_t *split);
+
+MUST_USE bool endpoint_store(struct txn *t, json_t *endpoint, struct err *err); /* and touches it */
