@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/number.h"
 
 int64_t timestamp_now(void)
@@ -10,6 +11,11 @@ int64_t timestamp_now(void)
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     return now.tv_sec * SECOND_US + now.tv_nsec / 1000;
+}
+
+double timestamp_on_clock(int64_t time_us)
+{
+    return clock_seconds() + (double)(time_us - timestamp_now()) / 1e6;
 }
 
 struct timestamp_text timestamp_format(int64_t time_us)

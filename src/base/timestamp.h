@@ -8,6 +8,8 @@
 
 int64_t timestamp_now(void);
 
+double timestamp_on_clock(int64_t time_us); /* the same moment, by clock_seconds */
+
 struct timestamp_text {
     char text[40];
 };

@@ -245,6 +245,15 @@ static json_t *describe_replica(const struct replica *r)
     return out;
 }
 
+json_t *attempts_packages(struct txn *t, int64_t workload)
+{
+    struct cursor c = sql_query(t,
+                                "SELECT packages FROM attempts WHERE workload = ? "
+                                "AND packages NOT NULL ORDER BY number DESC",
+                                sql_int(workload));
+    return cursor_next(&c) ? cursor_new_json(&c, 0) : NULL;
+}
+
 json_t *attempts_describe(struct txn *t, const struct workload *w)
 {
     json_t *attempts = json_array();
@@ -260,11 +269,7 @@ json_t *attempts_describe(struct txn *t, const struct workload *w)
         }
         attempt_fini(&a);
     }
-    struct cursor c = sql_query(t,
-                                "SELECT packages FROM attempts WHERE workload = ? "
-                                "AND packages NOT NULL ORDER BY number DESC",
-                                sql_int(w->id));
-    json_t *packages = cursor_next(&c) ? cursor_new_json(&c, 0) : NULL;
+    json_t *packages = attempts_packages(t, w->id);
     return json_pack("{so so}", "attempts", attempts, "packages",
                      packages ? packages : json_object());
 }

@@ -64,5 +64,8 @@ struct replica_summary {
 
 struct replica_summary replica_summarise(const struct replica *r); /* exited with status 3 */
 
+json_t *attempts_packages(struct txn *t,
+                          int64_t workload); /* the latest, as a new object; or NULL */
+
 /* A new {"attempts": [...], "packages": {...}}. */
 json_t *attempts_describe(struct txn *t, const struct workload *w);

@@ -141,6 +141,7 @@ static void review_queue(struct control *c)
     if (ok && must_announce) {
         t = db_begin_write(db);
         ok = db_end(t, queue_announce(t, &c->yard, &err), &err);
+        c->has_news = true;
     }
     bool is_held_up = !ok || (next && find_watch(c, next));
     c->queue_due = is_held_up              ? clock_seconds() + RETRY_SECONDS

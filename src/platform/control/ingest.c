@@ -83,6 +83,8 @@ static int compare_lines(const void *left, const void *right)
 void ingest_store(struct txn *t, const struct workload *w, struct log_batch *batch,
                   const struct remark *remarks)
 {
+    if (w->is_muted)
+        return;
     if (batch->count > 1)
         qsort(batch->lines, batch->count, sizeof *batch->lines, compare_lines);
     for (size_t i = 0; i < batch->count; i++) {

@@ -2,12 +2,9 @@
 
 #include <stdio.h>
 
-#include "base/text.h"
 #include "base/timestamp.h"
 #include "platform/control/dispatch.h"
 
-#define TAIL_LINES 10
-#define TAIL_LINE_BYTES 400
 #define LONGEST_BACK_OFF_SECONDS 60
 
 static bool is_overdue(const struct workload *w, int64_t now)
@@ -55,15 +52,10 @@ bool lifecycle_begin(struct txn *t, const struct yard *yard, struct workload *w,
 static void add_last_lines(struct txn *t, const struct workload *w, const struct replica *r,
                            struct buf *message)
 {
-    struct buf tail = BUF_WITH_LIMIT(TAIL_LINES * (LOG_LINE_MAX_BYTES + 2));
-    logs_tail(t, w->log, r->name, TAIL_LINES, &tail);
+    struct buf tail = BUF_WITH_LIMIT(64 * KIB);
+    workload_add_tail(t, w, r->name, &tail);
     if (tail.size)
-        buf_add(message, SLICE("\nIts last lines:"));
-    for (struct slice rest = buf_slice(&tail); rest.size;) {
-        struct slice line = slice_take_until(&rest, '\n');
-        size_t kept = text_utf8_prefix((struct slice){line.data, MIN(line.size, TAIL_LINE_BYTES)});
-        buf_printf(message, "\n%.*s%s", (int)kept, line.data, kept < line.size ? "..." : "");
-    }
+        buf_printf(message, "\nIts last lines:%s", buf_string(&tail));
     buf_fini(&tail);
 }
 

@@ -205,7 +205,7 @@ static bool start(struct step *s, struct err *err)
 
 static void wake_at(struct watch *watch, int64_t time_us)
 {
-    double due = clock_seconds() + (double)(time_us - timestamp_now()) / 1e6;
+    double due = timestamp_on_clock(time_us);
     watch->due = MIN(watch->due, due);
 }
 

@@ -3,10 +3,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "base/timestamp.h"
 #include "platform/control/words.h"
 #include "platform/db/resources.h"
 
+#define TAIL_LINES 10
+#define TAIL_LINE_BYTES 400
 #define LEAST_SCALED_BYTES ((int64_t)(64 * MIB))
 #define CREDENTIAL_MARGIN_US (3600 * SECOND_US) /* past the timeout, for the grace period */
 
@@ -131,7 +134,8 @@ bool workload_find(struct txn *t, const struct workload_kind *const *kinds, int6
         t,
         "SELECT kind, owner, job_id, submitter, project, identity, is_trusted, millicpus, "
         "memory_bytes, timeout, restarts, phase, is_cancelled, deadline, restart_time, "
-        "attempt_count, is_anonymous, ifnull(shared_log, job_id) FROM workloads WHERE id = ?",
+        "attempt_count, is_anonymous, ifnull(shared_log, job_id), is_muted "
+        "FROM workloads WHERE id = ?",
         sql_int(id));
     if (!cursor_next(&c))
         return false;
@@ -145,12 +149,13 @@ bool workload_find(struct txn *t, const struct workload_kind *const *kinds, int6
         .asked = {cursor_int(&c, 7), cursor_int(&c, 8)},
         .timeout_us = cursor_int(&c, 9),
         .restarts = (enum restart_rule)WORD_INDEX(restart_words, cursor_text(&c, 10)),
-        .phase = (enum workload_phase)WORD_INDEX(phase_words, cursor_text(&c, 11)),
+        .phase = workload_phase_named(cursor_text(&c, 11)),
         .is_cancelled = cursor_int(&c, 12),
         .deadline_us = cursor_int(&c, 13),
         .restart_time_us = cursor_int(&c, 14),
         .attempt_count = (int)cursor_int(&c, 15),
         .is_anonymous = cursor_int(&c, 16),
+        .is_muted = cursor_int(&c, 18),
     };
     snprintf(w->log, sizeof w->log, "%s", cursor_text(&c, 17));
     snprintf(w->owner, sizeof w->owner, "%s", cursor_text(&c, 1));
@@ -172,6 +177,29 @@ void workload_save(struct txn *t, const struct workload *w)
             "attempt_count = ? WHERE id = ?",
             sql_text(phase_words[w->phase]), sql_int(w->is_cancelled), sql_int(w->deadline_us),
             sql_int(w->restart_time_us), sql_int(w->attempt_count), sql_int(w->id));
+}
+
+enum workload_phase workload_phase_named(const char *word)
+{
+    return (enum workload_phase)WORD_INDEX(phase_words, word);
+}
+
+void workload_mute(struct txn *t, int64_t id)
+{
+    sql_run(t, "UPDATE workloads SET is_muted = 1 WHERE id = ?", sql_int(id));
+}
+
+void workload_add_tail(struct txn *t, const struct workload *w, const char *replica,
+                       struct buf *out)
+{
+    struct buf tail = BUF_WITH_LIMIT(TAIL_LINES * (LOG_LINE_MAX_BYTES + 2));
+    logs_tail(t, w->log, replica, TAIL_LINES, &tail);
+    for (struct slice rest = buf_slice(&tail); rest.size;) {
+        struct slice line = slice_take_until(&rest, '\n');
+        size_t kept = text_utf8_prefix((struct slice){line.data, MIN(line.size, TAIL_LINE_BYTES)});
+        buf_printf(out, "\n%.*s%s", (int)kept, line.data, kept < line.size ? "..." : "");
+    }
+    buf_fini(&tail);
 }
 
 struct workload_title workload_title(const struct workload *w)

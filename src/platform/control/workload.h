@@ -43,6 +43,7 @@ struct workload {
 
     enum workload_phase phase;
     bool is_cancelled;
+    bool is_muted;                        /* what it prints is no longer kept */
     int64_t deadline_us, restart_time_us; /* each 0 if it has none */
     int attempt_count;
 };
@@ -109,6 +110,13 @@ bool workload_find(struct txn *t, const struct workload_kind *const *kinds, int6
                    struct workload *w);
 int64_t workload_id_of_job(struct txn *t, const char *job_id); /* or 0 */
 void workload_save(struct txn *t, const struct workload *w);
+
+enum workload_phase workload_phase_named(const char *word); /* as it is stored */
+void workload_mute(struct txn *t, int64_t id);
+
+/* Appends the last lines of one of its replicas, each after a newline. A long one is cut short. */
+void workload_add_tail(struct txn *t, const struct workload *w, const char *replica,
+                       struct buf *out);
 
 struct workload_title {
     char text[80];

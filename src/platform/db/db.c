@@ -210,3 +210,10 @@ bool db_end(struct txn *t, bool ok, struct err *err)
 {
     return t == &t->db->writer ? end_write(t, ok, err) : end_read(t, ok, err);
 }
+
+bool db_check(struct txn *t, struct err *err)
+{
+    if (t->failed)
+        *err = t->failure;
+    return !t->failed;
+}

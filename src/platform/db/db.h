@@ -31,6 +31,9 @@ struct txn *db_begin_write(struct db *db);
  * replaces what `err` holds; a full disk is RESOURCE_EXHAUSTED. */
 MUST_USE bool db_end(struct txn *t, bool ok, struct err *err);
 
+/* Fails if a statement has, for a caller that must tell that from a query with no rows. */
+MUST_USE bool db_check(struct txn *t, struct err *err);
+
 /* A value for a `?` in a statement. SQLite copies it. */
 struct sql_value {
     enum { SQL_NULL, SQL_INT, SQL_TEXT, SQL_BLOB, SQL_JSON } type;

@@ -8,6 +8,7 @@
 #include "platform/control/serving/deployed_model.h"
 #include "platform/control/serving/endpoint.h"
 #include "platform/control/serving/model_plan.h"
+#include "platform/control/serving/replicas.h"
 #include "platform/control/serving/timeline.h"
 #include "platform/control/serving/traffic_split.h"
 #include "platform/db/resources.h"
@@ -79,7 +80,10 @@ static json_t *new_terms(const struct yard *yard, struct txn *t, const struct su
                          json_t *deployed_model, int generation, struct err *err)
 {
     struct workload w = {0};
-    if (!workload_authorise(yard, t, by, json_get_string(deployed_model, "serviceAccount"), &w,
+    struct deployment d = {.deployed_model = deployed_model};
+    deployed_model_read(&d);
+    if (!serving_replica_check(yard, d.machine_type, err) ||
+        !workload_authorise(yard, t, by, json_get_string(deployed_model, "serviceAccount"), &w,
                             err))
         return NULL;
     return json_pack("{sO si ss sI sb}", "deployedModel", deployed_model, "generation", generation,

@@ -1,11 +1,11 @@
 ALTER TABLE workloads ADD COLUMN is_service INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE workloads ADD COLUMN is_anonymous INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE workloads ADD COLUMN is_muted INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE workloads ADD COLUMN shared_log TEXT; -- its lines' job_id, if that is not its own
 
 CREATE INDEX workloads_waiting_services ON workloads (id) WHERE phase = 'waiting' AND is_service;
 
--- The replicas of deployed models, until they have ended. They name their deployment without
--- referring to it, as they must be stopped even if it has gone.
+-- The replicas of deployed models, until they have ended.
 CREATE TABLE serving_replicas (
     workload INTEGER PRIMARY KEY REFERENCES workloads ON DELETE CASCADE,
     endpoint TEXT NOT NULL,
