@@ -10,6 +10,7 @@
 
 #define SCALE_UP_SECONDS 5
 #define SCALE_DOWN_SECONDS 120
+#define BATCH_SIZE 64
 #define QUEUE_TARGET 8
 #define START_SECONDS 1800 /* as in Vertex AI */
 #define UNHEALTHY_SECONDS 30
@@ -58,7 +59,8 @@ static void fill_in_options(struct crew *crew)
     set_default(&o->tuning.probe_period_ms, 1000 * json_get_number(health, "periodSeconds"));
     set_default(&o->tuning.probe_timeout_ms, 1000 * json_get_number(health, "timeoutSeconds"));
     set_default(&o->tuning.probe_failures, json_get_number(health, "failureThreshold"));
-    set_default(&o->tuning.batch_size, !crew->routes.is_ours); /* who knows if its rows are apart */
+    /* Only of our own servers is it known that a row's answer does not depend on its neighbours. */
+    set_default(&o->tuning.batch_size, crew->routes.is_ours ? BATCH_SIZE : 1);
     set_default(&o->unhealthy_seconds, json_get_number(liveness, "periodSeconds") *
                                            fmax(json_get_number(liveness, "failureThreshold"), 1));
     set_default(&o->unhealthy_seconds, UNHEALTHY_SECONDS);

@@ -24,7 +24,8 @@ struct tending {
 /* Of the replicas that are not leaving. */
 struct census {
     unsigned current, current_ready;
-    unsigned old, old_ready; /* of other generations */
+    unsigned old;        /* of other generations */
+    unsigned old_proven; /* they have been ready, and may be only a probe away from it */
 };
 
 static bool is_current(const struct tending *s, const struct serving_replica *r)
@@ -38,9 +39,13 @@ static struct census take_census(const struct tending *s)
     EACH_REPLICA(r, s->crew->replicas) {
         if (r->leave_time_us)
             continue;
-        ++*(is_current(s, r) ? &census.current : &census.old);
-        if (serving_replica_is_ready(r))
-            ++*(is_current(s, r) ? &census.current_ready : &census.old_ready);
+        if (is_current(s, r)) {
+            census.current++;
+            census.current_ready += serving_replica_is_ready(r);
+        } else {
+            census.old++;
+            census.old_proven += r->ready_time_us != 0;
+        }
     }
     return census;
 }
@@ -186,7 +191,7 @@ static bool resize(const struct tending *s, struct err *err)
     struct census census = take_census(s);
     for (; census.current > wanted; census = take_census(s))
         dismiss_one(s, true);
-    for (; census.old > MIN(census.old_ready, wanted - census.current_ready);
+    for (; census.old > MIN(census.old_proven, wanted - census.current_ready);
          census = take_census(s))
         dismiss_one(s, false);
 

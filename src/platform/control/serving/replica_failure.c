@@ -13,7 +13,7 @@ double replica_deadline(const struct serving_replica *r, const struct replica_li
 {
     if (!r->ready_time_us)
         return timestamp_on_clock(MAX(r->create_time_us, limits->since_us)) + limits->start_seconds;
-    bool is_failing = r->is_routed && r->health.health == HEALTH_FAILING;
+    bool is_failing = r->is_routed && r->health.health != HEALTH_READY;
     return is_failing ? r->health.since + limits->unhealthy_seconds : INFINITY;
 }
 
