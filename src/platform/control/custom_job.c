@@ -75,29 +75,37 @@ static void warn_of_accelerators(const struct workload *w, const json_t *spec)
     }
 }
 
-bool custom_job_admit(struct control *control, struct txn *t, const struct submitter *by,
-                      json_t *job, struct err *err)
+bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct workload *w, json_t *job,
+                        struct err *err)
 {
-    const struct yard *yard = control_yard(control);
     const json_t *spec = json_object_get(job, "jobSpec");
-    struct workload w = {.kind = &custom_job_kind,
-                         .restarts = restart_rule_of(json_object_get(spec, "scheduling"))};
-    snprintf(w.owner, sizeof w.owner, "%s", json_get_string(job, "name"));
-    if (!job_check_timeout(spec, &w.timeout_us, err) ||
-        !job_check(yard, t, by->project, w.owner, spec, err))
+    w->kind = &custom_job_kind;
+    w->restarts = restart_rule_of(json_object_get(spec, "scheduling"));
+    snprintf(w->owner, sizeof w->owner, "%s", json_get_string(job, "name"));
+    if (!job_check_timeout(spec, &w->timeout_us, err) ||
+        !job_check(yard, t, &w->project, w->owner, spec, err))
         return false;
 
     struct roster roster = {0};
     outline(yard, job, &roster);
-    bool ok =
-        workload_submit(yard, t, by, json_get_string(spec, "serviceAccount"), &roster, &w, err);
+    bool ok = workload_enqueue(yard, t, &roster, w, err);
     roster_fini(&roster);
     if (!ok)
         return false;
     if (yard->site.is_ephemeral)
-        warn_of_accelerators(&w, spec);
+        warn_of_accelerators(w, spec);
     show(job, &(struct progress){STAGE_STARTING});
     return true;
+}
+
+bool custom_job_admit(struct control *control, struct txn *t, const struct submitter *by,
+                      json_t *job, struct err *err)
+{
+    const struct yard *yard = control_yard(control);
+    const char *account = json_get_string(json_object_get(job, "jobSpec"), "serviceAccount");
+    struct workload w = {0};
+    return workload_authorise(yard, t, by, account, &w, err) &&
+           custom_job_enqueue(yard, t, &w, job, err);
 }
 
 bool custom_job_cancel(struct txn *t, const char *name, struct err *err)

@@ -11,6 +11,9 @@ extern const struct workload_kind custom_job_kind;
  * stores again. */
 MUST_USE bool custom_job_admit(struct control *control, struct txn *t, const struct submitter *by,
                                json_t *job, struct err *err);
+/* The same for a reconciler, whose `w` holds what workload_authorise gave. */
+MUST_USE bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct workload *w,
+                                 json_t *job, struct err *err);
 
 /* Fails with FAILED_PRECONDITION if the job has ended. */
 MUST_USE bool custom_job_cancel(struct txn *t, const char *name, struct err *err);

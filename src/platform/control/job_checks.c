@@ -21,8 +21,8 @@ struct checker {
     const struct project *project;
 };
 
-/* A job sees only its own project's buckets. */
-static bool check_uri(const struct checker *c, const char *uri, bool is_file, struct err *err)
+bool job_check_uri(struct txn *t, const struct project *project, const char *uri, bool is_file,
+                   struct err *err)
 {
     struct slice bucket, name;
     struct project owner;
@@ -30,19 +30,19 @@ static bool check_uri(const struct checker *c, const char *uri, bool is_file, st
         return false;
     if (is_file && (name.size == 0 || name_is_folder(uri)))
         return invalid(err, "\"%s\" does not name a file", text_shown(slice_of(uri)).text);
-    if (!bucket_find_project(c->txn, bucket, &owner))
+    if (!bucket_find_project(t, bucket, &owner))
         return invalid(err,
                        "the bucket \"%.*s\" does not exist; create it with `gcloud storage buckets "
                        "create`, or copy a file into it with `trainyard storage cp`",
                        (int)bucket.size, bucket.data);
-    return owner.number == c->project->number ||
+    return owner.number == project->number ||
            invalid(err, "the bucket \"%.*s\" is not in the job's project, %s", (int)bucket.size,
-                   bucket.data, c->project->id);
+                   bucket.data, project->id);
 }
 
 static bool check_output(const struct checker *c, const char *uri, struct err *err)
 {
-    bool ok = !*uri || (check_uri(c, uri, false, err) &&
+    bool ok = !*uri || (job_check_uri(c->txn, c->project, uri, false, err) &&
                         (strlen(uri) <= MAX_OUTPUT_BYTES ||
                          invalid(err, "it may have at most %d bytes", MAX_OUTPUT_BYTES)));
     return ok || err_wrap(err, "jobSpec.baseOutputDirectory.outputUriPrefix");
@@ -65,7 +65,8 @@ static bool check_package(const struct checker *c, const json_t *package, struct
     if (json_array_size(uris) == 0 || json_array_size(uris) > MAX_PACKAGES)
         return invalid(err, "packageUris must list from 1 to %d packages", MAX_PACKAGES);
     for (size_t i = 0; i < json_array_size(uris); i++)
-        if (!check_uri(c, json_string_value(json_array_get(uris, i)), true, err))
+        if (!job_check_uri(c->txn, c->project, json_string_value(json_array_get(uris, i)), true,
+                           err))
             return err_wrap(err, "packageUris[%zu]", i);
     return true;
 }
@@ -139,7 +140,7 @@ static bool check_pools(const struct checker *c, const json_t *spec, struct err 
 static bool check_plan(const struct checker *c, const struct replica_plan *plan, struct err *err)
 {
     struct executor *e = c->yard->site.executor;
-    if (plan->source_uri && !check_uri(c, plan->source_uri, true, err))
+    if (plan->source_uri && !job_check_uri(c->txn, c->project, plan->source_uri, true, err))
         return err_wrap(err, "TRAINYARD_SOURCE");
     return e->check(e, plan, err);
 }

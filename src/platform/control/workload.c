@@ -45,10 +45,10 @@ static bool measure(const struct policy *policy, const struct roster *roster,
     return true;
 }
 
-static struct parent find_parent(struct txn *t, const struct caller *caller)
+static struct parent find_parent(struct txn *t, const struct workload *w)
 {
     struct cursor c = sql_query(t, "SELECT id, depth, is_trusted FROM workloads WHERE owner = ?",
-                                sql_text(caller->job));
+                                sql_text(w->parent));
     if (!cursor_next(&c))
         return no_parent;
     return (struct parent){cursor_int(&c, 0), cursor_int(&c, 1), cursor_int(&c, 2)};
@@ -67,17 +67,19 @@ bool workload_authorise(const struct yard *yard, struct txn *t, const struct sub
 {
     w->project = *by->project;
     snprintf(w->submitter, sizeof w->submitter, "%s", by->caller->name);
-    w->is_trusted = by->caller->is_site_admin ||
-                    (!yard->policy.is_sandboxed && find_parent(t, by->caller).is_trusted);
+    snprintf(w->parent, sizeof w->parent, "%s", by->caller->job);
+    w->is_trusted =
+        by->caller->is_site_admin || (!yard->policy.is_sandboxed && find_parent(t, w).is_trusted);
     if (!w->is_trusted && !yard->policy.is_sandboxed)
         return refuse_unsandboxed(err);
     return access_job_identity(by->access, t, by->caller, by->project->number, service_account,
                                &w->identity, err);
 }
 
-static bool insert(const struct yard *yard, struct txn *t, const struct roster *roster,
-                   struct parent parent, struct workload *w, struct err *err)
+bool workload_enqueue(const struct yard *yard, struct txn *t, const struct roster *roster,
+                      struct workload *w, struct err *err)
 {
+    struct parent parent = find_parent(t, w);
     if (!measure(&yard->policy, roster, &w->asked, err))
         return false;
     snprintf(w->job_id, sizeof w->job_id, "%s", path_name(w->owner));
@@ -102,13 +104,7 @@ bool workload_submit(const struct yard *yard, struct txn *t, const struct submit
                      struct err *err)
 {
     return workload_authorise(yard, t, by, service_account, w, err) &&
-           insert(yard, t, roster, find_parent(t, by->caller), w, err);
-}
-
-bool workload_enqueue(const struct yard *yard, struct txn *t, const struct roster *roster,
-                      struct workload *w, struct err *err)
-{
-    return insert(yard, t, roster, no_parent, w, err);
+           workload_enqueue(yard, t, roster, w, err);
 }
 
 bool workload_issue_token(const struct yard *yard, struct txn *t, const struct workload *w,

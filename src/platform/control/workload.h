@@ -32,6 +32,7 @@ struct workload {
     char owner[256]; /* the resource's name */
     char job_id[64]; /* the last part of that */
     char submitter[256];
+    char parent[256]; /* until it is queued: the job whose own code asks for it, or "" */
     struct project project;
     int64_t identity;
     bool is_trusted;           /* it may run without a sandbox */
@@ -96,7 +97,7 @@ MUST_USE bool workload_submit(const struct yard *yard, struct txn *t, const stru
  * `identity` and `is_trusted` too, from what workload_authorise gave when the wish was made. */
 MUST_USE bool workload_enqueue(const struct yard *yard, struct txn *t, const struct roster *roster,
                                struct workload *w, struct err *err);
-/* Sets those four and nothing else. Refuses a submitter who may not run a workload. */
+/* Sets those four and `parent`. Refuses a submitter who may not run a workload. */
 MUST_USE bool workload_authorise(const struct yard *yard, struct txn *t, const struct submitter *by,
                                  const char *service_account, struct workload *w, struct err *err);
 

@@ -1,28 +1,12 @@
 /* CustomJobs, as the API has them. What a job means is in control/custom_job.h. */
-#include "base/timestamp.h"
 #include "platform/api/rpc/kind.h"
 #include "platform/control/custom_job.h"
-
-#define HOLD_US (4 * SECOND_US)
 
 static bool admit(const struct rpc *rpc, struct txn *t, json_t *job, struct err *err)
 {
     const struct call *call = rpc->call;
     struct submitter by = {&call->project, call->platform->access, &call->caller};
     return custom_job_admit(call->platform->control, t, &by, job, err);
-}
-
-/* The SDK gets a job straight after it creates or cancels it, and then only every 5 s. A script's
- * own look at `job.state` is the same request, so the time counts from the job's creation or
- * cancelling: however often a script looks, it waits for a few seconds in all. */
-static int64_t hold_until_us(const json_t *job)
-{
-    bool is_cancelling = strcmp(json_get_string(job, "state"), "JOB_STATE_CANCELLING") == 0;
-    const char *since = json_get_string(job, is_cancelling ? "updateTime" : "createTime");
-    int64_t since_us;
-    return !custom_job_has_ended(job) && timestamp_parse(slice_of(since), &since_us)
-               ? since_us + HOLD_US
-               : 0;
 }
 
 static json_t *cancel(struct rpc *rpc, struct err *err)
@@ -41,7 +25,7 @@ static const struct kind kind = {
     .wakes_control = true,
     .admit = admit,
     .forget = custom_job_forget,
-    .hold_until_us = hold_until_us,
+    .hold_until_us = kind_hold_job,
 };
 
 #define JOBS VERTEX "JobService/"

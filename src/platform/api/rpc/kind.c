@@ -1,8 +1,11 @@
 #include "platform/api/rpc/kind.h"
 
+#include "base/timestamp.h"
 #include "platform/api/own_api.h"
 #include "platform/control/control.h"
 #include "platform/schema/mask.h"
+
+#define HOLD_US (4 * SECOND_US)
 
 const struct message_type *kind_type(const struct kind *kind)
 {
@@ -53,4 +56,18 @@ json_t *kind_commit(const struct rpc *rpc, struct txn *t, json_t *response, stru
     if (response && rpc->kind && rpc->kind->wakes_control)
         control_wake(rpc->call->platform->control);
     return response;
+}
+
+/* The SDK gets a job straight after it creates or cancels it, and then only every 5 s. A script's
+ * own look at `job.state` is the same request, so the time counts from the job's creation or
+ * cancelling: however often a script looks, it waits for a few seconds in all. */
+int64_t kind_hold_job(const json_t *job)
+{
+    bool is_cancelling =
+        slice_ends_with(json_slice(json_object_get(job, "state")), SLICE("_CANCELLING"));
+    const char *since = json_get_string(job, is_cancelling ? "updateTime" : "createTime");
+    int64_t since_us;
+    return !json_object_get(job, "endTime") && timestamp_parse(slice_of(since), &since_us)
+               ? since_us + HOLD_US
+               : 0;
 }

@@ -26,6 +26,8 @@ struct kind {
     int64_t (*hold_until_us)(const json_t *resource);
 };
 
+int64_t kind_hold_job(const json_t *job); /* that hook, for whatever has a state and an endTime */
+
 const struct message_type *kind_type(const struct kind *kind);
 
 /* name_allow for a resource of the call's kind, and for what holds such resources. */
