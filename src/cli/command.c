@@ -114,3 +114,14 @@ void add_shell_word(struct buf *out, const char *text)
         buf_add(out, *text == '\'' ? SLICE("'\\''") : (struct slice){text, 1});
     buf_add_char(out, '\'');
 }
+
+bool flag_parse_pair(void *field, const char *text, struct err *err)
+{
+    json_t **pairs = field;
+    const char *equals = strchr(text, '=');
+    *pairs = *pairs ? *pairs : json_object();
+    return (equals && equals > text &&
+            json_object_setn_new(*pairs, text, (size_t)(equals - text), json_string(equals + 1)) ==
+                0) ||
+           err_set(err, ERR_INVALID_ARGUMENT, "give NAME=VALUE, in UTF-8");
+}

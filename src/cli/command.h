@@ -42,3 +42,6 @@ bool take_list_item(struct slice *list, struct slice *item);
 
 /* `text` as one word of a shell command. */
 void add_shell_word(struct buf *out, const char *text);
+
+/* A flag's `parse` for NAME=VALUE, which adds to a json_t * that starts as NULL. */
+bool flag_parse_pair(void *field, const char *text, struct err *err);

@@ -1,29 +1,13 @@
 #include "cli/job_report.h"
 
-#include <time.h>
-
 #include "base/timestamp.h"
 #include "cli/command.h"
-#include "cli/grid.h"
+#include "cli/facts.h"
 #include "cli/job_client.h"
-
-struct brief {
-    char text[32];
-};
 
 static bool time_of(const json_t *object, const char *field, int64_t *time_us)
 {
     return timestamp_parse(json_slice(json_object_get(object, field)), time_us);
-}
-
-static struct brief local_time(const json_t *object, const char *field)
-{
-    struct brief out = {""};
-    int64_t time_us;
-    struct tm local;
-    if (time_of(object, field, &time_us) && localtime_r(&(time_t){time_us / SECOND_US}, &local))
-        strftime(out.text, sizeof out.text, "%Y-%m-%d %H:%M:%S", &local);
-    return out;
 }
 
 static struct brief running_time(const json_t *object)
@@ -49,21 +33,11 @@ void job_report_list(const json_t *jobs)
     grid_add_all(&grid, (const char *[]){"ID", "STATE", "CREATED", "RAN", "NAME"});
     for (size_t i = 0; i < json_array_size(jobs); i++) {
         const json_t *job = json_array_get(jobs, i);
-        struct brief created = local_time(job, "createTime"), ran = running_time(job);
+        struct brief created = facts_local_time(job, "createTime"), ran = running_time(job);
         grid_add_all(&grid, (const char *[]){job_id(job), job_state(job), created.text, ran.text,
                                              json_get_string(job, "displayName")});
     }
     grid_print(&grid, stdout);
-}
-
-/* A row for each line of the value, and none if it is empty. */
-static void add_fact(struct grid *grid, const char *title, const char *value)
-{
-    for (struct slice rest = slice_of(value); rest.size; title = "") {
-        struct slice line = slice_take_until(&rest, '\n');
-        grid_add(grid, "%s", title);
-        grid_add(grid, "%.*s", (int)line.size, line.data);
-    }
 }
 
 static void add_words(struct buf *out, const json_t *words)
@@ -110,19 +84,8 @@ static void add_each(struct grid *grid, const char *title, size_t first_number, 
         snprintf(numbered, sizeof numbered, "%s %zu", title, first_number + i);
         buf_clear(&text);
         describe(&text, json_array_get(items, i));
-        add_fact(grid, numbered, buf_string(&text));
+        facts_add(grid, numbered, buf_string(&text));
     }
-    buf_fini(&text);
-}
-
-static void add_pairs(struct grid *grid, const char *title, json_t *pairs, const char *between)
-{
-    struct buf text = BUF_WITH_LIMIT(16 * MIB);
-    const char *name;
-    json_t *value;
-    json_object_foreach(pairs, name, value)
-        buf_printf(&text, "%s%s%s\n", name, between, json_slice(value).data);
-    add_fact(grid, title, buf_string(&text));
     buf_fini(&text);
 }
 
@@ -130,19 +93,19 @@ void job_report_one(const json_t *job, const json_t *details)
 {
     const json_t *spec = json_object_get(job, "jobSpec");
     struct grid grid = GRID("ll");
-    add_fact(&grid, "Job", json_get_string(job, "displayName"));
-    add_fact(&grid, "Name", json_get_string(job, "name"));
-    add_fact(&grid, "State", job_state(job));
-    add_fact(&grid, "Waiting", json_get_string(details, "waiting"));
-    add_fact(&grid, "Submitted by", json_get_string(details, "submitter"));
-    add_fact(&grid, "Created", local_time(job, "createTime").text);
-    add_fact(&grid, "Ran for", running_time(job).text);
-    add_fact(&grid, "Output",
-             json_get_string(json_object_get(spec, "baseOutputDirectory"), "outputUriPrefix"));
-    add_pairs(&grid, "Labels", json_object_get(job, "labels"), "=");
+    facts_add(&grid, "Job", json_get_string(job, "displayName"));
+    facts_add(&grid, "Name", json_get_string(job, "name"));
+    facts_add(&grid, "State", job_state(job));
+    facts_add(&grid, "Waiting", json_get_string(details, "waiting"));
+    facts_add(&grid, "Submitted by", json_get_string(details, "submitter"));
+    facts_add(&grid, "Created", facts_local_time(job, "createTime").text);
+    facts_add(&grid, "Ran for", running_time(job).text);
+    facts_add(&grid, "Output",
+              json_get_string(json_object_get(spec, "baseOutputDirectory"), "outputUriPrefix"));
+    facts_add_pairs(&grid, "Labels", json_object_get(job, "labels"), "=");
     add_each(&grid, "Pool", 0, json_object_get(spec, "workerPoolSpecs"), describe_pool);
     add_each(&grid, "Attempt", 1, json_object_get(details, "attempts"), describe_attempt);
-    add_pairs(&grid, "Packages", json_object_get(details, "packages"), "==");
-    add_fact(&grid, "Error", json_get_string(json_object_get(job, "error"), "message"));
+    facts_add_pairs(&grid, "Packages", json_object_get(details, "packages"), "==");
+    facts_add(&grid, "Error", json_get_string(json_object_get(job, "error"), "message"));
     grid_print(&grid, stdout);
 }

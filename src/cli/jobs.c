@@ -37,7 +37,8 @@ static enum exit_status run_verb(const struct command *command, job_verb *verb, 
 
 static bool list(struct remote *r, const struct options *o, json_t *none, struct err *err)
 {
-    json_t *jobs = job_client_list(r, o->region, o->filter ? o->filter : "", o->limit, err);
+    json_t *jobs =
+        resource_client_list(r, "customJobs", o->region, o->filter ? o->filter : "", o->limit, err);
     if (!jobs)
         return false;
     if (o->remote.json)

@@ -255,17 +255,6 @@ static enum exit_status run_replay(int argc, char **argv)
     return run(&jobs_replay_command, argc, argv);
 }
 
-static bool parse_pair(void *field, const char *text, struct err *err)
-{
-    json_t **pairs = field;
-    const char *equals = strchr(text, '=');
-    *pairs = *pairs ? *pairs : json_object();
-    return (equals && equals > text &&
-            json_object_setn_new(*pairs, text, (size_t)(equals - text), json_string(equals + 1)) ==
-                0) ||
-           err_set(err, ERR_INVALID_ARGUMENT, "give NAME=VALUE, in UTF-8");
-}
-
 static bool parse_timeout(void *field, const char *text, struct err *err)
 {
     double seconds;
@@ -282,7 +271,8 @@ static const struct flag job_flags[] = {
     {"name", "TEXT", "The job's display name.", FLAG_TEXT, OPTION(name), .alias = "display-name"},
     {"output", "gs://URI", "The folder for AIP_MODEL_DIR and AIP_CHECKPOINT_DIR.", FLAG_TEXT,
      OPTION(output)},
-    {"label", "NAME=VALUE", "May be repeated.", FLAG_CUSTOM, OPTION(labels), .parse = parse_pair},
+    {"label", "NAME=VALUE", "May be repeated.", FLAG_CUSTOM, OPTION(labels),
+     .parse = flag_parse_pair},
     {"timeout", "TIME", "Such as 90s, 20m or 12h.", FLAG_CUSTOM, OPTION(timeout),
      .parse = parse_timeout},
     {0},
@@ -304,7 +294,7 @@ static const struct flag command_flags[] = {
     {"machine-type", "NAME", DEFAULT_MACHINE_TYPE " by default.", FLAG_TEXT, OPTION(machine_type)},
     {"replicas", "N", "Run this many together; each has its RANK.", FLAG_SIZE, OPTION(replicas), 1,
      10000},
-    {"env", "NAME=VALUE", "May be repeated.", FLAG_CUSTOM, OPTION(env), .parse = parse_pair},
+    {"env", "NAME=VALUE", "May be repeated.", FLAG_CUSTOM, OPTION(env), .parse = flag_parse_pair},
     {"requirements", "FILE", "pip-install this file of the snapshot first.", FLAG_TEXT,
      OPTION(requirements)},
     {"no-snapshot", NULL, "Start in an empty folder.", FLAG_SWITCH, OPTION(no_snapshot)},

@@ -1,0 +1,32 @@
+/* resource_client.h: the requests that are alike for every collection. All return new JSON. */
+#pragma once
+#include "cli/remote.h"
+
+#define DEFAULT_REGION "us-central1"
+#define EVERY_REGION "-"
+
+const char *resource_id(const json_t *resource); /* the last part of its name */
+/* The project's number and the region in a resource's name. They last as long as `r`. */
+const char *resource_project(struct remote *r, const json_t *resource);
+const char *resource_region(struct remote *r, const json_t *resource);
+
+/* An array, newest first, of a collection such as "endpoints". */
+MUST_USE json_t *resource_client_list(struct remote *r, const char *collection, const char *region,
+                                      const char *filter, size_t most, struct err *err);
+
+/* The one that has `word` as its full name, its id, or else its display name. `noun` is like
+ * "endpoint". Fails with NOT_FOUND and the nearest match, or with INVALID_ARGUMENT if several have
+ * it. */
+MUST_USE json_t *resource_client_find(struct remote *r, const char *collection, const char *noun,
+                                      const char *word, struct err *err);
+
+struct operation_watch {
+    void (*tell)(void *context); /* called while the operation goes on; may be NULL */
+    void *context;
+};
+
+/* Waits for an operation, also through a restart of the server, and returns its response or fails
+ * with its error. A signal cancels it. Takes `operation`, which may be NULL for a request that has
+ * failed. `watch` may be NULL. An error's later lines, which `err` has no room for, are printed. */
+MUST_USE json_t *resource_client_wait(struct remote *r, json_t *operation,
+                                      const struct operation_watch *watch, struct err *err);
