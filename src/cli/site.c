@@ -7,7 +7,9 @@
 
 #include "base/mem.h"
 #include "platform/access/access.h"
+#include "platform/access/passes.h"
 #include "platform/api/front.h"
+#include "platform/router/router.h"
 #include "platform/site/home.h"
 
 #define LISTEN_TRIES 25
@@ -157,11 +159,19 @@ static bool open_state(struct site *site, struct err *err)
     if (!(p->db = db_open(path_join(home, HOME_DATABASE).text, err)) ||
         !(p->access = site->access = access_new(site->plan.config.roles, err)) ||
         !access_bootstrap(p->db, path_join(home, HOME_ADMIN_TOKEN).text, err) ||
+        !(p->passes = passes_new(p->db, err)) ||
         !(site->authority = authority_open(path_join(home, HOME_KEYS).text, site->names, err)))
         return false;
     p->authority_pem = authority_pem(site->authority);
     p->default_project = site->plan.config.project;
     return (p->buckets = buckets_open(p->db, site->plan.buckets.text, err));
+}
+
+/* The router calls only while the gateway runs, and the control loop outlasts that. */
+static void wake_control(void *context)
+{
+    const struct platform *platform = context;
+    control_wake(platform->control);
 }
 
 static bool start_threads(struct site *site, struct err *err)
@@ -173,6 +183,7 @@ static bool start_threads(struct site *site, struct err *err)
     site->control_settings = (struct control_settings){
         p->db,   p->buckets,      site->executor, site->url, p->authority_pem,
         c->jobs, p->is_ephemeral, p->access};
+    site->control_settings.router = p->router = router_new(wake_control, p);
     site->gateway_settings =
         (struct gateway_settings){site->authority, c->certificate, c->key, c->proxy,
                                   .loopback = site->loopback.fd >= 0 ? &site->loopback : NULL};
@@ -211,12 +222,14 @@ void site_stop(struct site *site)
     if (p->control && p->is_ephemeral)
         control_end_all(p->control);
     control_stop(p->control);
+    router_free(p->router);
     if (site->executor)
         site->executor->free(site->executor);
     buckets_close(p->buckets);
     if (site->access)
         access_flush(site->access, p->db);
     authority_close(site->authority);
+    passes_free(p->passes);
     access_free(site->access);
     db_close(p->db);
     if (site->lock_fd >= 0)

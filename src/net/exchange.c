@@ -25,6 +25,8 @@ static void give_up(struct exchange *x, enum stage next, void *context)
 {
     x->wish.stage = next;
     x->wish.context = context;
+    if (x->place == ON_LOOP)
+        x->wish.on_hang_up = NULL;
     exchange_release_claim(x);
 }
 
@@ -46,8 +48,25 @@ void exchange_pause(struct exchange *x, unsigned delay_ms, void (*resume)(void *
                     void *context)
 {
     x->wish.delay_ms = delay_ms;
-    x->wish.after_pause = resume;
+    x->wish.resume = resume;
     give_up(x, STAGE_PAUSED, context);
+}
+
+void exchange_go(struct exchange *x, enum exchange_place place, void (*resume)(void *context),
+                 void *context)
+{
+    if (place == x->place) {
+        resume(context);
+        return;
+    }
+    x->wish.resume = resume;
+    give_up(x, STAGE_MOVING, context);
+}
+
+void exchange_await(struct exchange *x, void (*on_hang_up)(void *context), void *context)
+{
+    x->wish.on_hang_up = on_hang_up;
+    x->wish.context = context;
 }
 
 static bool may_send(const char *name, const char *value)

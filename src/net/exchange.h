@@ -6,7 +6,10 @@
  *
  * Threads: every callback runs on one of the gateway's workers, and may use the disk. Callbacks of
  * one exchange never overlap. No worker ever waits for a client. A holder may return and give the
- * exchange up later, from any thread; one given up in a callback moves on when that returns. */
+ * exchange up later, from any thread; one given up in a callback moves on when that returns.
+ *
+ * The exception is an exchange that is on the loop, where the service took it or exchange_go put
+ * it. Its callbacks and clean-ups run there and must not block, and it is given up there. */
 #pragma once
 #include "base/arena.h"
 #include "base/json.h"
@@ -52,6 +55,17 @@ void exchange_stream(struct exchange *x, const struct body_sink *sink, void *con
  * and is called early when the gateway is stopping. */
 void exchange_pause(struct exchange *x, unsigned delay_ms, void (*resume)(void *context),
                     void *context);
+
+enum exchange_place { ON_WORKER, ON_LOOP };
+
+/* Gives up the exchange to `resume` in that place, at once if it is there already. `resume` is not
+ * called if the client has left. */
+void exchange_go(struct exchange *x, enum exchange_place place, void (*resume)(void *context),
+                 void *context);
+
+/* For a holder on the loop that will return without giving the exchange up. If the client leaves
+ * first, `on_hang_up` is called, and the exchange is taken from the holder. */
+void exchange_await(struct exchange *x, void (*on_hang_up)(void *context), void *context);
 
 /* Copies both. A value with control characters is left out, and so are the headers that frame a
  * message, such as Content-Length. For gRPC this is metadata. */

@@ -9,14 +9,17 @@
 
 static void on_returned(void *owner);
 
-/* On a worker. */
+/* Where the exchange is lent to. */
 
 void exchange_release_claim(struct exchange *x)
 {
     if (atomic_fetch_sub(&x->claims, 1) > 1)
         return;
-    x->task.run = on_returned;
-    loop_post(x->all->loop, &x->task);
+    x->task = (struct task){on_returned, x};
+    if (x->place == ON_LOOP)
+        on_returned(x);
+    else
+        loop_post(x->all->loop, &x->task);
 }
 
 static void run_errand(void *owner)
@@ -26,9 +29,25 @@ static void run_errand(void *owner)
     exchange_release_claim(x);
 }
 
+static void serve(void *owner)
+{
+    struct exchange *x = owner;
+    x->all->service->serve(x->all->service->context, x);
+}
+
 static void call_service(struct exchange *x)
 {
-    x->all->service->serve(x->all->service->context, x);
+    static const struct err crowded = {ERR_UNAVAILABLE,
+                                       "too many requests are waiting; try again shortly"};
+    const struct gateway_service *service = x->all->service;
+    if (service->take && service->take(service->context, x))
+        return;
+    if (x->all->lent_count < MAX_LENT) {
+        exchange_go(x, ON_WORKER, serve, x);
+    } else {
+        exchange_add_header(x, "Retry-After", "1");
+        exchange_fail(x, &crowded);
+    }
 }
 
 static void call_with_body(struct exchange *x)
@@ -49,9 +68,9 @@ static void call_finish(struct exchange *x)
     x->wish.sink.finish(x->wish.context);
 }
 
-static void call_after_pause(struct exchange *x)
+static void call_resume(struct exchange *x)
 {
-    x->wish.after_pause(x->wish.context);
+    x->wish.resume(x->wish.context);
 }
 
 static void call_clean_ups(struct exchange *x)
@@ -66,11 +85,14 @@ static void lend(struct exchange *x, void (*errand)(struct exchange *x))
 {
     member_work(&x->member);
     x->is_lent = true;
-    x->all->lent_count++;
+    x->all->lent_count += x->place == ON_WORKER;
     x->errand = errand;
     x->claims = x->stage == STAGE_HELD && errand != call_clean_ups ? 2 : 1;
     x->task = (struct task){run_errand, x};
-    workers_submit(x->all->workers, &x->task);
+    if (x->place == ON_LOOP)
+        run_errand(x);
+    else
+        workers_submit(x->all->workers, &x->task);
 }
 
 static void hand_to_holder(struct exchange *x, void (*callback)(struct exchange *x))
@@ -187,13 +209,18 @@ static void on_returned(void *owner)
 {
     struct exchange *x = owner;
     x->is_lent = false;
-    x->all->lent_count--;
+    x->all->lent_count -= x->place == ON_WORKER;
     if (!x->link) {
         end(x);
         return;
     }
     if (x->stage == STAGE_HELD)
         x->stage = x->wish.stage;
+    if (x->stage == STAGE_MOVING) {
+        x->place = x->place == ON_LOOP ? ON_WORKER : ON_LOOP;
+        hand_to_holder(x, call_resume);
+        return;
+    }
     if (x->stage == STAGE_ANSWERING && x->errand_failed) {
         x->transport->cut(x->link);
         return;
@@ -207,6 +234,11 @@ static void on_returned(void *owner)
     x->transport->wake(x->link);
 }
 
+static bool is_awaited(const struct exchange *x)
+{
+    return x->place == ON_LOOP && x->wish.on_hang_up;
+}
+
 /* Also ends a pause, and a wait for the client. One that is lent gets a new deadline on its return.
  */
 static void stop(void *owner, bool at_once)
@@ -214,10 +246,12 @@ static void stop(void *owner, bool at_once)
     static const struct err stalled = {ERR_DEADLINE_EXCEEDED,
                                        "the request's body stopped arriving"};
     struct exchange *x = owner;
-    if (x->is_lent)
+    if (at_once && is_awaited(x))
+        x->transport->cut(x->link);
+    else if (x->is_lent)
         return;
-    if (x->stage == STAGE_PAUSED)
-        hand_to_holder(x, call_after_pause);
+    else if (x->stage == STAGE_PAUSED)
+        hand_to_holder(x, call_resume);
     else if (at_once && exchange_wants_body(x) && !x->all->loop->stopping)
         exchange_refuse(x, MHD_HTTP_REQUEST_TIMEOUT, &stalled);
     else if (at_once)
@@ -232,6 +266,7 @@ struct exchange *exchange_new(struct exchanges *all, const struct caller *caller
     x->caller = *caller;
     x->transport = transport;
     x->link = link;
+    x->place = ON_LOOP;
     x->collected = BUF_WITH_LIMIT(SIZE_MAX / 2); /* `collect` keeps to the holder's limit */
     x->near_piece = x->far_piece = BUF_WITH_LIMIT(PIECE_BYTES);
     STAILQ_INIT(&x->headers);
@@ -247,8 +282,6 @@ void exchange_begin(struct exchange *x, bool ends_here)
     x->expected_bytes = (uint64_t)MAX(x->head.content_length, 0);
     if (refusal)
         exchange_refuse(x, refusal, &err);
-    else if (x->all->lent_count >= MAX_LENT)
-        refuse_load(x, "too many requests are waiting");
     else
         hand_to_holder(x, call_service);
 }
@@ -256,8 +289,12 @@ void exchange_begin(struct exchange *x, bool ends_here)
 void exchange_detach(struct exchange *x)
 {
     x->link = NULL;
-    if (!x->is_lent)
+    if (is_awaited(x)) {
+        x->wish.on_hang_up(x->wish.context);
+        exchange_release_claim(x);
+    } else if (!x->is_lent) {
         end(x);
+    }
 }
 
 bool exchange_wants_body(const struct exchange *x)
@@ -267,7 +304,7 @@ bool exchange_wants_body(const struct exchange *x)
 
 bool exchange_is_paused(const struct exchange *x)
 {
-    return x->stage == STAGE_PAUSED;
+    return x->stage == STAGE_PAUSED || is_awaited(x);
 }
 
 void exchange_expect(struct exchange *x, uint64_t size_bytes)

@@ -4,6 +4,7 @@
  *                  +--> COLLECTING --+
  *   NEW --> HELD --+--> STREAMING  --+--> HELD again, or ANSWERING if the body is refused
  *                  +--> PAUSED     --+
+ *                  +--> MOVING     --+
  *                  +--> ANSWERING
  *
  * Invariants:
@@ -24,6 +25,7 @@ enum stage {
     STAGE_COLLECTING,
     STAGE_STREAMING,
     STAGE_PAUSED,
+    STAGE_MOVING,
     STAGE_ANSWERING,
 };
 
@@ -46,6 +48,7 @@ struct exchange {
     const struct transport *transport;
     void *link; /* NULL once the transport has detached */
     enum stage stage;
+    enum exchange_place place; /* where it is lent to, which changes only while it is not */
     bool is_lent, body_ended, drops_body;
     uint64_t expected_bytes;
     size_t counted_bytes; /* its share of all->collected_bytes */
@@ -66,7 +69,8 @@ struct exchange {
         void (*with_body)(void *context, struct slice body);
         struct body_sink sink;
         unsigned delay_ms;
-        void (*after_pause)(void *context);
+        void (*resume)(void *context); /* after a pause or a move */
+        void (*on_hang_up)(void *context);
     } wish;
     struct {
         int fd;

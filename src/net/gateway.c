@@ -168,25 +168,35 @@ static void *run(void *loop)
     return NULL;
 }
 
-struct gateway *gateway_start(const struct listener *listener,
-                              const struct gateway_settings *settings,
-                              const struct gateway_service *service, struct err *err)
-{
-    struct gateway *g = NEW(struct gateway);
-    g->service = *service;
-    if (assemble(g, listener, settings, err) &&
-        thread_start(&g->thread, "network", run, g->loop, err))
-        return g;
-    dismantle(g);
-    return NULL;
-}
-
 static void on_stop(void *owner)
 {
     struct gateway *g = owner;
     set_accepting(g, false);
     event_del(g->pause);
     loop_stop(g->loop);
+}
+
+static bool launch(struct gateway *g, struct err *err)
+{
+    if (g->service.join)
+        g->service.join(g->service.context, g->loop);
+    if (thread_start(&g->thread, "network", run, g->loop, err))
+        return true;
+    on_stop(g);
+    loop_run(g->loop); /* so that whatever has joined can leave */
+    return false;
+}
+
+struct gateway *gateway_start(const struct listener *listener,
+                              const struct gateway_settings *settings,
+                              const struct gateway_service *service, struct err *err)
+{
+    struct gateway *g = NEW(struct gateway);
+    g->service = *service;
+    if (assemble(g, listener, settings, err) && launch(g, err))
+        return g;
+    dismantle(g);
+    return NULL;
 }
 
 void gateway_stop(struct gateway *g)

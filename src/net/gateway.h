@@ -12,12 +12,19 @@
 
 struct gateway;
 
-/* Both are called on workers. */
+struct loop;
+
 struct gateway_service {
+    /* These two are called on workers. */
     void (*serve)(void *context, struct exchange *x);
     /* Whether the password in a proxy URL may open tunnels. */
     bool (*may_tunnel)(void *context, struct slice token);
     void *context;
+
+    /* Optional. `join` may add members to the loop before it runs. `take` sees each exchange first,
+     * on the loop, and returns whether it has become its holder there. */
+    void (*join)(void *context, struct loop *loop);
+    bool (*take)(void *context, struct exchange *x);
 };
 
 /* Each that is 0 takes its default, which docs/network.md gives. */

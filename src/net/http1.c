@@ -60,7 +60,7 @@ static void suspend(struct connection *c)
 {
     MHD_suspend_connection(c->mhd);
     c->is_suspended = true;
-    if (exchange_is_paused(c->exchange))
+    if (exchange_is_paused(c->exchange) && !evtimer_pending(c->lookout_rest, NULL))
         event_add(c->lookout, NULL);
 }
 

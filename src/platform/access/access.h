@@ -8,7 +8,7 @@
  *  1. A service account holds roles in its own project alone, so that project's admins, who can
  *     make its keys, gain nothing elsewhere.
  *  2. Only the role `admin` can change who may do what, and a confined caller never can.
- *  3. Nothing is cached: a revoked token or role stops working with the next transaction.
+ *  3. A revoked token or role stops working with that commit. Only passes.h keeps anything.
  *
  * Threads: any. */
 #pragma once

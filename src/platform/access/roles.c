@@ -25,6 +25,7 @@ static const struct permission {
     {"aiplatform.datasets.get", VIEWER},
     {"aiplatform.datasets.list", VIEWER},
     {"aiplatform.datasets.update", EDITOR},
+    {"aiplatform.endpoints.predict", EDITOR},
     {"aiplatform.locations.get", VIEWER},
     {"aiplatform.locations.list", VIEWER},
     {"aiplatform.operations.cancel", EDITOR},

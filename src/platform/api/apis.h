@@ -2,6 +2,9 @@
 #pragma once
 #include "platform/api/call.h"
 
+/* Predict and RawPredict, which are offered each exchange first, on the network loop. */
+bool predict_api_take(const struct platform *platform, struct exchange *x);
+
 /* OAuth's token endpoints and their kin, whose callers have no bearer token yet. */
 bool token_api_claims(const struct request_head *head);
 void token_api_serve(struct call *call);

@@ -70,13 +70,17 @@ static bool identify(struct db *db, struct slice token, struct caller *caller, s
     return db_end(t, access_authenticate(t, token, caller, err), err);
 }
 
+struct slice call_bearer(const struct exchange *x)
+{
+    const char *header = exchange_header(x, "Authorization");
+    struct slice rest = slice_trim(slice_of(header ? header : ""));
+    return slice_is_word(slice_take_until(&rest, ' '), "Bearer") ? slice_trim(rest) : SLICE("");
+}
+
 static bool read_bearer(const struct call *call, struct slice *token, struct err *err)
 {
-    const char *header = exchange_header(call->exchange, "Authorization");
-    struct slice rest = slice_trim(slice_of(header ? header : ""));
-    bool is_bearer = slice_is_word(slice_take_until(&rest, ' '), "Bearer");
-    *token = slice_trim(rest);
-    return (is_bearer && token->size) ||
+    *token = call_bearer(call->exchange);
+    return token->size ||
            err_set(err, ERR_UNAUTHENTICATED,
                    "the request has no bearer token; run the client under `trainyard exec`, or "
                    "send the header \"Authorization: Bearer $TRAINYARD_TOKEN\"");

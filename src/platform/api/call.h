@@ -31,6 +31,8 @@ struct call {
 /* Answers by itself and returns NULL if the query is malformed. */
 struct call *call_new(const struct platform *platform, struct exchange *x);
 
+struct slice call_bearer(const struct exchange *x); /* its token; empty if it has none */
+
 /* Reads the bearer token. Fails with UNAUTHENTICATED, and audits that. */
 MUST_USE bool call_authenticate(struct call *call, struct err *err);
 

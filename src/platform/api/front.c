@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "platform/api/apis.h"
+#include "platform/router/request.h"
 
 /* Under googleapis.com. A regional host has a prefix that ends in a dash. */
 static const char *const our_services[] = {
@@ -28,10 +29,10 @@ static bool check_service(const struct request_head *head, struct err *err)
 
 /* A web page can make a browser call us from another origin, or under a name of the page's own
  * that it has pointed at loopback. Inside TLS, our certificate already rules out the second. */
-static bool check_not_from_a_page(const struct call *call, struct err *err)
+static bool check_not_from_a_page(const struct exchange *x, struct err *err)
 {
-    const struct request_head *head = call->head;
-    const char *origin = exchange_header(call->exchange, "Origin");
+    const struct request_head *head = exchange_head(x);
+    const char *origin = exchange_header(x, "Origin");
     struct slice host = slice_of(head->host);
     if (origin && strcasecmp(origin, head->base_url) != 0)
         return err_set(err, ERR_PERMISSION_DENIED, "the web page at %s may not use this server",
@@ -77,8 +78,7 @@ static void serve(void *context, struct exchange *x)
         return;
     const struct request_head *head = call->head;
     struct err err;
-    if (!(check_not_from_a_page(call, &err) || call_refuse(call, &err)) ||
-        !check_service(head, &err))
+    if (!(check_not_from_a_page(x, &err) || call_refuse(call, &err)) || !check_service(head, &err))
         exchange_fail(x, &err);
     else if (asks_for(head, "/healthz"))
         exchange_respond(x, 200, "application/json", SLICE("{\"status\":\"ok\"}\n"));
@@ -97,7 +97,21 @@ static bool may_tunnel(void *context, struct slice token)
     return call_may_tunnel(context, token);
 }
 
+static void join(void *context, struct loop *loop)
+{
+    const struct platform *platform = context;
+    router_join(platform->router, loop);
+}
+
+/* What the checks refuse is left to `serve`, which can audit it. */
+static bool take(void *context, struct exchange *x)
+{
+    struct err ignored;
+    return check_not_from_a_page(x, &ignored) && check_service(exchange_head(x), &ignored) &&
+           predict_api_take(context, x);
+}
+
 struct gateway_service front_service(struct platform *platform)
 {
-    return (struct gateway_service){serve, may_tunnel, platform};
+    return (struct gateway_service){serve, may_tunnel, platform, join, take};
 }

@@ -5,6 +5,7 @@
 struct platform {
     struct db *db;
     const struct access *access;
+    struct passes *passes; /* to predict */
     struct buckets *buckets;
     struct control *control;
     struct registry *registry;

@@ -31,6 +31,8 @@ struct db {
     struct txn writer;
     struct member *group;
     size_t group_size;
+    bool touches_watched;
+    atomic_uint_least64_t watched_commits;
 
     pthread_mutex_t idle_lock;
     struct txn *idle_readers;
@@ -168,6 +170,8 @@ static void settle(struct db *db)
 {
     struct txn *t = &db->writer;
     sql_run(t, "COMMIT");
+    db->watched_commits += db->touches_watched;
+    db->touches_watched = false;
     for (struct member *m = db->group; m; m = m->next) {
         m->settled = true;
         m->committed = !t->failed;
@@ -216,4 +220,34 @@ bool db_check(struct txn *t, struct err *err)
     if (t->failed)
         *err = t->failure;
     return !t->failed;
+}
+
+static void on_watched_change(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    struct db *db = sqlite3_user_data(context);
+    db->touches_watched = true;
+}
+
+/* Triggers see what SQLite's update hook misses, such as a table without rowids. Temporary ones
+ * leave no mark in the file. */
+bool db_watch(struct db *db, const char *table, struct err *err)
+{
+    static const char *const changes[] = {"UPDATE", "DELETE"};
+    struct txn *t = db_begin_write(db);
+    sqlite3_create_function(t->sqlite, "note_watched_change", 0, SQLITE_UTF8 | SQLITE_INNOCUOUS, db,
+                            on_watched_change, NULL, NULL);
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
+        char trigger[256];
+        snprintf(trigger, sizeof trigger,
+                 "CREATE TEMP TRIGGER IF NOT EXISTS watch_%s_%s AFTER %s ON main.%s "
+                 "BEGIN SELECT note_watched_change(); END",
+                 table, changes[i], changes[i], table);
+        connection_run_script(t, trigger);
+    }
+    return db_end(t, true, err);
+}
+
+uint64_t db_watched_commits(struct db *db)
+{
+    return db->watched_commits;
 }

@@ -34,6 +34,12 @@ MUST_USE bool db_end(struct txn *t, bool ok, struct err *err);
 /* Fails if a statement has, for a caller that must tell that from a query with no rows. */
 MUST_USE bool db_check(struct txn *t, struct err *err);
 
+/* Counts, from now on, the commits that update or delete rows of `table`, so that what was read
+ * from it can be kept until then. The count rises before db_end returns, and may rise needlessly.
+ */
+MUST_USE bool db_watch(struct db *db, const char *table, struct err *err);
+uint64_t db_watched_commits(struct db *db); /* for the network loop too */
+
 /* A value for a `?` in a statement. SQLite copies it. */
 struct sql_value {
     enum { SQL_NULL, SQL_INT, SQL_TEXT, SQL_BLOB, SQL_JSON } type;

@@ -1,0 +1,87 @@
+#include "platform/api/apis.h"
+#include "platform/api/predict/prediction.h"
+#include "platform/api/rpc/names.h"
+#include "platform/schema/routing.h"
+
+#define SERVICE "PredictionService/"
+
+static bool take_id(struct slice *rest, struct slice collection, struct slice *id)
+{
+    struct err ignored;
+    if (!slice_take_prefix(rest, collection))
+        return false;
+    struct slice after = *rest;
+    *id = slice_take_until(&after, '/');
+    *rest = slice_from(*rest, id->size);
+    return name_check_id(*id, &ignored);
+}
+
+bool predict_target_read(struct slice name, struct predict_target *target)
+{
+    return take_id(&name, SLICE("projects/"), &target->project) &&
+           take_id(&name, SLICE("/locations/"), &target->location) &&
+           take_id(&name, SLICE("/endpoints/"), &target->endpoint_id) && name.size == 0;
+}
+
+static bool read_rest_route(struct exchange *x, struct predict_target *target, bool *is_raw)
+{
+    struct slice path = slice_of(exchange_head(x)->path);
+    *is_raw = slice_take_suffix(&path, SLICE(":rawPredict"));
+    if (!*is_raw && !slice_take_suffix(&path, SLICE(":predict")))
+        return false;
+    return (slice_take_prefix(&path, SLICE("/v1/")) ||
+            slice_take_prefix(&path, SLICE("/v1beta1/"))) &&
+           predict_target_read(path, target);
+}
+
+static bool read_grpc_route(const char *path, struct prediction *p)
+{
+    p->is_raw = slice_ends_with(slice_of(path), SLICE("." SERVICE "RawPredict"));
+    if (!p->is_raw && !slice_ends_with(slice_of(path), SLICE("." SERVICE "Predict")))
+        return false;
+    p->version = routing_grpc_version(path);
+    return (p->grpc_method = routing_find_grpc(path));
+}
+
+bool predict_api_take(const struct platform *platform, struct exchange *x)
+{
+    const struct request_head *head = exchange_head(x);
+    struct prediction found = {platform, x};
+    if (strcmp(head->method, "POST") != 0 ||
+        !(head->is_grpc ? read_grpc_route(head->path, &found)
+                        : read_rest_route(x, &found.target, &found.is_raw)))
+        return false;
+    struct prediction *p = arena_alloc(exchange_arena(x), sizeof *p);
+    *p = found;
+    prediction_begin(p);
+    return true;
+}
+
+/* The ordinary way to a method is left with the names that predict_api_take does not know. */
+static json_t *refuse_name(struct rpc *rpc, struct err *err)
+{
+    struct name name;
+    if (name_allow(rpc, rpc_string(rpc, "endpoint"), "endpoints/*", ONE_REGION, &name, err))
+        err_format(err, ERR_NOT_FOUND, "predictions are served at /v1/%s:predict, with no escapes",
+                   name.text);
+    return NULL;
+}
+
+static const struct field_rule predict_rules[] = {
+    {"endpoint", HONOURED},
+    {"instances", HONOURED},
+    {"parameters", HONOURED},
+    {"httpBody", HONOURED},
+    {"labels", HARMLESS, "They are for Google's billing"},
+    {0},
+};
+
+static const struct rpc_method methods[] = {
+    {VERTEX SERVICE "Predict", PREDICT_PERMISSION, refuse_name, predict_rules,
+     "See [predictions.md](predictions.md), which has its own limits"},
+    {VERTEX SERVICE "RawPredict", PREDICT_PERMISSION, refuse_name, predict_rules,
+     "Only the body and its type reach the model"},
+    {0},
+};
+
+const struct rpc_service prediction_service = {"Predictions", methods};
