@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("harness", "model_server", "site_rig")
+pytest.register_assert_rewrite("harness", "model_server", "site_rig", "steady_load")
 
 from harness import labelled, run, write_csv  # noqa: E402
 from site_rig import running_site  # noqa: E402
