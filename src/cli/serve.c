@@ -18,6 +18,7 @@ struct options {
     const char *host, *socket, *token_file;
     size_t port, threads, max_request_mib;
     bool no_auth, json;
+    bool inherits; /* a listening socket */
 };
 
 static const char *variable(const char *name)
@@ -41,24 +42,49 @@ static bool take_container_port(struct options *o, struct err *err)
     return true;
 }
 
+static bool check_exposure(const struct options *o, const struct address *address, const char *name,
+                           struct err *err)
+{
+    if (address_is_local(address) || o->token_file || o->no_auth || variable("AIP_HTTP_PORT"))
+        return true;
+    return err_set(err, ERR_INVALID_ARGUMENT,
+                   "other machines can reach %s, so give --token-file FILE, or --no-auth to let "
+                   "anyone there use the model",
+                   name);
+}
+
 static bool choose_address(struct options *o, struct address *address, struct err *err)
 {
     if (o->socket && (o->host || o->port != NO_PORT))
         return err_set(err, ERR_INVALID_ARGUMENT, "give --socket, or --host and --port, not both");
     if (o->token_file && o->no_auth)
         return err_set(err, ERR_INVALID_ARGUMENT, "give --token-file or --no-auth, not both");
+    o->inherits = !o->socket && !o->host && o->port == NO_PORT && listener_is_offered();
+    if (o->inherits)
+        return true;
     if (o->socket)
         return address_of_path(address, o->socket, err);
     if (!take_container_port(o, err) ||
         !address_of_host(address, o->host ? o->host : "localhost",
                          o->port == NO_PORT ? DEFAULT_PORT : (unsigned)o->port, err))
         return false;
-    if (address_is_local(address) || o->token_file || o->no_auth || variable("AIP_HTTP_PORT"))
-        return true;
-    return err_set(err, ERR_INVALID_ARGUMENT,
-                   "other machines can reach %s, so give --token-file FILE, or --no-auth to let "
-                   "anyone there use the model",
-                   o->host);
+    return check_exposure(o, address, o->host, err);
+}
+
+static bool listen_on(const struct options *o, const struct address *address,
+                      struct listener *listener, struct err *err)
+{
+    if (!o->inherits)
+        return listener_open(listener, address, err);
+    return listener_inherit(listener, err) &&
+           check_exposure(o, &listener->address, listener->url, err);
+}
+
+/* A platform's router, which passes on its callers' headers, checks them itself. */
+static bool is_open_to_pages(const struct options *o, const struct listener *listener)
+{
+    return listener->address.any.sa_family != AF_UNIX && !o->token_file && !o->no_auth &&
+           address_is_local(&listener->address) && !variable("TRAINYARD_MODEL_DIR");
 }
 
 static bool read_token(const char *path, struct buf *contents, struct slice *token, struct err *err)
@@ -90,7 +116,8 @@ static struct model *open_model(const char *name, struct err *err)
 
 static void announce(const struct options *o, const char *name, const struct listener *listener)
 {
-    log_info("Serving %s on %s: POST /predict, GET /health, GET /metrics", name, listener->url);
+    log_info("Serving %s on %s: POST /predict, GET /health, GET /metrics", name,
+             o->inherits ? "the socket that it was handed" : listener->url);
     if (o->json) {
         command_print_json(json_pack("{so}", "url", json_of_slice(slice_of(listener->url))));
         fflush(stdout);
@@ -105,7 +132,6 @@ static bool serve(const struct options *o, const char *name, const struct addres
         .max_request_bytes = o->max_request_mib * MIB,
         .predict_route = variable("AIP_PREDICT_ROUTE"),
         .health_route = variable("AIP_HEALTH_ROUTE"),
-        .refuse_browsers = !o->socket && !o->token_file && !o->no_auth && address_is_local(address),
     };
     struct buf token = BUF_WITH_LIMIT(4 * KIB);
     struct listener listener = {.fd = -1};
@@ -113,8 +139,9 @@ static bool serve(const struct options *o, const char *name, const struct addres
     signal(SIGPIPE, SIG_IGN);
     stop_catch_signals();
     bool ok = (!o->token_file || read_token(o->token_file, &token, &settings.token, err)) &&
-              (model = open_model(name, err)) && listener_open(&listener, address, err);
+              (model = open_model(name, err)) && listen_on(o, address, &listener, err);
     if (ok) {
+        settings.refuse_browsers = is_open_to_pages(o, &listener);
         announce(o, name, &listener);
         ok = server_run(model, &listener, &settings, stop_descriptor(), err);
     }
@@ -132,7 +159,8 @@ static enum exit_status run(int argc, char **argv)
     struct operands operands;
     if (!command_parse(&serve_command, argc, argv, &options, &operands))
         return EXIT_USAGE;
-    const char *name = operands.count ? operands.items[0] : variable("AIP_STORAGE_URI");
+    const char *name = operands.count ? operands.items[0] : variable("TRAINYARD_MODEL_DIR");
+    name = name ? name : variable("AIP_STORAGE_URI");
     if (!name)
         return command_misused(&serve_command, "name the model to serve");
 
@@ -172,7 +200,8 @@ const struct command serve_command = {
         "Serves POST /predict, GET /health and GET /metrics until SIGTERM or Ctrl-C, then "
         "finishes\n"
         "the requests under way. It honours Vertex AI's AIP_HTTP_PORT, AIP_PREDICT_ROUTE,\n"
-        "AIP_HEALTH_ROUTE and AIP_STORAGE_URI, which stands in for MODEL.\n",
+        "AIP_HEALTH_ROUTE and AIP_STORAGE_URI, which stands in for MODEL. It listens on a socket\n"
+        "that it is handed, as by systemd, unless a flag names another.\n",
     .examples =
         "  trainyard serve model --port 8080\n"
         "  curl localhost:8080/predict -d '{\"instances\": [{\"age\": 42, \"city\": \"Rome\"}]}'\n",

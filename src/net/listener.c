@@ -1,9 +1,11 @@
 #include "net/listener.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -115,11 +117,30 @@ bool listener_open(struct listener *l, const struct address *address, struct err
     return true;
 }
 
+bool listener_is_offered(void)
+{
+    const char *count = getenv("LISTEN_FDS"), *heir = getenv("LISTEN_PID");
+    return count && heir && strtol(count, NULL, 10) > 0 && strtol(heir, NULL, 10) == getpid();
+}
+
+bool listener_inherit(struct listener *l, struct err *err)
+{
+    const int fd = STDERR_FILENO + 1;
+    *l = (struct listener){
+        .fd = -1, .address.size = sizeof l->address.storage, .is_inherited = true};
+    if (getsockname(fd, &l->address.any, &l->address.size) != 0 || listen(fd, SOMAXCONN) != 0 ||
+        fcntl(fd, F_SETFL, O_NONBLOCK) != 0 || fcntl(fd, F_SETFD, FD_CLOEXEC) != 0)
+        return err_system(err, "cannot use the socket that LISTEN_FDS announces");
+    l->fd = fd;
+    describe(l);
+    return true;
+}
+
 void listener_close(struct listener *l)
 {
     if (l->fd < 0)
         return;
-    if (l->address.any.sa_family == AF_UNIX)
+    if (l->address.any.sa_family == AF_UNIX && !l->is_inherited)
         unlink(l->address.path.sun_path);
     close(l->fd);
     l->fd = -1;

@@ -29,9 +29,13 @@ bool host_is_loopback(struct slice host);
 struct listener {
     int fd; /* does not block */
     struct address address;
-    char url[160]; /* with the port that it really has */
+    bool is_inherited; /* so its path is not ours to remove */
+    char url[160];     /* with the port that it really has */
 };
 
 /* A Unix socket left by a server that has died is replaced. */
 MUST_USE bool listener_open(struct listener *l, const struct address *address, struct err *err);
+/* Whether the parent handed a listening socket down, as systemd does with LISTEN_FDS. */
+bool listener_is_offered(void);
+MUST_USE bool listener_inherit(struct listener *l, struct err *err);
 void listener_close(struct listener *l); /* may be repeated */

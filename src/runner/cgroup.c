@@ -20,7 +20,7 @@
 struct kernel_text kernel_file_read(const char *folder, const char *name)
 {
     struct kernel_text contents;
-    int fd = open(path_join(folder, name).text, O_RDONLY | O_CLOEXEC);
+    int fd = open(path_join(folder, name).text, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     ssize_t got = fd < 0 ? 0 : read(fd, contents.text, sizeof contents.text - 1);
     contents.text[MAX(got, 0)] = '\0';
     if (fd >= 0)
@@ -102,6 +102,20 @@ uint64_t cgroup_oom_kills(const struct cgroup *group)
         group->memory_folder, group->version == 2 ? "memory.events" : "memory.oom_control");
     const char *line = strstr(events.text, "\noom_kill ");
     return line ? strtoull(strchr(line, ' '), NULL, 10) : 0;
+}
+
+bool cgroup_cpu_seconds(const struct cgroup *group, double *seconds)
+{
+    if (!group->cpu_folder)
+        return false;
+    bool is_new = group->version == 2;
+    struct kernel_text count =
+        kernel_file_read(group->cpu_folder, is_new ? "cpu.stat" : "cpuacct.usage");
+    struct slice number = slice_of(count.text);
+    if (!number.size || (is_new && !slice_take_prefix(&number, SLICE("usage_usec "))))
+        return false;
+    *seconds = (double)strtoull(number.data, NULL, 10) / (is_new ? 1e6 : 1e9);
+    return true;
 }
 
 static void kill_members(const char *folder)

@@ -19,11 +19,13 @@ MUST_USE bool cgroup_limit_memory(const struct cgroup *group, struct err *err);
 MUST_USE bool cgroup_enter(const struct cgroup *group, struct err *err);
 
 uint64_t cgroup_oom_kills(const struct cgroup *group);
+/* Under version 1 this needs the cpuacct controller to share the hierarchy of cpu. */
+bool cgroup_cpu_seconds(const struct cgroup *group, double *seconds);
 void cgroup_remove(const struct cgroup *group); /* kills what is still in it */
 
 /* The kernel's small files, such as those of a cgroup. Writing sets errno if it fails. */
 struct kernel_text {
-    char text[4096]; /* empty if the file cannot be read */
+    char text[4096]; /* empty if the file cannot be read, or is a link */
 };
 struct kernel_text kernel_file_read(const char *folder, const char *name);
 PRINTF_LIKE(3)

@@ -12,6 +12,7 @@
 
 struct process {
     pid_t pid, parent;
+    uint64_t ticks; /* of CPU time, its own and that of the children that it has reaped */
 };
 
 /* /proc shows another PID namespace if ours was made without mounting it afresh. */
@@ -20,12 +21,21 @@ static bool proc_is_ours(void)
     return strtol(kernel_file_read("/proc/self", "stat").text, NULL, 10) == getpid();
 }
 
-static pid_t parent_of(const char *pid)
+static struct process read_process(pid_t pid)
 {
-    /* PID (NAME) STATE PARENT, where the name may hold anything. */
-    struct kernel_text stat = kernel_file_read(path_join("/proc", pid).text, "stat");
-    const char *end = strrchr(stat.text, ')');
-    return end && strlen(end) > 4 ? (pid_t)strtol(end + 4, NULL, 10) : 0;
+    /* PID (NAME) STATE and then numbers, where the name may hold anything. See proc(5). */
+    enum { PARENT = 4, FIRST_TIME = 14, LAST_TIME = 17 };
+    struct kernel_text stat = kernel_file_read(path_format("/proc/%d", pid).text, "stat");
+    struct process process = {pid};
+    char *rest = strrchr(stat.text, ')');
+    if (!rest || strlen(rest) <= 4)
+        return process;
+    process.parent = (pid_t)strtol(rest + 4, &rest, 10);
+    for (int field = PARENT + 1; field <= LAST_TIME; field++) {
+        uint64_t number = strtoull(rest, &rest, 10);
+        process.ticks += field >= FIRST_TIME ? number : 0;
+    }
+    return process;
 }
 
 static struct process *list_processes(size_t *count)
@@ -44,7 +54,7 @@ static struct process *list_processes(size_t *count)
             capacity = 2 * capacity + 256;
             all = mem_resize(all, *count, capacity, sizeof *all);
         }
-        all[(*count)++] = (struct process){pid, parent_of(entry->d_name)};
+        all[(*count)++] = read_process(pid);
     }
     closedir(proc);
     return all;
@@ -77,6 +87,35 @@ static void send_signal(int number, bool deeply)
 void descendants_signal(int number)
 {
     send_signal(number, true);
+}
+
+static uint64_t ticks_below(struct process *all, size_t count, pid_t parent)
+{
+    uint64_t ticks = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (all[i].parent == parent) {
+            all[i].parent = 0;
+            ticks += all[i].ticks + ticks_below(all, count, all[i].pid);
+        }
+    }
+    return ticks;
+}
+
+double descendants_cpu_seconds(pid_t ancestor, const char *cgroup_folder)
+{
+    struct kernel_text members = {""};
+    if (cgroup_folder)
+        members = kernel_file_read(cgroup_folder, "cgroup.procs");
+    uint64_t ticks = 0;
+    for (char *line = members.text, *end; (end = strchr(line, '\n')); line = end + 1)
+        ticks += read_process((pid_t)strtol(line, NULL, 10)).ticks;
+    if (!*members.text) {
+        size_t count;
+        struct process *all = list_processes(&count);
+        ticks = ticks_below(all, count, ancestor);
+        free(all);
+    }
+    return (double)ticks / (double)sysconf(_SC_CLK_TCK);
 }
 
 /* Only children are killed, whose ids cannot be reused until we reap them. Theirs become ours. */

@@ -16,6 +16,7 @@
 #include "runner/lending.h"
 #include "runner/python.h"
 #include "runner/report.h"
+#include "runner/service.h"
 #include "runner/untar.h"
 #include "shim/gcs.h"
 #include "shim/static_program.h"
@@ -119,13 +120,18 @@ static bool run_job(struct steps *s, int *wait_status, struct err *err)
     if (!unpack_source(s, err) || !python_install_packages(s, err))
         return false;
     pid_t pid;
+    report_packages(&s->plan); /* now as well, in case we are killed with the job */
     int64_t now_us = timestamp_now();
-    if (!step_start(s, s->plan.bubblewrap ? step_exec : exec_with_real_paths, s->plan.command.items,
-                    &pid, err))
+    bool serves = s->plan.service.socket;
+    step_work *exec = s->plan.bubblewrap ? step_exec : exec_with_real_paths;
+    if (!(serves ? service_start(s, exec, &pid, err)
+                 : step_start(s, exec, s->plan.command.items, &pid, err)))
         return false;
     report_send(REPORT_STARTED, (struct slice){(const char *)&now_us, sizeof now_us});
-    report_packages(&s->plan); /* now as well, in case we are killed with the job */
-    *wait_status = step_wait(s, pid);
+    if (!serves)
+        *wait_status = step_wait(s, pid);
+    else if (!service_wait(s, pid, wait_status, err))
+        return false;
     descendants_end();
     report_packages(&s->plan);
     return true;

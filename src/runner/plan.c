@@ -18,6 +18,12 @@ enum entry_kind { TEXT, NUMBER, LIST };
         .key = #member, kind, offsetof(struct run_plan, member)                                    \
     }
 
+#define PROBE_ENTRIES(probe)                                                                       \
+    ENTRY(service.probe.command, LIST), ENTRY(service.probe.initial_delay_seconds, NUMBER),        \
+        ENTRY(service.probe.period_seconds, NUMBER), ENTRY(service.probe.timeout_seconds, NUMBER), \
+        ENTRY(service.probe.success_threshold, NUMBER),                                            \
+        ENTRY(service.probe.failure_threshold, NUMBER)
+
 static const struct entry {
     const char *key;
     enum entry_kind kind;
@@ -42,6 +48,14 @@ static const struct entry {
     ENTRY(source, TEXT),
     ENTRY(packages, LIST),
     ENTRY(command, LIST),
+    ENTRY(service.socket, TEXT),
+    ENTRY(service.port, NUMBER),
+    ENTRY(service.has_own_network, NUMBER),
+    ENTRY(service.server_host, TEXT),
+    ENTRY(service.server_port, NUMBER),
+    PROBE_ENTRIES(startup),
+    PROBE_ENTRIES(health),
+    PROBE_ENTRIES(liveness),
     ENTRY(interpreter, TEXT),
     ENTRY(python_version, TEXT),
     ENTRY(sites, LIST),
@@ -51,6 +65,7 @@ static const struct entry {
     ENTRY(requirements, LIST),
     ENTRY(fallback, LIST),
     ENTRY(fallback_note, TEXT),
+    ENTRY(build_folder, TEXT),
 };
 
 static void add_record(struct buf *out, const char *key, const char *value)

@@ -25,6 +25,22 @@ struct surroundings {
 #define MOUNT_HIDE "hide"   /* a folder, or with /dev/null as the source a file */
 #define MOUNT_LINK "link"
 
+struct probe_plan {
+    struct words command; /* empty if there is no such probe */
+    uint64_t initial_delay_seconds, period_seconds, timeout_seconds;
+    uint64_t success_threshold, failure_threshold;
+};
+
+/* For a replica that answers HTTP. See service.h. */
+struct service_plan {
+    const char *socket; /* which the server makes, and hands down as LISTENER_FD */
+    uint64_t port;      /* where the command listens; 0 if it inherits the socket */
+    uint64_t has_own_network;
+    const char *server_host; /* numeric; where Trainyard's server is to be found in that network */
+    uint64_t server_port;
+    struct probe_plan startup, health, liveness;
+};
+
 /* Text that does not apply is NULL. */
 struct run_plan {
     const char *runner;
@@ -43,6 +59,7 @@ struct run_plan {
     const char *source;     /* a .tar.gz to unpack */
     struct words packages;  /* archives to install */
     struct words command;
+    struct service_plan service;
 
     const char *interpreter, *python_version;
     struct words sites;      /* the interpreter's own packages, if the job may use them */
@@ -51,6 +68,7 @@ struct run_plan {
     struct words requirements;
     struct words fallback; /* what to install if the first requirement cannot be had */
     const char *fallback_note;
+    const char *build_folder; /* where pip runs, if a requirements file may name files beside it */
 };
 
 void run_plan_format(const struct run_plan *plan, struct buf *out);

@@ -8,6 +8,7 @@
  * dies. A replica's files share a stem, which is its gang's folder and its name. */
 #pragma once
 #include <stdint.h>
+#include <sys/socket.h>
 
 #define RUNNER_NAME "trainyard-runner"
 
@@ -26,6 +27,7 @@ enum {
     PARENT_FD,     /* the runner's is the FIFO, and the init process's is a socket */
     PLAN_FD,       /* for the init process */
     BUILD_LOCK_FD, /* for the init process of a build */
+    LISTENER_FD,   /* the replica's socket, if it answers HTTP */
     FIRST_FREE_FD,
 };
 
@@ -39,9 +41,15 @@ enum report_kind {
     REPORT_PACKAGES, /* the whole file */
     REPORT_FAILED,   /* why the command was not started */
     REPORT_FINISHED, /* a wait status, as an int */
+    REPORT_WAY_OUT,  /* comes with a listener, whose connections are for the server */
 };
 
 #define REPORT_MAX_BYTES 65536
+
+union enclosure { /* one descriptor, beside a packet */
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
+};
 
 enum order { ORDER_GO_ON, ORDER_TERMINATE };
 

@@ -143,16 +143,24 @@ static bool install_requirements(struct steps *s, const struct layer *layer, str
     /* Where there is a fallback, an old release is not worth an hour of compiling. */
     const char *options[] = {"pip", "install", "--no-compile",
                              plan->fallback.count ? "--only-binary=:all:" : NULL, NULL};
+    if (plan->build_folder && chdir(plan->build_folder) != 0)
+        return err_system(err, "cannot enter %s", plan->build_folder);
     if (run_module(s, layer, options, &plan->requirements, err))
         return true;
     /* If the version can be had, the cause was another, and a fallback would be cached wrongly. */
-    const char *probe[] = {
-        "pip", "download", "-q", "--no-deps", "--only-binary=:all:", plan->requirements.items[0],
-        NULL};
+    struct path work = path_join(plan->job_folder, "work");
+    const char *probe[] = {"pip",
+                           "download",
+                           "-qd",
+                           work.text,
+                           "--no-deps",
+                           "--only-binary=:all:",
+                           plan->requirements.items[0],
+                           NULL};
     struct err absence;
     if (!plan->fallback.count || run_module(s, layer, probe, NULL, &absence) || s->is_ending)
         return false;
-    report_text(REPORT_NOTICE, "Trying again with any version.");
+    report_text(REPORT_NOTICE, "Trying again without the image's version.");
     options[3] = "--prefer-binary";
     return run_module(s, layer, options, &plan->fallback, err) &&
            put_file(layer->folder.text, PYTHON_NOTE_FILE, slice_of(plan->fallback_note), 0644, err);
@@ -249,7 +257,7 @@ static void list_site(const char *path, struct buf *out)
 
 void python_list_packages(const struct run_plan *plan, struct buf *out)
 {
-    buf_add(out, SLICE(PACKAGES_FIRST_LINE));
+    buf_printf(out, PACKAGES_FIRST_LINE "python %s\n", plan->python_version);
     list_site(site_of(plan, job_layer(plan).folder.text).text, out);
     if (plan->environment)
         list_site(site_of(plan, plan->environment).text, out);

@@ -26,15 +26,31 @@ void report_take_order(void)
     take_order();
 }
 
+static void send_packet(const struct msghdr *packet)
+{
+    if (sendmsg(PARENT_FD, packet, MSG_NOSIGNAL) < 0)
+        shutdown(PARENT_FD, SHUT_RDWR); /* so that we wait for no answer */
+    while (take_order() != ORDER_GO_ON)
+        continue;
+}
+
 void report_send(enum report_kind kind, struct slice contents)
 {
     struct iovec parts[] = {{&(char){(char)kind}, 1},
                             {(void *)contents.data, MIN(contents.size, REPORT_MAX_BYTES - 1)}};
-    struct msghdr packet = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
-    if (sendmsg(PARENT_FD, &packet, MSG_NOSIGNAL) < 0)
-        shutdown(PARENT_FD, SHUT_RDWR); /* so that we wait for no answer */
-    while (take_order() != ORDER_GO_ON)
-        continue;
+    send_packet(&(struct msghdr){.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)});
+}
+
+void report_descriptor(enum report_kind kind, int fd)
+{
+    union enclosure enclosure = {.header = {.cmsg_len = CMSG_LEN(sizeof fd),
+                                            .cmsg_level = SOL_SOCKET,
+                                            .cmsg_type = SCM_RIGHTS}};
+    memcpy(enclosure.bytes + CMSG_LEN(0), &fd, sizeof fd);
+    send_packet(&(struct msghdr){.msg_iov = &(struct iovec){&(char){(char)kind}, 1},
+                                 .msg_iovlen = 1,
+                                 .msg_control = &enclosure,
+                                 .msg_controllen = enclosure.header.cmsg_len});
 }
 
 void report_text(enum report_kind kind, const char *format, ...)
@@ -45,4 +61,18 @@ void report_text(enum report_kind kind, const char *format, ...)
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     report_send(kind, slice_of(text));
+}
+
+ssize_t report_receive(int socket, char *packet, int *enclosed)
+{
+    union enclosure enclosure = {0};
+    struct msghdr message = {.msg_iov = &(struct iovec){packet, REPORT_MAX_BYTES},
+                             .msg_iovlen = 1,
+                             .msg_control = &enclosure,
+                             .msg_controllen = sizeof enclosure};
+    ssize_t got = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+    *enclosed = -1;
+    if (got > 0 && message.msg_controllen)
+        memcpy(enclosed, enclosure.bytes + CMSG_LEN(0), sizeof *enclosed);
+    return got;
 }

@@ -9,5 +9,10 @@
  * meanwhile becomes a pending SIGTERM, which the caller must have blocked. */
 void report_send(enum report_kind kind, struct slice contents);
 PRINTF_LIKE(2) void report_text(enum report_kind kind, const char *format, ...);
+void report_descriptor(enum report_kind kind, int fd); /* the runner gets a copy of it */
 
 void report_take_order(void); /* when PARENT_FD is readable */
+
+/* For the runner: takes a packet of up to REPORT_MAX_BYTES as recv does, and in `*enclosed` the
+ * descriptor that came with it, or -1. */
+ssize_t report_receive(int socket, char *packet, int *enclosed);

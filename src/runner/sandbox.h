@@ -9,5 +9,6 @@ void sandbox_exec(struct arena *arena, const struct run_plan *plan, bool is_buil
 /* Adds what every sandbox has, so that trying one out tells whether a job's can be made. After the
  * options, the runner is at SANDBOX_RUNNER. */
 #define SANDBOX_RUNNER "/run/trainyard-runner"
+#define SANDBOX_OWN_NETWORK "--unshare-net" /* one more option, which leaves only loopback */
 void sandbox_add_basics(struct arena *arena, struct words *args, const char *runner,
                         bool needs_user_namespace);

@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/timestamp.h"
+#include "runner/bridge.h"
 #include "runner/descendants.h"
 #include "runner/protocol.h"
 #include "runner/report.h"
@@ -25,7 +26,7 @@
 #define LONGEST_WAIT_MS 3600000
 
 /* The first two are also the numbers of their log streams. */
-enum source { OUTPUT, ERRORS, REPORTS, STOPS, SIGNALS, SOURCE_COUNT };
+enum source { OUTPUT, ERRORS, REPORTS, STOPS, SIGNALS, WAY_OUT, SOURCE_COUNT };
 
 struct stage {
     struct supervisor *supervisor;
@@ -33,6 +34,7 @@ struct stage {
     double told_at;
     pid_t child;
     struct pollfd sources[SOURCE_COUNT];
+    struct bridge *way_out; /* from a replica's own network to the server; may be NULL */
     struct stage_result result;
 };
 
@@ -69,10 +71,14 @@ static _Noreturn void become_init(const struct stage *stage, const int *ends, in
 {
     struct supervisor *s = stage->supervisor;
     const int wanted[FIRST_FREE_FD] = {
-        [STDIN_FILENO] = STDIN_FILENO,  [STDOUT_FILENO] = ends[OUTPUT],
-        [STDERR_FILENO] = ends[ERRORS], [CLAIM_FD] = CLAIM_FD,
-        [PARENT_FD] = ends[REPORTS],    [PLAN_FD] = s->plan_fd,
+        [STDIN_FILENO] = STDIN_FILENO,
+        [STDOUT_FILENO] = ends[OUTPUT],
+        [STDERR_FILENO] = ends[ERRORS],
+        [CLAIM_FD] = CLAIM_FD,
+        [PARENT_FD] = ends[REPORTS],
+        [PLAN_FD] = s->plan_fd,
         [BUILD_LOCK_FD] = lock_fd,
+        [LISTENER_FD] = stage->is_build ? STDIN_FILENO : LISTENER_FD,
     };
     int copies[FIRST_FREE_FD];
     for (int fd = 0; fd < FIRST_FREE_FD; fd++)
@@ -111,6 +117,8 @@ static bool launch(struct stage *stage, int lock_fd, struct err *err)
         become_init(stage, ends, lock_fd);
     for (int source = OUTPUT; source <= REPORTS; source++)
         close(ends[source]);
+    if (!stage->is_build) /* so that connections are refused once the replica takes no more */
+        dup2(STDIN_FILENO, LISTENER_FD);
     return stage->child > 0 || err_system(err, "cannot start a process");
 }
 
@@ -203,12 +211,26 @@ static void take_report(struct stage *stage, enum report_kind kind, struct slice
     }
 }
 
+static void open_way_out(struct stage *stage, int listener)
+{
+    struct supervisor *s = stage->supervisor;
+    struct tcp_address server;
+    struct err err;
+    tcp_address_parse(&server, s->plan.service.server_host, (unsigned)s->plan.service.server_port);
+    if ((stage->way_out = bridge_new(listener, &server, &err)))
+        stage->sources[WAY_OUT] = (struct pollfd){bridge_descriptor(stage->way_out), POLLIN};
+    else
+        transcript_say(&s->log, STREAM_WARNING, "%s", err.message);
+}
+
 static void take_reports(struct stage *stage)
 {
     char packet[REPORT_MAX_BYTES];
     ssize_t got;
-    while ((got = recv(stage->sources[REPORTS].fd, packet, sizeof packet, 0)) > 0) {
+    for (int fd; (got = report_receive(stage->sources[REPORTS].fd, packet, &fd)) > 0;) {
         take_output(stage);
+        if (fd >= 0)
+            open_way_out(stage, fd);
         take_report(stage, (enum report_kind)packet[0],
                     (struct slice){packet + 1, (size_t)got - 1});
         give_order(stage, ORDER_GO_ON);
@@ -253,18 +275,21 @@ static void watch(struct stage *stage)
             return;
         }
         poll(stage->sources, SOURCE_COUNT, timeout_ms);
+        if (stage->sources[WAY_OUT].revents)
+            bridge_carry(stage->way_out);
     }
 }
 
 static struct stage_result run(struct supervisor *s, bool is_build, int lock_fd)
 {
-    struct stage stage = {s, is_build, .sources = {{-1}, {-1}, {-1}}};
+    struct stage stage = {s, is_build, .sources = {{-1}, {-1}, {-1}, [WAY_OUT] = {-1}}};
     if (launch(&stage, lock_fd, &stage.result.err) && sync_claim(s, &stage.result.err))
         watch(&stage);
     else
         stage.result.end = STAGE_FAILED;
     close_source(&stage, REPORTS);
     descendants_end();
+    bridge_free(stage.way_out);
     while (take_output(&stage))
         continue;
     close_source(&stage, OUTPUT);

@@ -24,13 +24,15 @@ static void take_signals(struct steps *s)
     }
 }
 
-static void await(struct steps *s, int fd)
+bool step_await(struct steps *s, int fd, int timeout_ms)
 {
     struct pollfd sources[] = {{PARENT_FD, POLLIN}, {s->signal_fd, POLLIN}, {fd, POLLIN}};
-    poll(sources, COUNT_OF(sources), -1);
+    poll(sources, COUNT_OF(sources), timeout_ms);
     if (sources[0].revents)
         report_take_order();
-    take_signals(s);
+    if (sources[0].revents || sources[1].revents)
+        take_signals(s);
+    return sources[2].revents;
 }
 
 static _Noreturn void be_child(step_work *work, const void *context, int error_fd)
@@ -63,7 +65,7 @@ bool step_start(struct steps *s, step_work *work, const void *context, pid_t *pi
     close(errors[1]);
     ssize_t got;
     while ((got = read(errors[0], err, sizeof *err)) < 0 && errno == EAGAIN)
-        await(s, errors[0]);
+        step_await(s, errors[0], -1);
     close(errors[0]);
     return ok && got == 0;
 }
@@ -78,7 +80,7 @@ bool step_exec(const void *argv, struct err *err)
 int step_wait(struct steps *s, pid_t pid)
 {
     int result = 0;
-    for (bool has_ended = false;; await(s, -1)) {
+    for (bool has_ended = false;; step_await(s, -1, -1)) {
         int status;
         pid_t reaped;
         while ((reaped = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
@@ -92,14 +94,21 @@ int step_wait(struct steps *s, pid_t pid)
     }
 }
 
+bool step_succeeded(const char *title, int status, struct err *err)
+{
+    if (WIFSIGNALED(status))
+        return err_set(err, ERR_ABORTED, "%s was ended by signal %d", title, WTERMSIG(status));
+    return status == 0 ||
+           err_set(err, ERR_ABORTED, "%s exited with status %d", title, WEXITSTATUS(status));
+}
+
 bool step_run(struct steps *s, const char *title, const char *const *argv, struct err *err)
 {
     pid_t pid;
     if (!step_start(s, step_exec, argv, &pid, err))
         return false;
     int status = step_wait(s, pid);
-    if (WIFSIGNALED(status))
-        return err_set(err, ERR_ABORTED, "%s was ended by signal %d", title, WTERMSIG(status));
-    return status == 0 || err_set(err, ERR_ABORTED, "%s exited with status %d; the log says why",
-                                  title, WEXITSTATUS(status));
+    if (!step_succeeded(title, status, err) && WIFEXITED(status))
+        err_append(err, "; the log says why");
+    return status == 0;
 }

@@ -24,6 +24,10 @@ bool step_exec(const void *argv, struct err *err); /* looks in PATH */
  * gets its grace even if the shell above it has gone at once. */
 int step_wait(struct steps *s, pid_t pid);
 
+/* Waits for a child to end, for an order, or for `fd`, and says whether that is readable. */
+bool step_await(struct steps *s, int fd, int timeout_ms);
+MUST_USE bool step_succeeded(const char *title, int wait_status, struct err *err);
+
 /* Runs a command to its end. Fails with ABORTED, naming it as `title`, unless it exits with 0. */
 MUST_USE bool step_run(struct steps *s, const char *title, const char *const *argv,
                        struct err *err);

@@ -193,6 +193,8 @@ static bool take_charge(struct supervisor *s, struct err *err)
     s->plan_fd = open(plan.text, O_RDONLY | O_CLOEXEC);
     if (s->plan_fd < 0)
         return err_system(err, "cannot open %s", plan.text);
+    /* Whoever tests this lock learns our process id, and never a stale one. */
+    fcntl(s->plan_fd, F_SETLK, &(struct flock){.l_type = F_RDLCK});
     return run_plan_read(&s->arena, s->plan_fd, &s->plan, err) &&
            transcript_open(&s->log, path_format("%s" LOG_SUFFIX, s->stem).text,
                            TRANSCRIPT_MAX_BYTES, err);
@@ -220,7 +222,9 @@ static bool supervise(struct supervisor *s, struct err *err)
 
 int supervisor_main(const char *stem)
 {
-    closefrom(PARENT_FD + 1);
+    close(PLAN_FD);
+    close(BUILD_LOCK_FD);
+    closefrom(FIRST_FREE_FD);
     pid_t runner = fork(); /* the server waits for us, and our child is nothing to it */
     if (runner != 0)
         return runner < 0;

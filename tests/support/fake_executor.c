@@ -17,6 +17,7 @@ struct fake_replica {
     char name[32];
     struct replica_status status;
     struct buf log;
+    double cpu_seconds;
 };
 
 struct fake_gang {
@@ -154,6 +155,21 @@ static json_t *packages(struct executor *e, const char *gang, const char *replic
     return NULL;
 }
 
+static struct path address(struct executor *e, const char *gang, const char *replica)
+{
+    return scratch_path(path_format("%s.%s.socket", gang, replica).text);
+}
+
+static bool cpu_seconds(struct executor *e, const char *gang, const char *name, double *seconds)
+{
+    struct fake *f = lock(e);
+    const struct fake_replica *r = replica_of(gang_of(f, gang), name);
+    bool is_known = r && is_alive(r);
+    *seconds = is_known ? r->cpu_seconds : 0;
+    unlock(f);
+    return is_known;
+}
+
 static void stop(struct executor *e, const char *id, double grace_seconds)
 {
     struct fake *f = lock(e);
@@ -226,6 +242,8 @@ struct executor *fake_executor_new(void)
         .status = status,
         .read_log = read_log,
         .packages = packages,
+        .address = address,
+        .cpu_seconds = cpu_seconds,
         .stop = stop,
         .remove = remove_gang,
         .list = list,
@@ -272,6 +290,13 @@ void fake_set_status(struct executor *e, const char *id, size_t replica,
     status.start_time_us = gang->replicas[replica].status.start_time_us;
     gang->replicas[replica].status = status;
     touch(f, gang);
+    unlock(f);
+}
+
+void fake_use_cpu(struct executor *e, const char *gang, size_t replica, double seconds)
+{
+    struct fake *f = lock(e);
+    gang_of(f, gang)->replicas[replica].cpu_seconds += seconds;
     unlock(f);
 }
 

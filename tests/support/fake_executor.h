@@ -1,7 +1,8 @@
 /* fake_executor.h: an executor whose replicas do only what a test says, for the faults that real
  * processes cannot be made to have on cue. It counts the breaches of the seam's contract.
  *
- * Threads: any. Replicas are named by their position in the gang. */
+ * Threads: any. Replicas are named by their position in the gang. Nothing listens at a replica's
+ * address unless the test does. */
 #pragma once
 #include "platform/executor/executor.h"
 
@@ -16,6 +17,7 @@ void fake_ignore_stops(struct executor *e, bool ignores);
 void fake_add_gang(struct executor *e, const char *gang); /* with one replica running */
 void fake_set_status(struct executor *e, const char *id, size_t replica,
                      struct replica_status status);
+void fake_use_cpu(struct executor *e, const char *gang, size_t replica, double seconds);
 void fake_print(struct executor *e, const char *id, size_t replica, const char *line);
 
 struct fake_facts {

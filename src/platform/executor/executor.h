@@ -68,7 +68,8 @@ struct executor {
      * They are UTF-8 without NULs: other bytes are spelt \xNN. */
     void (*read_log)(struct executor *e, const char *gang, const char *replica, uint64_t *offset,
                      size_t most_bytes, log_visitor *visit, void *context);
-    /* A new object of the Python packages that the replica had, and their versions; or NULL. */
+    /* A new object of the Python packages that the replica had, with "python" itself, and their
+     * versions; or NULL. It is known before the command starts. */
     json_t *(*packages)(struct executor *e, const char *gang, const char *replica);
     /* The Unix socket of a replica that answers HTTP. It may connect before the replica listens,
      * and then waits. The gang's other replicas find it at $TRAINYARD_SOCKETS/REPLICA. */

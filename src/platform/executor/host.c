@@ -50,6 +50,7 @@ static bool find_programs(struct host *host, struct err *err)
             continue;
         const char *helpers = path_parent(arena, host->runner);
         host->shim = word_format(arena, "%s/" SHIM_NAME, helpers);
+        host->model_server = word_format(arena, "%s/model-server", helpers);
         host->program =
             strcmp(places[i], "..") == 0 ? word_format(arena, "%s/trainyard", helpers) : self;
         return true;
@@ -177,6 +178,8 @@ static bool try_sandbox(struct host *host, const char *bubblewrap, struct err *e
     struct words args = {0};
     words_add(&host->arena, &args, bubblewrap);
     sandbox_add_basics(&host->arena, &args, host->runner, host->needs_user_namespace);
+    if (host->has_network_namespaces)
+        words_add(&host->arena, &args, SANDBOX_OWN_NETWORK);
     WORDS_ADD(&host->arena, &args, SANDBOX_RUNNER, "--version");
     char said[512];
     capture(&args, said, sizeof said);
@@ -194,14 +197,18 @@ static bool find_sandbox(struct host *host, struct err *err)
         &host->arena, word_format(&host->arena, "%s:" SYSTEM_PATH, host->search_path), "bwrap");
     if (!bubblewrap)
         return err_set(err, ERR_FAILED_PRECONDITION, "bubblewrap is not installed");
-    if (!try_sandbox(host, bubblewrap, err)) {
-        /* Root in a container may lack the right to make namespaces, except as any user does. */
-        host->needs_user_namespace = geteuid() == 0;
-        if (!host->needs_user_namespace || !try_sandbox(host, bubblewrap, err))
-            return false;
+    /* Root in a container may lack the right to make namespaces, except as any user does. */
+    for (int as_user = 0; as_user <= (geteuid() == 0); as_user++) {
+        for (int with_network = 1; with_network >= 0; with_network--) {
+            host->needs_user_namespace = as_user;
+            host->has_network_namespaces = with_network;
+            if (try_sandbox(host, bubblewrap, err)) {
+                host->bubblewrap = bubblewrap;
+                return true;
+            }
+        }
     }
-    host->bubblewrap = bubblewrap;
-    return true;
+    return false;
 }
 
 static bool read_sandbox(struct host *host, struct sandbox_config *config, struct err *err)

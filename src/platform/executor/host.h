@@ -14,10 +14,11 @@ struct host {
     struct pip_settings pip;
     const char *search_path, *user_home; /* the server's PATH and HOME; the latter may be NULL */
     const char *program, *runner, *shim;
+    const char *model_server; /* the folder of the one in Python */
 
     const char *bubblewrap; /* NULL if jobs get no sandbox */
     struct err why_unsandboxed;
-    bool needs_user_namespace;
+    bool needs_user_namespace, has_network_namespaces;
     struct words binds, writable_binds;
     struct words hidden; /* real paths */
 

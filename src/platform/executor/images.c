@@ -5,6 +5,7 @@
 
 #include "base/fields.h"
 #include "base/file.h"
+#include "platform/executor/variables.h"
 
 struct configured_image {
     json_t *requirements;
@@ -17,26 +18,46 @@ static const struct field image_fields[] = {
     {0},
 };
 
-static const char *const google_repositories[] = {
+static const char *const training_repositories[] = {
     "*-docker.pkg.dev/vertex-ai/training/*",
     "*-docker.pkg.dev/deeplearning-platform-release/gcr.io/*",
     "gcr.io/cloud-aiplatform/training/*",
     "*.gcr.io/cloud-aiplatform/training/*",
     "gcr.io/deeplearning-platform-release/*",
+    NULL,
+};
+
+static const char *const prediction_repositories[] = {
+    "*-docker.pkg.dev/vertex-ai/prediction/*",
+    "*-docker.pkg.dev/vertex-ai-restricted/prediction/*",
+    "*-docker.pkg.dev/cloud-aiplatform/prediction/*",
+    "gcr.io/cloud-aiplatform/prediction/*",
+    "*.gcr.io/cloud-aiplatform/prediction/*",
+    NULL,
 };
 
 static const struct framework {
-    const char *prefix; /* of the image's name */
+    const char *prefix; /* of the name of Google's image */
+    const char *server; /* its name to the Python model server, and that of our image */
     const char *package;
     const char *first_with_numpy_2; /* older releases install beside NumPy 2, and then break */
-    const char *companions[3];
+    const char *to_train[3], *to_serve[3]; /* the packages beside it */
+    const char *first_for_cpus;            /* the oldest release that comes as PACKAGE-cpu too */
 } frameworks[] = {
-    {"sklearn-", "scikit-learn", "1.4", {"pandas"}},
-    {"scikit-learn-", "scikit-learn", "1.4", {"pandas"}},
-    {"xgboost-", "xgboost", "2.1", {"pandas", "scikit-learn"}},
-    {"pytorch-", "torch", "2.3", {"numpy", "pandas"}},
-    {"tf-", "tensorflow", "2.18", {"pandas"}},
-    {"tf2-", "tensorflow", "2.18", {"pandas"}},
+    {"sklearn-", "sklearn", "scikit-learn", "1.4", {"pandas"}, {"pandas"}},
+    {"scikit-learn-", "sklearn", "scikit-learn", "1.4", {"pandas"}, {"pandas"}},
+    {"xgboost-",
+     "xgboost",
+     "xgboost",
+     "2.1",
+     {"pandas", "scikit-learn"},
+     {"pandas", "scikit-learn"},
+     "2.1"},
+    {"pytorch-", "pytorch", "torch", "2.3", {"numpy", "pandas"}, {"numpy"}},
+    {"tf-", "tensorflow", "tensorflow", "2.18", {"pandas"}, {0}, "1.15"},
+    {"tf2-", "tensorflow", "tensorflow", "2.18", {"pandas"}, {0}, "1.15"},
+    {"tf_opt-", "tensorflow", "tensorflow", "2.18", {"pandas"}, {0}, "1.15"},
+    {NULL, "onnx", "onnxruntime", "1.19", {0}, {"numpy"}},
     {"base-"},
 };
 
@@ -85,9 +106,7 @@ static bool look_in_config(struct arena *arena, const json_t *images, const char
             (!json_is_null(settings) && !fields_read(settings, image_fields, &found, &err)))
             continue;
         entry->python = found.python;
-        for (size_t i = 0; i < json_array_size(found.requirements); i++)
-            words_add(arena, &entry->requirements,
-                      json_string_value(json_array_get(found.requirements, i)));
+        words_add_strings(arena, &entry->requirements, found.requirements);
         return true;
     }
     return false;
@@ -113,46 +132,83 @@ static bool look_up_python(struct arena *arena, struct reference image, struct i
     return true;
 }
 
-static void add_requirements(struct arena *arena, const struct framework *f, const char *version,
-                             struct words *list)
+static bool is_among(const char *repository, const char *const *patterns)
 {
-    if (f->package)
-        words_add(arena, list,
-                  version ? word_format(arena, "%s==%s.*", f->package, version) : f->package);
-    if (version && strverscmp(version, f->first_with_numpy_2) < 0)
-        words_add(arena, list, "numpy<2");
-    words_add_each(arena, list, f->companions);
-    WORDS_ADD(arena, list, "google-cloud-aiplatform", "google-cloud-storage", "setuptools",
-              "wheel");
+    for (; *patterns; patterns++)
+        if (fnmatch(*patterns, repository, FNM_PATHNAME) == 0)
+            return true;
+    return false;
 }
 
-/* Names are FRAMEWORK-DEVICE[.MAJOR-MINOR][.pyXY], such as tf-cpu.2-14.py310. */
-static bool look_up_google(struct arena *arena, const char *repository, struct image_entry *entry)
+/* Google's names are FRAMEWORK-DEVICE[.MAJOR-MINOR][.pyXY], such as tf-cpu.2-14.py310. Ours are
+ * trainyard/FRAMEWORK[:MAJOR.MINOR]. */
+static const struct framework *framework_of(const char *repository, bool *serves)
 {
-    bool is_google = false;
-    for (size_t i = 0; i < COUNT_OF(google_repositories); i++)
-        is_google |= fnmatch(google_repositories[i], repository, FNM_PATHNAME) == 0;
-    const char *name = path_name(repository), *dot = strchr(name, '.'),
-               *python = strstr(name, ".py3");
-    for (const struct framework *f = frameworks; is_google && f < frameworks + COUNT_OF(frameworks);
-         f++) {
-        if (!slice_starts_with(slice_of(name), slice_of(f->prefix)))
-            continue;
-        const char *version = dot && f->package ? leading_version(arena, dot + 1, '-') : NULL;
-        add_requirements(arena, f, version, &entry->requirements);
-        if (version) {
-            add_requirements(arena, f, NULL, &entry->fallback);
-            entry->fallback_note = word_format(
-                arena,
-                "The image names %s %s, which cannot be had here, so the newest that can is used.",
-                f->package, version);
-        }
-        if (python)
-            entry->python_version =
-                leading_version(arena, word_format(arena, "3.%s", python + strlen(".py3")), '.');
-        return true;
+    struct slice own = slice_of(repository), name = slice_of(path_name(repository));
+    bool is_own = slice_take_prefix(&own, SLICE(BUILT_IN_IMAGE "/"));
+    *serves = is_own || is_among(repository, prediction_repositories);
+    if (!*serves && !is_among(repository, training_repositories))
+        return NULL;
+    for (const struct framework *f = frameworks; f < frameworks + COUNT_OF(frameworks); f++) {
+        bool is_named = is_own ? f->server && slice_equal(own, slice_of(f->server))
+                               : f->prefix && slice_starts_with(name, slice_of(f->prefix));
+        if (is_named && (f->server || !*serves))
+            return f;
     }
-    return false;
+    return NULL;
+}
+
+/* The libraries for GPUs are most of a framework's size. */
+static const char *package_to_serve(const struct framework *f, const char *version,
+                                    struct arena *arena)
+{
+#ifdef __x86_64__
+    if (f->first_for_cpus && (!version || strverscmp(version, f->first_for_cpus) >= 0))
+        return word_format(arena, "%s-cpu", f->package);
+#endif
+    return f->package;
+}
+
+static void add_requirements(struct arena *arena, const struct framework *f, bool serves,
+                             const char *version, struct words *list)
+{
+    const char *package = serves ? package_to_serve(f, version, arena) : f->package;
+    if (package)
+        words_add(arena, list,
+                  version ? word_format(arena, "%s==%s.*", package, version) : package);
+    if (version && strverscmp(version, f->first_with_numpy_2) < 0)
+        words_add(arena, list, "numpy<2");
+    words_add_each(arena, list, serves ? f->to_serve : f->to_train);
+    if (!serves)
+        WORDS_ADD(arena, list, "google-cloud-aiplatform", "google-cloud-storage", "setuptools",
+                  "wheel");
+}
+
+static bool look_up_prebuilt(struct arena *arena, struct reference image, struct image_entry *entry)
+{
+    bool serves;
+    const struct framework *f = framework_of(image.repository, &serves);
+    if (!f)
+        return false;
+    const char *name = path_name(image.repository), *dot = strchr(name, '.'),
+               *python = strstr(name, ".py3"), *version = NULL;
+    if (f->server && strcmp(name, f->server) == 0)
+        version = leading_version(arena, image.tag, '.');
+    else if (dot && f->package)
+        version = leading_version(arena, dot + 1, '-');
+    add_requirements(arena, f, serves, version, &entry->requirements);
+    if (version) {
+        add_requirements(arena, f, serves, NULL, &entry->fallback);
+        entry->pin = word_format(arena, "%s %s", f->package, version);
+        entry->fallback_note = word_format(
+            arena, "The image names %s, which cannot be had here, so the newest that can is used.",
+            entry->pin);
+    }
+    if (python)
+        entry->python_version =
+            leading_version(arena, word_format(arena, "3.%s", python + strlen(".py3")), '.');
+    entry->takes_requirements_file = serves;
+    return true;
 }
 
 bool image_look_up(struct arena *arena, const json_t *images, const char *image,
@@ -161,20 +217,19 @@ bool image_look_up(struct arena *arena, const json_t *images, const char *image,
     *entry = (struct image_entry){0};
     struct reference reference = split_reference(arena, image);
     return look_in_config(arena, images, image, reference.repository, entry) ||
-           look_up_python(arena, reference, entry) ||
-           look_up_google(arena, reference.repository, entry);
+           look_up_python(arena, reference, entry) || look_up_prebuilt(arena, reference, entry);
+}
+
+const char *image_model_server(const char *image)
+{
+    struct arena arena = {0};
+    bool serves;
+    const struct framework *f = framework_of(split_reference(&arena, image).repository, &serves);
+    arena_fini(&arena);
+    return f && serves ? f->server : NULL;
 }
 
 bool image_has_model_server(const char *image)
 {
-    static const char *const patterns[] = {
-        "*-docker.pkg.dev/vertex-ai/prediction/*",
-        "gcr.io/cloud-aiplatform/prediction/*",
-        "*.gcr.io/cloud-aiplatform/prediction/*",
-        BUILT_IN_IMAGE "/*",
-    };
-    for (size_t i = 0; i < COUNT_OF(patterns); i++)
-        if (fnmatch(patterns[i], image, FNM_PATHNAME) == 0)
-            return true;
-    return false;
+    return image_model_server(image) != NULL;
 }

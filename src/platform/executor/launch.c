@@ -9,7 +9,9 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/unix_socket.h"
 #include "runner/claim.h"
+#include "runner/descendants.h"
 #include "runner/protocol.h"
 
 #define PROCESS_NAME_BYTES 15 /* the kernel keeps no more */
@@ -36,15 +38,22 @@ static int open_fifo(const char *path)
     return open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
 }
 
-static bool spawn(const char *runner, const char *stem, int claim, int fifo, struct err *err)
+/* `listener` may be -1. */
+static bool spawn(const char *runner, const char *stem, int claim, int fifo, int listener,
+                  struct err *err)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    /* By way of a number that is neither's, in case one of the two is the other's place. */
-    int spare = MAX(MAX(claim, fifo), PARENT_FD) + 1;
+    /* By way of numbers that none has, in case one of the three is in another's place. */
+    int spare = MAX(MAX(claim, fifo), MAX(listener, LISTENER_FD)) + 1;
     posix_spawn_file_actions_adddup2(&actions, fifo, spare);
+    if (listener >= 0)
+        posix_spawn_file_actions_adddup2(&actions, listener, spare + 1);
+    else
+        posix_spawn_file_actions_addopen(&actions, spare + 1, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, claim, CLAIM_FD);
     posix_spawn_file_actions_adddup2(&actions, spare, PARENT_FD);
+    posix_spawn_file_actions_adddup2(&actions, spare + 1, LISTENER_FD);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
     posix_spawnattr_t attributes;
@@ -64,6 +73,12 @@ static bool spawn(const char *runner, const char *stem, int claim, int fifo, str
     return status == 0 || err_set(err, ERR_UNAVAILABLE, "%s could not start a process", runner);
 }
 
+static bool listen_at(const char *path, int *fd, struct err *err)
+{
+    return !path || (*fd = unix_socket_listen(path)) >= 0 ||
+           err_system(err, "cannot listen on %s", path);
+}
+
 bool launch_runner(const char *stem, const struct run_plan *plan, struct err *err)
 {
     int claim;
@@ -73,8 +88,12 @@ bool launch_runner(const char *stem, const struct run_plan *plan, struct err *er
         return true;
     struct path path = path_format("%s" STOP_SUFFIX, stem);
     int fifo = mkfifo(path.text, 0600) == 0 || errno == EEXIST ? open_fifo(path.text) : -1;
+    int listener = -1;
     bool ok = (fifo >= 0 || err_system(err, "cannot make %s", path.text)) &&
-              write_plan(stem, plan, err) && spawn(plan->runner, stem, claim, fifo, err);
+              listen_at(plan->service.socket, &listener, err) && write_plan(stem, plan, err) &&
+              spawn(plan->runner, stem, claim, fifo, listener, err);
+    if (listener >= 0)
+        close(listener);
     if (fifo >= 0)
         close(fifo);
     close(claim);
@@ -108,6 +127,26 @@ void launch_clean_up(const char *plan_path, bool only_processes)
     }
     arena_fini(&arena);
     close(fd);
+}
+
+bool launch_cpu_seconds(const char *plan_path, double *seconds)
+{
+    int fd = open(plan_path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    struct arena arena = {0};
+    struct run_plan plan;
+    struct err ignored;
+    struct flock runner = {.l_type = F_WRLCK}; /* which holds a lock on its plan while it lives */
+    bool ok = fcntl(fd, F_GETLK, &runner) == 0 && runner.l_type != F_UNLCK &&
+              run_plan_read(&arena, fd, &plan, &ignored);
+    if (ok && !cgroup_cpu_seconds(&plan.cgroup, seconds)) {
+        *seconds = descendants_cpu_seconds(runner.l_pid, plan.cgroup.cpu_folder);
+        ok = runner.l_pid > 0; /* else it is in a PID namespace that we cannot see */
+    }
+    arena_fini(&arena);
+    close(fd);
+    return ok;
 }
 
 void launch_reap_orphans(void)

@@ -12,3 +12,6 @@ void launch_clean_up(const char *plan_path, bool only_processes);
 
 /* Runners are orphans, so they come back to a server that is the first process of a container. */
 void launch_reap_orphans(void);
+
+/* What a replica's processes have used so far. Fails once its runner has gone. */
+bool launch_cpu_seconds(const char *plan_path, double *seconds);

@@ -2,10 +2,8 @@
  * (see runner/protocol.h), the folder that they share, and a marker once it has been stopped. */
 #include "platform/executor/local.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,14 +16,15 @@
 #include "platform/executor/launch.h"
 #include "platform/executor/paths.h"
 #include "platform/executor/planner.h"
+#include "platform/executor/records.h"
 #include "platform/executor/runtime.h"
 #include "runner/protocol.h"
 
 #define SHARED_FOLDER "shared"
+#define SOCKETS_FOLDER "sockets"
 #define STOPPED_MARKER "stopped"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 #define NAME_MAX_BYTES 128
-#define READ_MAX_BYTES (16 * MIB)
 
 struct local {
     struct executor executor; /* first, so that the seam's pointer is ours */
@@ -136,6 +135,28 @@ static bool start_replica(struct local *l, const char *gang, const struct replic
     return ok || err_wrap(err, "starting %s", replica->name);
 }
 
+/* Those that answer HTTP come first, so that the others find their sockets. */
+static bool start_replicas(struct local *l, const struct gang_plan *plan,
+                           struct replica_places places, struct err *err)
+{
+    size_t servers = 0;
+    for (size_t i = 0; i < plan->replica_count; i++)
+        servers += plan->replicas[i].http_port != 0;
+    struct path sockets = replica_file(l, plan->id, SOCKETS_FOLDER, "");
+    places.sockets = sockets.text;
+    places.shares_sockets = servers && plan->replica_count > 1;
+    if (servers && !make_private(sockets.text, err))
+        return false;
+    if (servers) /* the gang's folder guards it, and in a sandbox we may be another user */
+        chmod(sockets.text, 0755);
+    for (int serves = 1; serves >= 0; serves--)
+        for (const struct replica_plan *r = plan->replicas;
+             r < plan->replicas + plan->replica_count; r++)
+            if ((r->http_port != 0) == serves && !start_replica(l, plan->id, r, places, err))
+                return false;
+    return true;
+}
+
 static bool local_start(struct executor *e, const struct gang_plan *plan, struct err *err)
 {
     struct local *l = local_of(e);
@@ -154,80 +175,34 @@ static bool local_start(struct executor *e, const struct gang_plan *plan, struct
     struct replica_places places = {.buckets = buckets.text,
                                     .environments = l->environments,
                                     .pip_cache = pip_cache.text,
-                                    .shared = shared.text};
-    for (size_t i = 0; i < plan->replica_count; i++)
-        if (!start_replica(l, plan->id, &plan->replicas[i], places, err))
-            return false;
-    return true;
-}
-
-struct log_reader {
-    log_visitor *visit;
-    void *context;
-    struct buf text;
-};
-
-static void visit_as_text(void *context, enum log_stream stream, int64_t time_us, struct slice line)
-{
-    struct log_reader *reader = context;
-    buf_clear(&reader->text);
-    while (line.size) {
-        size_t good = strnlen(line.data, text_utf8_prefix(line));
-        buf_add(&reader->text, (struct slice){line.data, good});
-        for (;
-             good < line.size && (!line.data[good] || !text_utf8_sequence(slice_from(line, good)));
-             good++)
-            buf_printf(&reader->text, "\\x%02x", (unsigned char)line.data[good]);
-        line = slice_from(line, good);
-    }
-    reader->visit(reader->context, stream, time_us, buf_slice(&reader->text));
+                                    .shared = shared.text,
+                                    .project_id = plan->project_id};
+    return start_replicas(l, plan, places, err);
 }
 
 static void local_read_log(struct executor *e, const char *gang, const char *replica,
                            uint64_t *offset, size_t most_bytes, log_visitor *visit, void *context)
 {
-    int fd = open(replica_file(local_of(e), gang, replica, LOG_SUFFIX).text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return;
-    struct stat file;
-    if (fstat(fd, &file) == 0 && (uint64_t)file.st_size > *offset) {
-        size_t size = MIN(CLAMP(most_bytes, TRANSCRIPT_RECORD_BYTES, READ_MAX_BYTES),
-                          (uint64_t)file.st_size - *offset);
-        char *bytes = NEW_ARRAY(char, size);
-        ssize_t got = pread(fd, bytes, size, (off_t)*offset);
-        struct log_reader reader = {visit, context, BUF_WITH_LIMIT(4 * TRANSCRIPT_RECORD_BYTES)};
-        *offset +=
-            transcript_parse((struct slice){bytes, (size_t)MAX(got, 0)}, visit_as_text, &reader);
-        buf_fini(&reader.text);
-        free(bytes);
-    }
-    close(fd);
-}
-
-/* As package indexes spell it: in lower case, with dashes. */
-static void add_package(json_t *packages, struct slice line)
-{
-    struct slice name = slice_take_until(&line, ' ');
-    struct path key = path_format("%.*s", (int)name.size, name.data);
-    for (char *c = key.text; *c; c++)
-        *c = (char)(*c == '_' || *c == '.' ? '-' : tolower((unsigned char)*c));
-    if (line.size && !json_object_get(packages, key.text))
-        json_object_set_new(packages, key.text, json_of_slice(line));
+    records_read_log(replica_file(local_of(e), gang, replica, LOG_SUFFIX).text, offset, most_bytes,
+                     visit, context);
 }
 
 static json_t *local_packages(struct executor *e, const char *gang, const char *replica)
 {
-    struct buf text = BUF_WITH_LIMIT(2 * REPORT_MAX_BYTES);
-    struct err ignored;
-    bool is_there =
-        file_read(replica_file(local_of(e), gang, replica, PACKAGES_SUFFIX).text, &text, &ignored);
-    struct slice rest = buf_slice(&text);
-    json_t *packages =
-        is_there && slice_take_prefix(&rest, SLICE(PACKAGES_FIRST_LINE)) ? json_object() : NULL;
-    while (packages && rest.size)
-        add_package(packages, slice_take_until(&rest, '\n'));
-    buf_fini(&text);
-    return packages;
+    return records_read_packages(replica_file(local_of(e), gang, replica, PACKAGES_SUFFIX).text);
+}
+
+static struct path local_address(struct executor *e, const char *gang, const char *replica)
+{
+    return is_name(gang) && is_name(replica)
+               ? path_format("%s/%s/" SOCKETS_FOLDER "/%s", local_of(e)->gangs, gang, replica)
+               : (struct path){""};
+}
+
+static bool local_cpu_seconds(struct executor *e, const char *gang, const char *replica,
+                              double *seconds)
+{
+    return launch_cpu_seconds(replica_file(local_of(e), gang, replica, PLAN_SUFFIX).text, seconds);
 }
 
 static void local_stop(struct executor *e, const char *gang, double grace_seconds)
@@ -327,6 +302,8 @@ struct executor *local_executor_new(const struct local_settings *settings, struc
         .status = local_status,
         .read_log = local_read_log,
         .packages = local_packages,
+        .address = local_address,
+        .cpu_seconds = local_cpu_seconds,
         .stop = local_stop,
         .remove = local_remove,
         .list = local_list,

@@ -3,13 +3,12 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/checksum.h"
 #include "base/entropy.h"
 #include "base/text.h"
 #include "platform/executor/paths.h"
-#include "platform/executor/runtime.h"
+#include "platform/executor/planning.h"
 #include "platform/executor/variables.h"
 #include "platform/executor/view.h"
 #include "runner/protocol.h"
@@ -17,35 +16,17 @@
 #include "shim/gcs.h"
 
 #define JOB_FOLDER "/job"
+#define MODEL_FOLDER "/run/model"
+#define SOCKETS_FOLDER "/run/sockets"
 #define PRELOAD_SEPARATORS " :"
-#define ENVIRONMENT_FORMAT "1" /* changing it has every environment built afresh */
-
-struct planner {
-    struct arena *arena;
-    const struct host *host;
-    const struct replica_plan *replica;
-    const struct replica_places *places;
-    struct runtime runtime;
-    struct run_plan *plan;
-};
-
-static void add_strings(struct arena *arena, struct words *list, const json_t *strings)
-{
-    for (size_t i = 0; i < json_array_size(strings); i++)
-        words_add(arena, list, json_string_value(json_array_get(strings, i)));
-}
-
-static uint64_t hash_of(struct arena *arena, const struct words *words)
-{
-    const char *text = words_join(arena, words, "\n");
-    return checksum_of(text, strlen(text));
-}
 
 static void plan_folders(struct planner *p)
 {
     struct run_plan *plan = p->plan;
     plan->scratch = word_format(p->arena, "%s" SCRATCH_SUFFIX, p->places->stem);
     plan->job_folder = plan->bubblewrap ? JOB_FOLDER : plan->scratch;
+    if (p->replica->model_folder)
+        p->model_folder = plan->bubblewrap ? MODEL_FOLDER : p->replica->model_folder;
     /* Without a sandbox the path must be short, as programs put sockets there. */
     const char *outer = getenv("TMPDIR");
     if (!outer || *outer != '/' || strpbrk(outer, PRELOAD_SEPARATORS))
@@ -81,46 +62,6 @@ static void plan_limits(struct planner *p)
         group->memory_folder = plan_cgroup(p, &cgroups->memory, "memory");
 }
 
-static const char *environment_folder(struct planner *p)
-{
-    const struct interpreter *python = &p->runtime.python;
-    struct stat program = {0};
-    stat(python->program, &program);
-    struct words key = {0};
-    WORDS_ADD(
-        p->arena, &key, ENVIRONMENT_FORMAT, python->program,
-        word_format(p->arena, "%jd %jd", (intmax_t)program.st_size, (intmax_t)program.st_mtime));
-    words_add_each(p->arena, &key, p->runtime.sites.items);
-    words_add_each(p->arena, &key, p->runtime.image.requirements.items);
-    if (p->runtime.image.requirements.count) /* otherwise no index is asked */
-        words_add_each(p->arena, &key, p->host->pip.identity.items);
-    return word_format(p->arena, "%s/%s-%016" PRIx64, p->places->environments, python->version,
-                       hash_of(p->arena, &key));
-}
-
-static bool has_pip(const struct words *sites)
-{
-    for (size_t i = 0; i < sites->count; i++)
-        if (file_is_folder(path_join(sites->items[i], "pip").text))
-            return true;
-    return false;
-}
-
-static void plan_python(struct planner *p)
-{
-    struct run_plan *plan = p->plan;
-    plan->interpreter = p->runtime.python.program;
-    plan->python_version = p->runtime.python.version;
-    plan->sites = p->runtime.sites;
-    if (p->runtime.kind != RUNS_MAPPED ||
-        (!p->runtime.image.requirements.count && has_pip(&plan->sites)))
-        return;
-    plan->environment = environment_folder(p);
-    plan->requirements = p->runtime.image.requirements;
-    plan->fallback = p->runtime.image.fallback;
-    plan->fallback_note = p->runtime.image.fallback_note;
-}
-
 static const char *path_of_object(struct planner *p, const char *uri)
 {
     return word_format(p->arena, "%s/%s", p->plan->bubblewrap ? GCS : p->places->buckets,
@@ -136,15 +77,19 @@ static void plan_command(struct planner *p)
     for (size_t i = 0; i < json_array_size(r->package_uris); i++)
         words_add(p->arena, &plan->packages,
                   path_of_object(p, json_string_value(json_array_get(r->package_uris, i))));
+    if (p->runtime.is_our_server) {
+        plan_server_command(p);
+        return;
+    }
     if (r->python_module)
         WORDS_ADD(p->arena, &plan->command,
                   word_format(p->arena, "%s/" PYTHON_LAYER "/bin/python", plan->job_folder), "-m",
                   r->python_module);
     else if (json_array_size(r->command))
-        add_strings(p->arena, &plan->command, r->command);
+        words_add_strings(p->arena, &plan->command, r->command);
     else
         words_add(p->arena, &plan->command, p->host->program);
-    add_strings(p->arena, &plan->command, r->args);
+    words_add_strings(p->arena, &plan->command, r->args);
 }
 
 static void plan_banner(struct planner *p)
@@ -196,16 +141,27 @@ static struct view common_view(struct planner *p)
     return view;
 }
 
+static void show_model(struct planner *p, struct view *view)
+{
+    if (p->model_folder)
+        view_mount(view, MOUNT_READ_AS_OWNER, p->replica->model_folder, MODEL_FOLDER);
+}
+
 static void plan_build(struct planner *p)
 {
     struct surroundings *build = &p->plan->build;
     const char *partial = word_format(p->arena, "%s" PYTHON_PARTIAL_SUFFIX, p->plan->environment);
     build->env = common_variables(p);
-    variables_set_all(p->arena, &build->env, &p->host->pip.proxies);
+    /* A model's own requirements can run its project's code, which may learn no password. */
+    const struct words *proxies = &p->host->pip.proxies;
+    if (!p->plan->build_folder || !strchr(words_join(p->arena, proxies, " "), '@'))
+        variables_set_all(p->arena, &build->env, proxies);
     WORDS_ADD(p->arena, &build->env, "PIP_NO_CACHE_DIR=1", "PIP_NO_WARN_SCRIPT_LOCATION=0",
               "PIP_USER=0");
     if (p->plan->bubblewrap) {
         struct view view = common_view(p);
+        if (p->plan->build_folder)
+            show_model(p, &view);
         view_mount(&view, MOUNT_WRITE, partial, partial);
         build->mounts = view_finish(&view);
     }
@@ -286,20 +242,38 @@ static void plan_job_variables(struct planner *p)
     json_object_foreach((json_t *)p->replica->env, name, value)
         words_add(p->arena, &own, word_format(p->arena, "%s=%s", name, json_slice(value).data));
     variables_set_all(p->arena, env, &own);
-    bypass_proxy_for_indexes(p);
+    if (p->model_folder)
+        variables_set(p->arena, env, "TRAINYARD_MODEL_DIR", p->model_folder);
+    if (p->places->shares_sockets)
+        variables_set(p->arena, env, "TRAINYARD_SOCKETS",
+                      plan->bubblewrap ? SOCKETS_FOLDER : p->places->sockets);
+    if (!p->replica->http_port || !p->host->has_network_namespaces) /* else it has no other way */
+        bypass_proxy_for_indexes(p);
     if (!plan->bubblewrap)
         add_shim(p);
+}
+
+/* Our own servers need none of it, and so a pickle that one of them loads gets none. */
+static void show_project(struct planner *p, struct view *view)
+{
+    view_mount(view, MOUNT_WRITE, p->places->buckets, GCS);
+    view_show(view, MOUNT_READ_AS_OWNER, p->places->shared);
+    for (size_t i = 0; i < p->host->writable_binds.count; i++)
+        view_show(view, MOUNT_WRITE, p->host->writable_binds.items[i]);
+    if (p->plan->interpreter)
+        view_show(view, MOUNT_WRITE, p->places->pip_cache);
+    if (p->places->shares_sockets)
+        view_mount(view, MOUNT_READ, p->places->sockets, SOCKETS_FOLDER);
 }
 
 static void plan_job_mounts(struct planner *p)
 {
     struct view view = common_view(p);
-    view_mount(&view, MOUNT_WRITE, p->places->buckets, GCS);
-    view_show(&view, MOUNT_READ_AS_OWNER, p->places->shared);
-    for (size_t i = 0; i < p->host->writable_binds.count; i++)
-        view_show(&view, MOUNT_WRITE, p->host->writable_binds.items[i]);
-    if (p->plan->interpreter)
-        view_show(&view, MOUNT_WRITE, p->places->pip_cache);
+    show_model(p, &view);
+    if (!p->runtime.is_our_server)
+        show_project(p, &view);
+    else if (p->runtime.model_server)
+        view_show_software(&view, p->host->model_server);
     if (p->plan->environment)
         view_mount(&view, MOUNT_READ, p->plan->environment, p->plan->environment);
     if (p->runtime.kind == RUNS_BUILT_IN)
@@ -321,9 +295,12 @@ bool plan_replica(struct arena *arena, const struct host *host, const struct rep
     plan_banner(&p);
     plan_folders(&p);
     plan_limits(&p);
-    plan_python(&p);
+    if (!plan_python(&p, err))
+        return false;
     plan_command(&p);
     plan_job_variables(&p);
+    if (replica->http_port && !plan_service(&p, err))
+        return false;
     if (plan->bubblewrap)
         plan_job_mounts(&p);
     if (plan->environment && !file_exists(plan->environment))

@@ -6,7 +6,10 @@
 /* Real paths of folders that exist, but for the stem. */
 struct replica_places {
     const char *stem, *buckets, *environments, *pip_cache;
-    const char *shared; /* the gang's credentials */
+    const char *shared;  /* the gang's credentials */
+    const char *sockets; /* of the gang's replicas that answer HTTP, if it has any */
+    bool shares_sockets; /* it has other replicas too */
+    const char *project_id;
 };
 
 /* The plan points into the arena, the host and the replica. */

@@ -57,6 +57,19 @@ static bool check_object_uri(const char *uri, struct err *err)
                          text_shown(slice_of(uri)).text);
 }
 
+const json_t *probe_command(const json_t *probe)
+{
+    return json_object_get(json_object_get(probe, "exec"), "command");
+}
+
+static bool check_probe(const json_t *probe, const char *name, struct err *err)
+{
+    const json_t *command = probe_command(probe);
+    if (json_object_get(probe, "exec") && !json_array_size(command))
+        return err_set(err, ERR_INVALID_ARGUMENT, "%s.exec has no command", name);
+    return check_words(command, "a word of its command", err) || err_wrap(err, "%s", name);
+}
+
 static bool check_fields(const struct replica_plan *r, struct err *err)
 {
     if (!r->image || !*r->image)
@@ -64,7 +77,9 @@ static bool check_fields(const struct replica_plan *r, struct err *err)
     bool ok = check_words(r->command, "a word of the command", err) &&
               check_words(r->args, "an argument", err) &&
               check_words(r->package_uris, "a package's URI", err) &&
-              check_variables(r->env, err) &&
+              check_variables(r->env, err) && check_probe(r->startup_probe, "startupProbe", err) &&
+              check_probe(r->health_probe, "healthProbe", err) &&
+              check_probe(r->liveness_probe, "livenessProbe", err) &&
               (!r->source_uri || check_object_uri(r->source_uri, err));
     for (size_t i = 0; ok && i < json_array_size(r->package_uris); i++)
         ok = check_object_uri(json_string_value(json_array_get(r->package_uris, i)), err);
@@ -111,6 +126,10 @@ bool runtime_choose(struct arena *arena, const struct host *host,
     if (!check_fields(replica, err))
         return false;
     bool needs_python = replica->python_module || json_array_size(replica->package_uris);
+    bool has_command = replica->python_module || json_array_size(replica->command);
+    if (replica->http_port && !has_command)
+        runtime->model_server = image_model_server(replica->image);
+    runtime->is_our_server = replica->http_port && !has_command;
     if (image_is_built_in(replica->image))
         return !needs_python ||
                err_set(err, ERR_INVALID_ARGUMENT,
@@ -128,13 +147,14 @@ bool runtime_choose(struct arena *arena, const struct host *host,
         return err_set(err, ERR_UNIMPLEMENTED,
                        "the image %s is not in the image map, and this release runs no containers; "
                        "add it under `images` in config.yaml, use python:3 or one of Google's "
-                       "prebuilt training images, or start the server with --runtime host",
+                       "prebuilt images, or start the server with --runtime host",
                        image.text);
-    if (!replica->python_module && !json_array_size(replica->command))
+    if (!has_command && !runtime->model_server)
         return err_set(
             err, ERR_INVALID_ARGUMENT,
             "a command is needed: the image %s runs on the host, where its ENTRYPOINT is not known",
             image.text);
-    return runtime->kind == RUNS_MAPPED ? choose_for_image(arena, host, runtime, err)
-                                        : choose_for_host(arena, host, needs_python, runtime, err);
+    return runtime->kind == RUNS_MAPPED
+               ? choose_for_image(arena, host, runtime, err)
+               : choose_for_host(arena, host, needs_python || runtime->model_server, runtime, err);
 }

@@ -11,7 +11,11 @@ struct runtime {
     struct image_entry image;  /* if it is mapped */
     struct interpreter python; /* all NULL if there is none */
     struct words sites;        /* the interpreter's own packages that the job gets */
+    bool is_our_server;        /* it answers HTTP, and has no command of its own */
+    const char *model_server;  /* the framework, if that is the Python server; or NULL */
 };
+
+const json_t *probe_command(const json_t *probe); /* of one of Vertex's messages; accepts NULL */
 
 /* Safe from any thread. */
 MUST_USE bool runtime_choose(struct arena *arena, const struct host *host,

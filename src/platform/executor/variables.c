@@ -36,3 +36,9 @@ const char *variables_get(const struct words *list, const char *name)
     const char **found = find(list, name, strlen(name));
     return found ? *found + strlen(name) + 1 : NULL;
 }
+
+void words_add_strings(struct arena *arena, struct words *list, const json_t *strings)
+{
+    for (size_t i = 0; i < json_array_size(strings); i++)
+        words_add(arena, list, json_string_value(json_array_get(strings, i)));
+}

@@ -1,0 +1,22 @@
+/* planning.h: what the parts of the planner share. */
+#pragma once
+#include "platform/executor/planner.h"
+#include "platform/executor/runtime.h"
+
+struct planner {
+    struct arena *arena;
+    const struct host *host;
+    const struct replica_plan *replica;
+    const struct replica_places *places;
+    struct runtime runtime;
+    struct run_plan *plan;
+    const char *model_folder; /* as the replica sees it; or NULL */
+};
+
+/* The interpreter, and the cached environment that it gets. */
+MUST_USE bool plan_python(struct planner *p, struct err *err);
+
+/* For a replica that answers HTTP: the command of one of our servers, and then, once its command
+ * and variables are known, how it is reached. */
+void plan_server_command(struct planner *p);
+MUST_USE bool plan_service(struct planner *p, struct err *err);
