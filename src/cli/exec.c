@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/ephemeral.h"
 #include "cli/job_client.h"
+#include "cli/resource_client.h"
 #include "cli/storage.h"
 
 #define FAILED_JOB_LINES 100
@@ -66,7 +67,8 @@ static int run_and_wait(char **command)
 
 static bool print_failed_jobs_of(struct remote *r, struct err *err)
 {
-    json_t *jobs = job_client_list(r, "-", "state=JOB_STATE_FAILED", SIZE_MAX, err);
+    json_t *jobs = resource_client_list(r, "customJobs", EVERY_REGION, "state=JOB_STATE_FAILED",
+                                        SIZE_MAX, err);
     bool ok = jobs != NULL;
     for (size_t i = json_array_size(jobs); ok && i-- > 0;) {
         const json_t *job = json_array_get(jobs, i);

@@ -9,6 +9,7 @@
 #include "platform/access/access.h"
 #include "platform/access/passes.h"
 #include "platform/api/front.h"
+#include "platform/registry/registry.h"
 #include "platform/router/router.h"
 #include "platform/site/home.h"
 
@@ -164,7 +165,8 @@ static bool open_state(struct site *site, struct err *err)
         return false;
     p->authority_pem = authority_pem(site->authority);
     p->default_project = site->plan.config.project;
-    return (p->buckets = buckets_open(p->db, site->plan.buckets.text, err));
+    return (p->buckets = buckets_open(p->db, site->plan.buckets.text, err)) &&
+           (p->registry = registry_open(p->db, p->buckets, path_join(home, HOME_MODELS).text, err));
 }
 
 /* The router calls only while the gateway runs, and the control loop outlasts that. */
@@ -181,8 +183,8 @@ static bool start_threads(struct site *site, struct err *err)
     if (!(site->executor = local_executor_new(&site->plan.executor, err)))
         return false;
     site->control_settings = (struct control_settings){
-        p->db,   p->buckets,      site->executor, site->url, p->authority_pem,
-        c->jobs, p->is_ephemeral, p->access};
+        p->db,   p->buckets,      site->executor, site->url,  p->authority_pem,
+        c->jobs, p->is_ephemeral, p->access,      p->registry};
     site->control_settings.router = p->router = router_new(wake_control, p);
     site->gateway_settings =
         (struct gateway_settings){site->authority, c->certificate, c->key, c->proxy,
@@ -225,6 +227,7 @@ void site_stop(struct site *site)
     router_free(p->router);
     if (site->executor)
         site->executor->free(site->executor);
+    registry_close(p->registry);
     buckets_close(p->buckets);
     if (site->access)
         access_flush(site->access, p->db);

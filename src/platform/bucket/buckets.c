@@ -10,6 +10,7 @@
 #include "platform/bucket/draft.h"
 #include "platform/bucket/folders.h"
 #include "platform/bucket/janitor.h"
+#include "platform/bucket/sealed.h"
 #include "platform/bucket/store.h"
 #include "platform/bucket/uploads.h"
 
@@ -44,7 +45,8 @@ static bool restore_folders(struct buckets *store, struct err *err)
 {
     struct txn *t = db_begin_read(store->db);
     struct cursor c =
-        sql_query(t, "SELECT p.id, b.name FROM buckets b JOIN projects p ON p.number = b.project");
+        sql_query(t, "SELECT p.id, b.name FROM buckets b JOIN projects p ON p.number = b.project "
+                     "WHERE NOT b.is_sealed");
     while (cursor_next(&c))
         if (!folders_make_bucket(store, cursor_text(&c, 0), cursor_text(&c, 1), err))
             log_warning("%s", err->message);
@@ -55,7 +57,7 @@ struct buckets *buckets_open(struct db *db, const char *root, struct err *err)
 {
     struct buckets *store = NEW(struct buckets);
     store->db = db;
-    store->root_fd = store->staging_fd = -1;
+    store->root_fd = store->staging_fd = store->sealed_fd = -1;
     holds_init(&store->holds);
     pthread_mutex_init(&store->folders_lock, NULL);
     pthread_mutex_init(&store->uploads_lock, NULL);
@@ -78,6 +80,8 @@ void buckets_close(struct buckets *buckets)
     uploads_unload_idle(buckets, INT64_MAX);
     if (buckets->staging_fd >= 0)
         close(buckets->staging_fd);
+    if (buckets->sealed_fd >= 0)
+        close(buckets->sealed_fd);
     if (buckets->root_fd >= 0)
         close(buckets->root_fd);
     pthread_mutex_destroy(&buckets->uploads_lock);
@@ -114,13 +118,8 @@ bool buckets_make_folder(struct buckets *buckets, const struct project *project,
     struct path folder = path_format("%.*s%s", (int)name.size, name.data, name.size ? "/" : "");
 
     struct bucket bucket = {0};
-    bool ok =
-        bucket_find(buckets, path_format("%.*s", (int)bucket_name.size, bucket_name.data).text,
-                    &bucket, err) &&
-        (bucket.project.number == project->number ||
-         err_set(err, ERR_PERMISSION_DENIED, "the bucket \"%s\" is not in the project %s",
-                 bucket.name, project->id)) &&
-        folders_keep(&bucket, folder.text, err);
+    bool ok = bucket_find_in_project(buckets, project, bucket_name, &bucket, err) &&
+              bucket_check_writable(&bucket, err) && folders_keep(&bucket, folder.text, err);
     bucket_fini(&bucket);
     return ok;
 }

@@ -25,7 +25,7 @@ MUST_USE bool buckets_project_folder(struct buckets *buckets, const struct proje
 MUST_USE bool bucket_uri_parse(const char *uri, struct slice *bucket, struct slice *name,
                                struct err *err);
 
-/* Whether the bucket exists, and whose it is. */
+/* Whether the bucket exists for jobs, which a sealed one does not, and whose it is. */
 bool bucket_find_project(struct txn *t, struct slice bucket, struct project *project);
 
 /* Makes the folders of a gs:// URI in the project's bucket, so that a job can write files there.

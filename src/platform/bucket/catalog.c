@@ -10,7 +10,7 @@
 
 #define SELECT_BUCKET                                                                              \
     "SELECT b.id, b.name, p.number, p.id, b.metageneration, b.create_time, b.update_time, "        \
-    "b.settings FROM buckets b JOIN projects p ON p.number = b.project "
+    "b.settings, b.is_sealed FROM buckets b JOIN projects p ON p.number = b.project "
 
 void bucket_fini(struct bucket *bucket)
 {
@@ -31,6 +31,7 @@ static bool read_bucket(struct buckets *store, struct cursor c, struct bucket *b
         .create_time_us = cursor_int(&c, 5),
         .update_time_us = cursor_int(&c, 6),
         .settings = cursor_new_json(&c, 7),
+        .is_sealed = cursor_int(&c, 8),
     };
     snprintf(bucket->name, sizeof bucket->name, "%s", cursor_text(&c, 1));
     snprintf(bucket->project.id, sizeof bucket->project.id, "%s", cursor_text(&c, 3));
@@ -67,11 +68,13 @@ bool bucket_reload(struct txn *t, struct bucket *bucket, struct err *err)
 bool bucket_find_next(struct buckets *store, struct txn *t, int64_t project_number,
                       const char *from, struct bucket *bucket)
 {
-    return read_bucket(
-        store,
-        sql_query(t, SELECT_BUCKET "WHERE b.project = ? AND b.name >= ? ORDER BY b.name LIMIT 1",
-                  sql_int(project_number), sql_text(from)),
-        bucket);
+    return read_bucket(store,
+                       sql_query(t,
+                                 SELECT_BUCKET
+                                 "WHERE b.project = ? AND b.name >= ? AND NOT b.is_sealed "
+                                 "ORDER BY b.name LIMIT 1",
+                                 sql_int(project_number), sql_text(from)),
+                       bucket);
 }
 
 bool bucket_find_project(struct txn *t, struct slice bucket, struct project *project)
@@ -81,12 +84,27 @@ bool bucket_find_project(struct txn *t, struct slice bucket, struct project *pro
         return false;
     *project = found.project;
     bucket_fini(&found);
-    return true;
+    return !found.is_sealed;
+}
+
+bool bucket_find_in_project(struct buckets *store, const struct project *project, struct slice name,
+                            struct bucket *bucket, struct err *err)
+{
+    return bucket_find(store, path_format("%.*s", (int)name.size, name.data).text, bucket, err) &&
+           (bucket->project.number == project->number ||
+            err_set(err, ERR_PERMISSION_DENIED, "the bucket \"%s\" is not in the project %s",
+                    bucket->name, project->id));
+}
+
+int bucket_root(const struct bucket *bucket)
+{
+    return bucket->is_sealed ? bucket->store->sealed_fd : bucket->store->root_fd;
 }
 
 struct path bucket_path(const struct bucket *bucket, const char *name)
 {
-    return path_format("%s/%s/%s", bucket->project.id, bucket->name, name);
+    return bucket->is_sealed ? path_format("%s/%s", bucket->name, name)
+                             : path_format("%s/%s/%s", bucket->project.id, bucket->name, name);
 }
 
 static bool add_row(struct buckets *store, struct txn *t, const struct project *project,
@@ -98,7 +116,7 @@ static bool add_row(struct buckets *store, struct txn *t, const struct project *
                        bucket->project.number == project->number
                            ? ""
                            : " in another project, and all projects share one set of names");
-    sql_run(t, "INSERT INTO buckets VALUES (NULL, ?1, ?2, 1, ?3, ?3, ?4)", sql_text(name),
+    sql_run(t, "INSERT INTO buckets VALUES (NULL, ?1, ?2, 1, ?3, ?3, ?4, 0)", sql_text(name),
             sql_int(project->number), sql_int(timestamp_now()), sql_json(settings));
     return find_by_name(store, t, slice_of(name), bucket);
 }

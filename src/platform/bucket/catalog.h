@@ -10,6 +10,7 @@ struct bucket {
     char name[BUCKET_NAME_MAX + 1];
     struct project project;
     int64_t metageneration, create_time_us, update_time_us;
+    bool is_sealed;   /* see sealed.h */
     json_t *settings; /* owned; an object whose meaning is the caller's */
 };
 
@@ -24,6 +25,9 @@ static inline struct revision bucket_revision(const struct bucket *bucket)
 MUST_USE bool bucket_find(struct buckets *store, const char *name, struct bucket *bucket,
                           struct err *err);
 MUST_USE bool bucket_reload(struct txn *t, struct bucket *bucket, struct err *err); /* by its id */
+/* Fails with PERMISSION_DENIED too, if the bucket is another project's. */
+MUST_USE bool bucket_find_in_project(struct buckets *store, const struct project *project,
+                                     struct slice name, struct bucket *bucket, struct err *err);
 /* The project's first bucket whose name is `from` or sorts after it, if there is one. */
 bool bucket_find_next(struct buckets *store, struct txn *t, int64_t project_number,
                       const char *from, struct bucket *bucket);
@@ -39,5 +43,6 @@ void bucket_save(struct txn *t, struct bucket *bucket);
 /* Fails with FAILED_PRECONDITION unless it is empty. */
 MUST_USE bool bucket_delete(struct bucket *bucket, const struct change *change, struct err *err);
 
-/* Where an object lies beneath the store's root. With "" it is the bucket's folder and a slash. */
+/* Where an object lies beneath the bucket's root. With "" it is the bucket's folder and a slash. */
+int bucket_root(const struct bucket *bucket);
 struct path bucket_path(const struct bucket *bucket, const char *name);

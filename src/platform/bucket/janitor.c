@@ -35,7 +35,7 @@ struct sweep {
 static bool is_missing(const struct bucket *bucket, const char *name)
 {
     struct stat status;
-    return !beneath_stat(bucket->store->root_fd, bucket_path(bucket, name).text, &status) &&
+    return !beneath_stat(bucket_root(bucket), bucket_path(bucket, name).text, &status) &&
            beneath_was_absent();
 }
 

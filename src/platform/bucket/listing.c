@@ -69,7 +69,7 @@ static bool surely_holds_object(const struct lister *l, const char *name)
         return false;
     struct path path = bucket_path(l->walk.bucket, name);
     struct slice folder = slice_of(path.text);
-    return beneath_holds_file(l->walk.bucket->store->root_fd, folder,
+    return beneath_holds_file(bucket_root(l->walk.bucket), folder,
                               folder.size - strlen(name) + OBJECT_NAME_MAX, object_name_is_valid);
 }
 

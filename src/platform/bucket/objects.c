@@ -42,7 +42,7 @@ static void close_contents(int *fd)
 /* Fills in the object's mark, or returns false with errno set. */
 static bool find_file(const struct bucket *bucket, struct object *object, int *fd)
 {
-    int root = bucket->store->root_fd;
+    int root = bucket_root(bucket);
     struct path path = bucket_path(bucket, object->name);
     struct stat status;
     if (name_is_folder(object->name))
@@ -119,20 +119,19 @@ bool object_check_unchanged(const struct object *object, int fd, struct err *err
                    text_shown(slice_of(object->name)).text);
 }
 
-/* Waits out the tick of the file's last write, so that any later one shows in its times. */
-static void let_settle(const struct object *object)
+void file_mark_settle(const struct file_mark *mark)
 {
-    int64_t age_us = timestamp_now() - object->file.ctime_ns / 1000;
+    int64_t age_us = timestamp_now() - mark->ctime_ns / 1000;
     if (age_us >= 0 && age_us < SETTLING_US)
         usleep((useconds_t)(SETTLING_US - age_us));
 }
 
 void object_hash(const struct bucket *bucket, struct object *object)
 {
-    let_settle(object);
+    file_mark_settle(&object->file);
     struct stat status;
     int fd =
-        beneath_open_file(bucket->store->root_fd, bucket_path(bucket, object->name).text, &status);
+        beneath_open_file(bucket_root(bucket), bucket_path(bucket, object->name).text, &status);
     if (fd < 0)
         return;
     struct digest digest = {0};

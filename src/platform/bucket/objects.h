@@ -21,6 +21,8 @@ struct file_mark {
 };
 
 struct file_mark file_mark_of(const struct stat *status);
+/* Waits out the tick of the file's last write, so that any later one shows in its times. */
+void file_mark_settle(const struct file_mark *mark);
 
 struct object {
     char name[OBJECT_NAME_MAX + 1];

@@ -3,6 +3,8 @@
  * Locks, in the order they are taken: an upload's, a hold, `folders_lock` or the database's turn.
  */
 #pragma once
+#include <stdatomic.h>
+
 #include "platform/bucket/buckets.h"
 #include "platform/bucket/holds.h"
 
@@ -12,6 +14,7 @@ struct buckets {
     struct db *db;
     struct path root;
     int root_fd, staging_fd;
+    atomic_int sealed_fd;
 
     struct holds holds;
     /* Held while folders are made, removed or opened for writing, so that none is pruned between

@@ -68,7 +68,7 @@ static bool read_batch(const struct walk *w, const char *folder, const char *aft
                        struct batch *batch, struct err *err)
 {
     struct path path = bucket_path(w->bucket, folder);
-    DIR *stream = beneath_read_folder(w->bucket->store->root_fd, slice_of(path.text));
+    DIR *stream = beneath_read_folder(bucket_root(w->bucket), slice_of(path.text));
     if (!stream)
         return beneath_was_absent() ||
                err_system(err, "cannot list \"%s\"", text_shown(slice_of(folder)).text);

@@ -14,6 +14,7 @@
 #include "platform/control/custom_job.h"
 #include "platform/control/queue.h"
 #include "platform/control/reconciler.h"
+#include "platform/control/serving/replicas.h"
 #include "platform/control/watch.h"
 
 #define RETRY_SECONDS 1.0
@@ -24,6 +25,7 @@
 
 static const struct workload_kind *const kinds[] = {
     &custom_job_kind,
+    &serving_replica_kind,
     NULL,
 };
 

@@ -30,7 +30,7 @@ static json_t *metadata_of(const struct message_type *type)
                       : json_object());
 }
 
-static struct path stored_name(const char *name)
+struct path operation_stored_name(const char *name)
 {
     size_t size = 0;
     for (int slashes = 0; name[size] && slashes < LOCATION_PARTS; size++)
@@ -52,9 +52,9 @@ json_t *operation_new(const char *name, const char *owner, const struct method_f
                       enum api_version version)
 {
     json_t *document =
-        json_pack("{ss ss s{ss} sb ss s{}}", "name", stored_name(name).text, "state", "RUNNING",
-                  "labels", "owner", owner, "isBeta", version == API_V1BETA1, "responseType",
-                  message_type_name(method->operation_response), "operation");
+        json_pack("{ss ss s{ss} sb ss s{}}", "name", operation_stored_name(name).text, "state",
+                  "RUNNING", "labels", "owner", owner, "isBeta", version == API_V1BETA1,
+                  "responseType", message_type_name(method->operation_response), "operation");
     add_to_message(document, json_pack("{ss so}", "name", name, "metadata",
                                        metadata_of(method->operation_metadata)));
     return document;
@@ -83,7 +83,7 @@ bool operation_is_done(const json_t *document)
 static json_t *find_pending(struct txn *t, const char *name)
 {
     struct err ignored;
-    json_t *document = *name ? resource_get(t, stored_name(name).text, &ignored) : NULL;
+    json_t *document = *name ? resource_get(t, operation_stored_name(name).text, &ignored) : NULL;
     if (document && !operation_is_done(document))
         return document;
     json_decref(document);
@@ -115,6 +115,14 @@ bool operation_fail(struct txn *t, const char *name, enum err_code code, const c
         end_with(
             document, "error",
             json_pack("{si so}", "code", (int)code, "message", json_of_slice(slice_of(message))));
+    return store(t, document, err);
+}
+
+bool operation_add_metadata(struct txn *t, const char *name, json_t *members, struct err *err)
+{
+    json_t *document = find_pending(t, name);
+    json_object_update_new(json_object_get(json_object_get(document, "operation"), "metadata"),
+                           members);
     return store(t, document, err);
 }
 

@@ -10,12 +10,14 @@
  *
  * Threads: any, inside a transaction. */
 #pragma once
+#include "base/file.h"
 #include "platform/db/db.h"
 #include "platform/schema/schema.h"
 
 #define OPERATION_COLLECTION "operations"
 
 const struct message_type *operation_type(void);
+struct path operation_stored_name(const char *name);
 
 /* The document of one that has just begun. `owner` is the name of that, below its location. */
 json_t *operation_new(const char *name, const char *owner, const struct method_facts *method,
@@ -28,4 +30,7 @@ bool operation_is_done(const json_t *document);
 MUST_USE bool operation_succeed(struct txn *t, const char *name, json_t *response, struct err *err);
 MUST_USE bool operation_fail(struct txn *t, const char *name, enum err_code code,
                              const char *message, struct err *err);
+/* Takes `members`, which are spelt alike in every API version. */
+MUST_USE bool operation_add_metadata(struct txn *t, const char *name, json_t *members,
+                                     struct err *err);
 bool operation_is_cancelling(struct txn *t, const char *name);

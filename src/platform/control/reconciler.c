@@ -5,11 +5,15 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "platform/control/model_tasks.h"
+#include "platform/control/serving/fleet.h"
 
 #define RETRY_SECONDS 1.0
 #define QUIET_SECONDS 60.0 /* between two warnings about one reconciler */
 
 static const struct reconciler *const table[] = {
+    &model_task_reconciler,
+    &fleet_reconciler,
     NULL,
 };
 

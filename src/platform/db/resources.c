@@ -1,18 +1,31 @@
 #include "platform/db/resources.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/checksum.h"
+#include "base/entropy.h"
 #include "base/text.h"
 #include "base/timestamp.h"
 
 #define EXPIRE_AT_ONCE 16
+#define LEAST_ID INT64_C(1000000000000000000)
 
 /* Where a resource is listed. */
 struct shelf {
     int64_t collection;
     struct slice location;
 };
+
+struct resource_id resource_new_id(void)
+{
+    int64_t bits;
+    entropy_fill(&bits, sizeof bits);
+    struct resource_id id;
+    snprintf(id.text, sizeof id.text, "%" PRId64,
+             LEAST_ID + (bits & INT64_MAX) % (INT64_MAX - LEAST_ID));
+    return id;
+}
 
 static bool not_found(const char *name, struct err *err)
 {

@@ -7,6 +7,12 @@
 #pragma once
 #include "platform/db/db.h"
 
+struct resource_id {
+    char text[24];
+};
+
+struct resource_id resource_new_id(void); /* 19 random digits, as Google's have */
+
 /* Stores `resource` under its "name", and sets its "createTime" and "updateTime". Fails with
  * ALREADY_EXISTS. */
 MUST_USE bool resource_insert(struct txn *t, json_t *resource, struct err *err);

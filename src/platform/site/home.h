@@ -9,6 +9,7 @@
 #define HOME_KEYS "keys"
 #define HOME_ADMIN_TOKEN HOME_KEYS "/admin.token"
 #define HOME_BUCKETS "buckets"
+#define HOME_MODELS "models"
 #define HOME_CACHE "cache"
 #define HOME_GANGS "running"
 

@@ -38,6 +38,11 @@ MUST_USE bool kind_allow_parent(struct rpc *rpc, enum reach reach, struct name *
 
 /* Takes a stored resource, which may be NULL, and returns what the caller has asked to see. */
 MUST_USE json_t *kind_present(const struct rpc *rpc, json_t *resource, struct err *err);
+MUST_USE bool kind_present_all(const struct rpc *rpc, json_t *items,
+                               struct err *err); /* in place */
+
+/* Applies the kind's rules and checks to a resource, whose output-only fields it drops. */
+MUST_USE bool kind_judge(const struct kind *kind, json_t *resource, struct err *err);
 
 /* Ends the transaction of a change with call_commit, and passes `response` on. That is NULL if the
  * work failed, and is released if the commit does. */

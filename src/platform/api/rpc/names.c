@@ -2,12 +2,10 @@
 
 #include <inttypes.h>
 
-#include "base/entropy.h"
 #include "base/text.h"
 #include "platform/db/resources.h"
 
 #define MAX_PARTS 16
-#define LEAST_ID INT64_C(1000000000000000000)
 
 struct parts {
     struct slice items[MAX_PARTS];
@@ -97,9 +95,7 @@ bool name_allow_project(struct rpc *rpc, const char *text, struct err *err)
 
 const char *name_new_id(struct call *call)
 {
-    int64_t bits;
-    entropy_fill(&bits, sizeof bits);
-    return call_format(call, "%" PRId64, LEAST_ID + (bits & INT64_MAX) % (INT64_MAX - LEAST_ID));
+    return call_format(call, "%s", resource_new_id().text);
 }
 
 struct name name_of_location(struct call *call, const struct name *name)

@@ -15,8 +15,7 @@ const struct field_rule standard_rules[] = {
     {"readMask", HONOURED}, {"updateMask", HONOURED}, {NULL},
 };
 
-/* Drops the output-only fields of `resource`. */
-static bool judge(const struct kind *kind, json_t *resource, struct err *err)
+bool kind_judge(const struct kind *kind, json_t *resource, struct err *err)
 {
     return rules_apply(kind_type(kind), kind->rules, resource, err) &&
            check_resource(kind_type(kind), resource, err) &&
@@ -74,7 +73,7 @@ json_t *standard_create(struct rpc *rpc, struct err *err)
 {
     struct name parent, name;
     if (!kind_allow_parent(rpc, ONE_REGION, &parent, err) ||
-        !judge(rpc->kind, rpc->resource, err) || !choose_name(rpc, &parent, &name, err))
+        !kind_judge(rpc->kind, rpc->resource, err) || !choose_name(rpc, &parent, &name, err))
         return NULL;
     struct txn *t = db_begin_write(rpc->call->platform->db);
     bool has_parent = check_parent_exists(rpc, t, &parent, err);
@@ -100,7 +99,7 @@ json_t *standard_get(struct rpc *rpc, struct err *err)
     return kind_present(rpc, resource, err);
 }
 
-static bool present_all(const struct rpc *rpc, json_t *items, struct err *err)
+bool kind_present_all(const struct rpc *rpc, json_t *items, struct err *err)
 {
     json_t *nothing =
         kind_present(rpc, json_object(), err); /* a bad mask fails an empty page too */
@@ -126,7 +125,7 @@ json_t *standard_list(struct rpc *rpc, struct err *err)
     struct txn *t = db_begin_read(rpc->call->platform->db);
     bool ok = check_parent_exists(rpc, t, &parent, err) &&
               paging_list(&paging, t, &parent, rpc->kind->collection, filter, err);
-    ok = db_end(t, ok, err) && present_all(rpc, paging.page.items, err);
+    ok = db_end(t, ok, err) && kind_present_all(rpc, paging.page.items, err);
     return paging_finish(&paging, ok);
 }
 
@@ -162,7 +161,7 @@ static bool check_changes(const struct kind *kind, const json_t *stored, const j
         return false;
     }
     json_t *copy = json_deep_copy(updated);
-    bool ok = judge(kind, copy, err);
+    bool ok = kind_judge(kind, copy, err);
     json_decref(copy);
     return ok;
 }

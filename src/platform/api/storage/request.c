@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "platform/api/storage/multipart.h"
 #include "platform/api/storage/ranges.h"
+#include "platform/bucket/sealed.h"
 
 #define PAGE_TOKEN_VERSION "1"
 
@@ -175,7 +176,11 @@ bool request_allow(struct storage_request *r, const struct bucket *bucket, const
 {
     const char *uri = call_format(r->call, "gs://%s%s%.*s", bucket->name, name ? "/" : "",
                                   OBJECT_NAME_MAX, name ? name : "");
-    return call_allow(r->call, slice_of(bucket->project.id), permission, uri, err);
+    if (!call_allow(r->call, slice_of(bucket->project.id), permission, uri, err))
+        return false;
+    const char *verb = strrchr(permission, '.') + 1;
+    bool only_reads = slice_starts_with(slice_of(verb), SLICE("get")) || strcmp(verb, "list") == 0;
+    return only_reads || bucket_check_writable(bucket, err) || call_refuse(r->call, err);
 }
 
 json_t *storage_error_new(const struct err *err, unsigned *status)

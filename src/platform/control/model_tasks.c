@@ -1,0 +1,204 @@
+#include "platform/control/model_tasks.h"
+
+#include "platform/control/chores.h"
+#include "platform/control/operation.h"
+#include "platform/control/provenance.h"
+#include "platform/registry/catalog.h"
+#include "platform/registry/export.h"
+
+#define AT_ONCE 3 /* which leaves chores for others, as one disk gains nothing from more */
+#define EXPORT_USE "export"
+
+struct task {
+    const struct yard *yard;
+    const char *operation;
+    const atomic_bool *is_stopping;
+    struct project project;
+    json_t *wish;
+};
+
+/* Takes `wish`. */
+static void store(struct txn *t, const char *operation, int64_t project_number, const char *kind,
+                  json_t *wish)
+{
+    sql_run(t, "INSERT INTO model_tasks VALUES (NULL, ?, ?, ?, ?)", sql_text(operation),
+            sql_int(project_number), sql_text(kind), sql_json(wish));
+    json_decref(wish);
+}
+
+void model_task_upload(struct txn *t, const char *operation, int64_t project_number,
+                       const struct new_version *wish, const struct upload_extras *extras)
+{
+    store(t, operation, project_number, "upload",
+          json_pack("{ss ss ss sO sO* sb ss sb sO*}", "location", wish->location, "parentModel",
+                    wish->parent_model, "modelId", wish->model_id, "model", wish->model,
+                    "provenance", wish->provenance, "mayJoin", wish->may_join, "uploadingJob",
+                    extras->uploading_job, "isStaged", extras->is_staged, "evaluation",
+                    extras->evaluation));
+}
+
+void model_task_export(struct txn *t, const char *operation, int64_t project_number,
+                       const char *version, const char *uri)
+{
+    registry_hold(t, version, operation_stored_name(operation).text, EXPORT_USE);
+    store(t, operation, project_number, "export",
+          json_pack("{ss ss}", "version", version, "uri", uri));
+}
+
+static void drop(struct txn *t, const struct task *task)
+{
+    registry_release(t, operation_stored_name(task->operation).text, EXPORT_USE);
+    sql_run(t, "DELETE FROM model_tasks WHERE operation = ?", sql_text(task->operation));
+}
+
+static bool check_not_cancelled(struct txn *t, const struct task *task, struct err *err)
+{
+    return !operation_is_cancelling(t, task->operation) ||
+           err_set(err, ERR_CANCELLED, "it was cancelled");
+}
+
+static bool add_version(struct txn *t, const struct task *task, struct artifact *artifact,
+                        const json_t *provenance, struct err *err)
+{
+    json_t *w = task->wish, *evaluation = json_object_get(w, "evaluation");
+    const struct new_version wish = {json_get_string(w, "location"),
+                                     json_get_string(w, "parentModel"),
+                                     json_get_string(w, "modelId"),
+                                     json_object_get(w, "model"),
+                                     provenance,
+                                     json_is_true(json_object_get(w, "mayJoin"))};
+    struct model_version version = {0};
+    bool ok =
+        check_not_cancelled(t, task, err) && registry_add(t, &wish, artifact, &version, err) &&
+        (!evaluation || registry_add_evaluation(t, version.name, evaluation, err)) &&
+        operation_succeed(t, task->operation,
+                          json_pack("{ss ss}", "model", json_get_string(version.model, "name"),
+                                    "modelVersionId", json_get_string(version.model, "versionId")),
+                          err);
+    model_version_fini(&version);
+    drop(t, task);
+    return ok;
+}
+
+static json_t *find_provenance(const struct task *task, const char *uri,
+                               const struct artifact *artifact, struct err *err)
+{
+    struct txn *t = db_begin_read(task->yard->site.db);
+    json_t *provenance =
+        provenance_find(t, task->project.number, uri, artifact_written_us(artifact),
+                        json_get_string(task->wish, "uploadingJob"));
+    json_object_update(provenance, json_object_get(task->wish, "provenance"));
+    if (db_end(t, true, err))
+        return provenance;
+    json_decref(provenance);
+    return NULL;
+}
+
+static bool upload(const struct task *task, struct err *err)
+{
+    const struct control_settings *site = &task->yard->site;
+    json_t *model = json_object_get(task->wish, "model");
+    const char *uri = json_get_string(model, "artifactUri");
+    struct artifact *artifact =
+        artifact_copy(site->registry, &task->project, uri, task->is_stopping, err);
+    json_t *provenance = artifact ? find_provenance(task, uri, artifact, err) : NULL;
+    bool ok = provenance != NULL;
+    if (ok) {
+        if (json_is_true(json_object_get(task->wish, "isStaged")))
+            json_object_set_new(model, "artifactUri", json_string(artifact_uri(artifact).text));
+        struct txn *t = db_begin_write(site->db);
+        ok = db_end(t, add_version(t, task, artifact, provenance, err), err);
+    }
+    json_decref(provenance);
+    artifact_free(artifact);
+    return ok;
+}
+
+static bool finish_export(const struct task *task, struct err *err)
+{
+    struct txn *t = db_begin_write(task->yard->site.db);
+    drop(t, task);
+    return db_end(t, operation_succeed(t, task->operation, json_object(), err), err);
+}
+
+static bool export(const struct task *task, struct err *err)
+{
+    const struct control_settings *site = &task->yard->site;
+    const char *uri = json_get_string(task->wish, "uri");
+    struct model_version version;
+    struct txn *t = db_begin_read(site->db);
+    bool ok =
+        registry_find(site->registry, t, json_get_string(task->wish, "version"), &version, err);
+    json_t *files = registry_files(t, version.name);
+    ok = ok && check_not_cancelled(t, task, err);
+    ok = db_end(t, ok, err) &&
+         version_export(site->registry, &version, files, &task->project, uri, task->is_stopping,
+                        err) &&
+         finish_export(task, err);
+    if (!ok)
+        version_unexport(site->registry, files, &task->project, uri);
+    json_decref(files);
+    model_version_fini(&version);
+    return ok;
+}
+
+/* Work that was stopped for any reason but a cancel is left for the next start. */
+static bool give_up(const struct task *task, const struct err *why, struct err *err)
+{
+    struct txn *t = db_begin_write(task->yard->site.db);
+    bool ok = true;
+    if (!*task->is_stopping || operation_is_cancelling(t, task->operation)) {
+        drop(t, task);
+        ok = operation_fail(t, task->operation, why->code, why->message, err);
+    }
+    return db_end(t, ok, err);
+}
+
+static bool perform(const struct yard *yard, const char *operation, const atomic_bool *is_stopping,
+                    struct err *err)
+{
+    struct task task = {yard, operation, is_stopping};
+    struct txn *t = db_begin_read(yard->site.db);
+    struct cursor c = sql_query(
+        t, "SELECT kind, wish, project FROM model_tasks WHERE operation = ?", sql_text(operation));
+    bool (*run)(const struct task *, struct err *) = NULL;
+    if (cursor_next(&c) && project_find_by_number(t, cursor_int(&c, 2), &task.project)) {
+        run = strcmp(cursor_text(&c, 0), "upload") == 0 ? upload : export;
+        task.wish = cursor_new_json(&c, 1);
+    }
+    struct err why;
+    bool ok = db_end(t, true, err) && (!run || run(&task, &why) || give_up(&task, &why, err));
+    json_decref(task.wish);
+    return ok;
+}
+
+static bool sweep(const struct yard *yard, const char *key, const atomic_bool *is_stopping,
+                  struct err *err)
+{
+    return registry_sweep(yard->site.registry, is_stopping, err);
+}
+
+/* Each project has its own few at a time, and a task that is cancelled need not wait its turn. */
+static bool step(const struct yard *yard, void *state, double *due, struct err *err)
+{
+    struct txn *t = db_begin_read(yard->site.db);
+    struct cursor c =
+        sql_query(t, "SELECT operation, project FROM model_tasks ORDER BY project, id");
+    for (int64_t project = 0, place = 0; cursor_next(&c); place++) {
+        if (project != cursor_int(&c, 1)) {
+            project = cursor_int(&c, 1);
+            place = 0;
+        }
+        const char *operation = cursor_text(&c, 0);
+        bool is_cancelling = operation_is_cancelling(t, operation);
+        if (place < AT_ONCE || is_cancelling)
+            chores_start(yard->chores, perform, operation);
+        if (is_cancelling)
+            chores_interrupt(yard->chores, perform, operation);
+    }
+    if (registry_needs_sweep(t))
+        chores_start(yard->chores, sweep, "the removal of deleted models");
+    return db_end(t, true, err);
+}
+
+const struct reconciler model_task_reconciler = {"uploads and exports of models", step};

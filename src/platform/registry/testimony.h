@@ -1,0 +1,16 @@
+/* testimony.h: what a model's files say of where they came from. Only data is read, never code. */
+#pragma once
+#include "base/json.h"
+
+#define REQUIREMENTS_FILE "requirements.txt"
+#define REQUIREMENTS_MAX_BYTES (4 * MIB)
+
+/* Adds to `provenance` the "data" that one of our own models describes, and the "packages" of a
+ * requirements.txt. What cannot be read says nothing. */
+void testimony_gather(const char *folder, json_t *provenance);
+
+/* A new provenance: what is `known`, which may be NULL, and then what only the files tell. */
+json_t *testimony_join(const json_t *known, const json_t *told);
+
+/* A new object of the packages that a requirements file pins with ==, by their canonical names. */
+json_t *requirements_pins(struct slice text);
