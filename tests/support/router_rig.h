@@ -1,5 +1,6 @@
 /* router_rig.h: the real front, database and router on loopback, with one endpoint of fake
- * replicas. A test changes `models` and `replicas`, and publishes them. These abort if they fail. */
+ * replicas. A test changes `models` and `replicas`, and publishes them. These abort if they fail.
+ */
 #pragma once
 #include "platform/api/platform.h"
 #include "platform/router/router.h"
@@ -26,7 +27,8 @@ struct router_rig {
     struct fake_replica fakes[3]; /* all started */
 };
 
-/* For cmocka. */
+#define ROUTER_TEST(name)                                                                          \
+    cmocka_unit_test_setup_teardown(name, router_rig_set_up, router_rig_tear_down)
 int router_rig_set_up(void **state);
 int router_rig_tear_down(void **state);
 

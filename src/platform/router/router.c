@@ -104,6 +104,7 @@ static void on_stop(void *owner, bool at_once)
         visit_models(router, drop_turn);
         member_leave(&router->member);
         router->loop = NULL;
+        router->is_closing = false;
     }
     router_unlock(router);
 }
@@ -113,6 +114,7 @@ void router_join(struct router *router, struct loop *loop)
     router_lock(router);
     router->loop = loop;
     member_join(&router->member, loop, on_stop, router);
+    visit_models(router, mark_for_tending);
     router_tend_soon(router, NULL);
     router_unlock(router);
 }

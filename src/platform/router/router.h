@@ -9,14 +9,15 @@
  *     replica dies is sent to another, and one whose model leaves while it waits is routed again.
  *  3. A replica that is DRAINED has no request, and gets none.
  *
- * Threads: any may call these, but for the network loop, on which requests are routed. */
+ * Threads: any may call these, but for the network loop, on which requests are routed (request.h).
+ * Nothing is probed or sent until the router has joined that loop. */
 #pragma once
 #include "base/json.h"
 
 struct router;
 
-/* `notify` is called, on any thread, when a replica's health changes, when requests begin to wait
- * for a model that has no ready replica, and when a model's queue begins to grow. */
+/* `notify` is called, on the network loop, when a replica's health changes, when requests begin to
+ * wait for a model that has no ready replica, and when a model's queue begins to grow. */
 struct router *router_new(void (*notify)(void *context), void *context);
 void router_free(struct router *router); /* accepts NULL */
 

@@ -158,8 +158,9 @@ static void access_ends_with_the_commit_that_takes_it_away(void **state)
     router_rig_serve(rig);
     struct member_of_demo ann = sign_in(rig, "ann", 0);
     router_rig_predict(rig, ONE, 200, "[1]");
-    router_rig_expect(router_rig_send(rig, "/v1/projects/other/locations/l/endpoints/7:predict", ONE),
-                      403, "in project other");
+    router_rig_expect(
+        router_rig_send(rig, "/v1/projects/other/locations/l/endpoints/7:predict", ONE), 403,
+        "in project other");
     struct txn *t = db_begin_write(rig->platform.db);
     assert_ok(db_end(t, binding_remove(t, &ann.user, &ann.project, "editor", &err), &err));
     router_rig_predict(rig, ONE, 403, "lacks the permission aiplatform.endpoints.predict");
@@ -219,8 +220,8 @@ static void a_web_page_is_refused_even_with_a_known_token(void **state)
     router_rig_serve(rig);
     router_rig_predict(rig, ONE, 200, "[1]");
     struct client c = client_open(&rig->net, WAY_PLAIN, NULL);
-    struct path headers = path_format("Authorization: Bearer %s\r\nOrigin: https://page.example\r\n",
-                                      buf_string(&rig->token));
+    struct path headers = path_format(
+        "Authorization: Bearer %s\r\nOrigin: https://page.example\r\n", buf_string(&rig->token));
     client_start_post(&c, RIG_PREDICT, strlen(ONE), headers.text);
     client_send(&c, SLICE(ONE));
     router_rig_expect(c, 403, "web page");
@@ -228,18 +229,17 @@ static void a_web_page_is_refused_even_with_a_known_token(void **state)
 
 int main(void)
 {
-#define TEST(name) cmocka_unit_test_setup_teardown(name, router_rig_set_up, router_rig_tear_down)
     const struct CMUnitTest tests[] = {
-        TEST(an_answer_names_its_model_and_keeps_long_integers),
-        TEST(raw_bodies_and_statuses_pass_as_they_are),
-        TEST(a_bad_body_never_reaches_the_model),
-        TEST(a_bad_answer_becomes_a_clear_error),
-        TEST(large_bodies_go_both_ways),
-        TEST(an_endpoint_that_cannot_answer_says_why),
-        TEST(access_ends_with_the_commit_that_takes_it_away),
-        TEST(a_pass_ends_with_its_token),
-        TEST(a_known_token_needs_no_database),
-        TEST(a_web_page_is_refused_even_with_a_known_token),
+        ROUTER_TEST(an_answer_names_its_model_and_keeps_long_integers),
+        ROUTER_TEST(raw_bodies_and_statuses_pass_as_they_are),
+        ROUTER_TEST(a_bad_body_never_reaches_the_model),
+        ROUTER_TEST(a_bad_answer_becomes_a_clear_error),
+        ROUTER_TEST(large_bodies_go_both_ways),
+        ROUTER_TEST(an_endpoint_that_cannot_answer_says_why),
+        ROUTER_TEST(access_ends_with_the_commit_that_takes_it_away),
+        ROUTER_TEST(a_pass_ends_with_its_token),
+        ROUTER_TEST(a_known_token_needs_no_database),
+        ROUTER_TEST(a_web_page_is_refused_even_with_a_known_token),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
