@@ -34,29 +34,10 @@ struct job {
     size_t *carried_ends;
 };
 
-static void name_answers(struct job *job)
-{
-    struct buf name = BUF_WITH_LIMIT(GIB);
-    strset_add(&job->answer_names, SLICE("prediction"));
-    for (uint32_t i = 0; i < job->label->classes.values.count; i++) {
-        buf_clear(&name);
-        buf_add(&name, SLICE("prob_"));
-        buf_add(&name, job->label->classes.values.items[i]);
-        strset_add(&job->answer_names, buf_slice(&name));
-    }
-    buf_fini(&name);
-}
-
-/* A kept column that has the name of an answer, as when scoring our own output, is renamed. */
 static void keep_column(struct job *job, uint32_t column)
 {
     const struct strset *names = &job->scoring.table->sheet.names;
-    struct path name = path_format("%s", names->items[column].data);
-    for (bool renamed = false;
-         strset_find(&job->answer_names, slice_of(name.text)) != STRSET_NONE ||
-         (renamed && strset_find(names, slice_of(name.text)) != STRSET_NONE);
-         renamed = true)
-        name = path_format("input_%s", name.text);
+    struct path name = predictor_name_input(names->items[column], &job->answer_names, names);
     job->kept[strset_add(&job->kept_names, slice_of(name.text))] = column;
 }
 
@@ -260,7 +241,7 @@ static void report(const struct job *job)
 static bool predict(struct job *job, const struct model *model, const char *data, struct err *err)
 {
     job->label = &model->schema.label;
-    name_answers(job);
+    predictor_name_answers(job->label, &job->answer_names);
     struct read_options read = job->options->read;
     if (!locate_output(job, err) || !uris_fetch_data(&job->uris, data, &read, err) ||
         !scoring_open(&job->scoring, model, data, &read, job->options->strict, err) ||

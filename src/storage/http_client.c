@@ -203,6 +203,8 @@ static void set_options(struct http_client *c, const struct http_client_settings
     SET(c, CURLOPT_NOPROGRESS, 0L);
     SET(c, CURLOPT_SSL_VERIFYPEER, settings->unverified ? 0L : 1L);
     SET(c, CURLOPT_SSL_VERIFYHOST, settings->unverified ? 0L : 2L);
+    if (settings->socket_path)
+        SET(c, CURLOPT_UNIX_SOCKET_PATH, settings->socket_path);
     if (settings->direct)
         SET(c, CURLOPT_PROXY, "");
 }

@@ -12,6 +12,7 @@ struct http_client_settings {
     const char *authority_pem; /* trusted beside the system's */
     bool direct;               /* use no proxy, whatever the variables say */
     bool unverified;           /* accept any certificate: only to fetch one for a person to check */
+    const char *socket_path;   /* a Unix socket to connect to, whatever host a URL names */
     double silence_seconds;    /* how long a request may go without a byte moving; 0 means 60 */
 };
 

@@ -120,3 +120,28 @@ bool predictor_run(struct predictor *p, size_t count, size_t *failed_row, struct
     }
     return true;
 }
+
+void predictor_name_answers(const struct label *label, struct strset *names)
+{
+    struct buf name = BUF_WITH_LIMIT(GIB);
+    strset_add(names, SLICE("prediction"));
+    for (uint32_t i = 0; i < label->classes.values.count; i++) {
+        buf_clear(&name);
+        buf_add(&name, SLICE("prob_"));
+        buf_add(&name, label->classes.values.items[i]);
+        strset_add(names, buf_slice(&name));
+    }
+    buf_fini(&name);
+}
+
+struct path predictor_name_input(struct slice name, const struct strset *answers,
+                                 const struct strset *inputs)
+{
+    struct path chosen = path_format("%.*s", (int)name.size, name.data);
+    for (bool renamed = false;
+         strset_find(answers, slice_of(chosen.text)) != STRSET_NONE ||
+         (renamed && strset_find(inputs, slice_of(chosen.text)) != STRSET_NONE);
+         renamed = true)
+        chosen = path_format("input_%s", chosen.text);
+    return chosen;
+}

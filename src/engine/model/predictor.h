@@ -3,6 +3,7 @@
  * Fill some rows, run, and read their answers. A row's answer does not depend on the others.
  * Threads: one at a time for a predictor; any number of predictors may share a model. */
 #pragma once
+#include "base/file.h"
 #include "engine/model/model.h"
 
 struct predictor {
@@ -40,3 +41,9 @@ size_t likeliest_class(const double *probabilities, size_t count);
 /* How answers are written as text, everywhere. */
 #define PROBABILITY_DIGITS 9
 #define VALUE_DIGITS 15
+
+/* Adds the columns of answers in a table: prediction, then prob_CLASS for each class. */
+void predictor_name_answers(const struct label *label, struct strset *names);
+/* An input that has the name of an answer, as when scoring our own output, is renamed. */
+struct path predictor_name_input(struct slice name, const struct strset *answers,
+                                 const struct strset *inputs);

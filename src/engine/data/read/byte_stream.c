@@ -102,3 +102,15 @@ bool byte_stream_read(struct byte_stream *s, void *to, size_t size, size_t *got,
     }
     return true;
 }
+
+bool byte_stream_is_empty(const struct source_file *file)
+{
+    struct byte_stream bytes;
+    struct err ignored; /* reading the file will meet the same error, and report it */
+    char first;
+    size_t got;
+    bool is_empty = byte_stream_open(&bytes, file, &ignored) &&
+                    byte_stream_read(&bytes, &first, 1, &got, &ignored) && got == 0;
+    byte_stream_close(&bytes);
+    return is_empty;
+}

@@ -21,6 +21,8 @@ void byte_stream_close(struct byte_stream *s); /* accepts a zeroed stream */
 MUST_USE bool byte_stream_read(struct byte_stream *s, void *to, size_t size, size_t *got,
                                struct err *err);
 
+bool byte_stream_is_empty(const struct source_file *file); /* false if it cannot be read */
+
 static inline bool byte_stream_is_gzip(const struct byte_stream *s)
 {
     return s->unzipper != NULL;

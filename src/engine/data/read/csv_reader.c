@@ -10,6 +10,7 @@
 #define SAMPLE_LEAST_LINES 30
 #define SAMPLE_MOST_BYTES (2 * MIB)
 #define MOST_RENAMES_SHOWN 10
+#define MOST_BAD_TEXT_BYTES (64 * KIB)
 
 struct csv_reader {
     struct reader reader;
@@ -22,10 +23,22 @@ struct csv_reader {
     bool after_blank_line;
     bool in_footer;        /* the table is over, and only notes are left */
     bool total_is_a_value; /* an earlier row began with such a word */
+
+    bool keeps_bad_rows;
+    bool is_unscannable; /* the next record cannot be cut into fields */
+    struct buf written;  /* the start of a record that may be bad, from before it was unescaped */
+    struct err fault;
 };
 
-static bool fail_to_scan(const struct csv_reader *r, enum csv_status status, struct err *err)
+static void note_written(struct csv_reader *r, struct slice text)
 {
+    buf_clear(&r->written);
+    buf_add(&r->written, (struct slice){text.data, MIN(text.size, MOST_BAD_TEXT_BYTES)});
+}
+
+static bool fail_to_scan(struct csv_reader *r, enum csv_status status, struct err *err)
+{
+    r->is_unscannable = true;
     struct place place = r->reader.sheet->place;
     if (status == CSV_TOO_MANY_FIELDS)
         return err_set(err, ERR_OUT_OF_RANGE, PLACE_FORMAT ": more than %d columns",
@@ -57,6 +70,8 @@ static bool read_record(struct csv_reader *r, bool *ended, struct err *err)
         if (!text_stream_extend(r->stream, err))
             return false;
     }
+    if (r->keeps_bad_rows && r->record.count != r->reader.dialect.column_count)
+        note_written(r, (struct slice){text_stream_window(r->stream).data, r->record.size});
     csv_unescape(syntax, &r->record);
     r->stream->position += r->record.size;
     r->next_line += r->record.lines;
@@ -205,18 +220,43 @@ static bool check_width(const struct csv_reader *r, struct err *err)
                        : "");
 }
 
+/* Of a record that cannot be scanned only the first line is bad, as those after it may be rows. */
+static bool keep_bad_row(struct csv_reader *r, struct err *err)
+{
+    struct sheet *sheet = r->reader.sheet;
+    if (!r->keeps_bad_rows)
+        return false;
+    r->fault = *err;
+    if (r->is_unscannable) {
+        struct slice line;
+        if (!text_stream_peek_line(r->stream, MOST_BAD_TEXT_BYTES, &line, err))
+            return false;
+        note_written(r, line);
+        r->next_line++;
+        r->is_unscannable = false;
+        if (!text_stream_skip_line(r->stream, err))
+            return false;
+    }
+    sheet->fault = r->fault.message;
+    sheet->bad_text = slice_trim(buf_slice(&r->written));
+    for (uint32_t i = 0; i < sheet->names.count; i++)
+        sheet->cells[i] = cell_of_text(SLICE(""));
+    return true;
+}
+
 static bool next(struct reader *reader, bool *ended, struct err *err)
 {
     struct csv_reader *r = (struct csv_reader *)reader;
     struct sheet *sheet = reader->sheet;
+    sheet->fault = NULL;
     do {
         if (!read_filled_record(r, ended, err))
-            return false;
+            return r->is_unscannable && keep_bad_row(r, err);
         if (*ended)
             return true;
     } while (skip_record(r));
     if (!check_width(r, err))
-        return false;
+        return keep_bad_row(r, err);
     size_t columns = reader->dialect.column_count, given = MIN(r->record.count, columns);
     for (size_t i = 0; i < columns; i++)
         sheet->cells[r->columns[i]] = i < given ? r->record.fields[i] : cell_of_text(SLICE(""));
@@ -341,6 +381,7 @@ static void free_reader(struct reader *reader)
     struct csv_reader *r = (struct csv_reader *)reader;
     csv_record_fini(&r->record);
     arena_fini(&r->arena);
+    buf_fini(&r->written);
     free(r);
 }
 
@@ -350,6 +391,8 @@ struct reader *csv_reader_new(struct sheet *sheet, struct text_stream *stream,
     struct csv_reader *r = NEW(struct csv_reader);
     r->reader = (struct reader){next, free_reader, sheet, {.format = FORMAT_CSV}};
     r->stream = stream;
+    r->keeps_bad_rows = options->keeps_bad_rows;
+    r->written = BUF_WITH_LIMIT(2 * MOST_BAD_TEXT_BYTES);
     if (start(r, options, err))
         return &r->reader;
     free_reader(&r->reader);

@@ -17,6 +17,7 @@ struct read_options {
      * is the header, whatever it looks like. May be NULL. */
     const struct strset *expected_names;
     const char *bucket_root; /* for source_open_in */
+    bool keeps_bad_rows;     /* see sheet.fault */
 };
 
 enum file_format { FORMAT_CSV, FORMAT_JSON, FORMAT_IDX };

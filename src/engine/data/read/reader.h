@@ -12,6 +12,11 @@ struct sheet {
     bool quiet;            /* an earlier pass has given the warnings */
 
     struct place place;
+    /* With keeps_bad_rows, a malformed row of delimited text does not end the reading. It has empty
+     * cells, and these say what is wrong and what was written. Otherwise `fault` is NULL. */
+    const char *fault;
+    struct slice bad_text;
+
     struct tally blank_rows; /* empty lines count only in a table of one column */
     struct tally repeat_headers;
     struct tally comment_lines; /* also footers */

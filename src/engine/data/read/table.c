@@ -68,14 +68,7 @@ static bool is_not_a_zipped_copy(const struct source_file *file)
 /* Spark writes an empty file for a partition without rows. */
 static bool is_not_empty(const struct source_file *file)
 {
-    struct byte_stream bytes;
-    struct err ignored; /* reading the file will meet the same error, and report it */
-    char first;
-    size_t got;
-    bool is_empty = byte_stream_open(&bytes, file, &ignored) &&
-                    byte_stream_read(&bytes, &first, 1, &got, &ignored) && got == 0;
-    byte_stream_close(&bytes);
-    return !is_empty;
+    return !byte_stream_is_empty(file);
 }
 
 /* Keeps the files that pass, unless none does. Returns how many passed. */

@@ -266,6 +266,34 @@ bool text_stream_extend(struct text_stream *s, struct err *err)
     return true;
 }
 
+bool text_stream_peek_line(struct text_stream *s, size_t most_bytes, struct slice *line,
+                           struct err *err)
+{
+    for (size_t size = 0;;) {
+        struct slice window = text_stream_window(s);
+        while (size < window.size && window.data[size] != '\n' && window.data[size] != '\r')
+            size++;
+        *line = (struct slice){window.data, size};
+        if (size + 1 < window.size || size > most_bytes || s->ended) /* a CR may have an LF next */
+            return true;
+        if (!text_stream_extend(s, err))
+            return false;
+    }
+}
+
+bool text_stream_skip_line(struct text_stream *s, struct err *err)
+{
+    struct slice line;
+    do {
+        if (!text_stream_peek_line(s, CHUNK_BYTES, &line, err))
+            return false;
+        s->position += line.size;
+    } while (line.size > CHUNK_BYTES);
+    struct slice rest = text_stream_window(s);
+    s->position += slice_starts_with(rest, SLICE("\r\n")) ? 2 : rest.size > 0;
+    return true;
+}
+
 uint64_t count_line_ends(struct slice text)
 {
     uint64_t count = 0;

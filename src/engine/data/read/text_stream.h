@@ -40,5 +40,12 @@ static inline struct slice text_stream_window(const struct text_stream *s)
 /* Drops the used text and reads on, at least doubling the window unless the file ends. */
 MUST_USE bool text_stream_extend(struct text_stream *s, struct err *err);
 
+/* Reads on until the window holds a line end, or more than `most_bytes`, or the rest of the file.
+ * Gives what comes before the line end, and leaves the position alone. */
+MUST_USE bool text_stream_peek_line(struct text_stream *s, size_t most_bytes, struct slice *line,
+                                    struct err *err);
+/* Moves past the next line end, however far off it is. */
+MUST_USE bool text_stream_skip_line(struct text_stream *s, struct err *err);
+
 /* Counts line ends of all three kinds. */
 uint64_t count_line_ends(struct slice text);

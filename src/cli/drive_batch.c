@@ -1,0 +1,93 @@
+/* `trainyard drive-batch`: the primary replica of a batch prediction job. */
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/stop.h"
+#include "cli/command.h"
+#include "engine/batch/driver.h"
+#include "engine/model/model.h"
+#include "storage/uri.h"
+
+struct options {
+    const char *buckets;
+};
+
+/* The path of a socket has at most 107 bytes, so the replicas are reached by their names alone. */
+static bool enter_sockets(struct err *err)
+{
+    const char *folder = getenv("TRAINYARD_SOCKETS");
+    return !folder || chdir(folder) == 0 || err_system(err, "cannot enter %s", folder);
+}
+
+static bool drive(const struct options *o, const json_t *json, struct err *err)
+{
+    struct batch_order order;
+    if (!batch_order_read(&order, json, err))
+        return err_wrap(err, "ORDER");
+    const char *folder = getenv("TRAINYARD_MODEL_DIR");
+    struct model *model = NULL;
+    if (order.is_built_in && !(model = model_open(folder ? folder : "", err)))
+        return false;
+    order.bucket_root = o->buckets;
+    order.schema = model ? &model->schema : NULL;
+    bool ok = enter_sockets(err) && batch_drive(&order, err);
+    model_free(model);
+    return ok;
+}
+
+/* A gang starts again after an interruption, which the server knows by the signal. */
+static void end_as_interrupted(int number)
+{
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static enum exit_status run(int argc, char **argv)
+{
+    struct options options = {"/gcs"};
+    struct operands operands;
+    if (!command_parse(&drive_batch_command, argc, argv, &options, &operands))
+        return EXIT_USAGE;
+    json_t *json = json_loads(operands.items[0], 0, NULL);
+    if (!json)
+        return command_misused(&drive_batch_command, "ORDER must be a JSON object");
+    signal(SIGPIPE, SIG_IGN);
+    stop_catch_signals();
+    struct err err;
+    bool ok = drive(&options, json, &err);
+    json_decref(json);
+    if (ok)
+        return EXIT_DONE;
+    if (stop_requested())
+        end_as_interrupted(SIGTERM);
+    uri_restore(options.buckets, &err);
+    enum exit_status status = command_failed(&err);
+    if (err.code == ERR_UNAVAILABLE)
+        end_as_interrupted(SIGHUP);
+    return status;
+}
+
+static const struct flag flags[] = {
+    {"buckets", "DIR", "The folder that holds the buckets, as a full path. /gcs by default.",
+     FLAG_TEXT, offsetof(struct options, buckets)},
+    {0},
+};
+
+const struct command drive_batch_command = {
+    .name = "drive-batch",
+    .synopsis = "ORDER [FLAGS]",
+    .summary = "Feed a batch prediction job's model servers (the server runs this)",
+    .description =
+        "Sends the rows of files to model servers at Unix sockets in $TRAINYARD_SOCKETS, and\n"
+        "writes the results. To start a job, use `trainyard models batch-predict`.\n",
+    .examples =
+        "  trainyard drive-batch '{\"inputs\": [\"gs://data/new.jsonl\"], \"batchSize\": 64,\n"
+        "    \"output\": \"gs://data/scored\", \"replicas\": [\"model-0\"], \"connections\": 1,\n"
+        "    \"predictRoute\": \"/predict\", \"healthRoute\": \"/health\", \"startSeconds\": "
+        "60}'\n",
+    .groups = (const struct flag_group[]){{"Flags", flags}, {0}},
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run,
+};

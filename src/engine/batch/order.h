@@ -1,0 +1,34 @@
+/* order.h: what a batch prediction is to do, as the server tells its driver in a JSON object. */
+#pragma once
+#include "base/json.h"
+#include "engine/data/schema.h"
+
+struct batch_order {
+    json_t *inputs; /* gs:// URIs of files, folders or patterns */
+    const char *output;
+    bool reads_csv, writes_csv;
+
+    /* As in Vertex's InstanceConfig. What is absent is NULL. */
+    const char *instance_type, *key_field;
+    json_t *included, *excluded;
+
+    const char *parameters; /* JSON text to send with the instances; may be NULL */
+    uint64_t batch_size;
+
+    json_t *replicas; /* the names of their sockets */
+    const char *predict_route, *health_route;
+    uint64_t connections; /* to each replica */
+    uint64_t start_seconds;
+    bool is_built_in; /* they serve a model of ours */
+
+    /* The caller sets these two. */
+    const char *bucket_root;
+    const struct schema *schema; /* of that model; or NULL */
+};
+
+/* What it stores points into `json`. */
+MUST_USE bool batch_order_read(struct batch_order *order, const json_t *json, struct err *err);
+
+bool batch_order_wants(const struct batch_order *order, const char *instance_type);
+/* Whether a field of that name goes to the model. */
+bool batch_order_sends(const struct batch_order *order, struct slice field);
