@@ -15,6 +15,11 @@ static const struct permission {
     const char *name;
     enum rank least;
 } permissions[] = {
+    {"aiplatform.batchPredictionJobs.cancel", EDITOR},
+    {"aiplatform.batchPredictionJobs.create", EDITOR},
+    {"aiplatform.batchPredictionJobs.delete", EDITOR},
+    {"aiplatform.batchPredictionJobs.get", VIEWER},
+    {"aiplatform.batchPredictionJobs.list", VIEWER},
     {"aiplatform.customJobs.cancel", EDITOR},
     {"aiplatform.customJobs.create", EDITOR},
     {"aiplatform.customJobs.delete", EDITOR},

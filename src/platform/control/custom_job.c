@@ -4,40 +4,11 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "base/timestamp.h"
 #include "platform/control/attempt.h"
 #include "platform/control/job_checks.h"
 #include "platform/control/job_plan.h"
+#include "platform/control/job_resource.h"
 #include "platform/control/queue.h"
-
-static const struct workload_kind *const only_jobs[] = {&custom_job_kind, NULL};
-
-static const char *const states[] = {
-    [STAGE_QUEUED] = "JOB_STATE_QUEUED",   [STAGE_STARTING] = "JOB_STATE_PENDING",
-    [STAGE_RUNNING] = "JOB_STATE_RUNNING", [STAGE_CANCELLING] = "JOB_STATE_CANCELLING",
-    [STAGE_ENDED] = "JOB_STATE_SUCCEEDED",
-};
-
-static void set_time(json_t *job, const char *key, int64_t time_us)
-{
-    json_object_set_new(job, key, json_string(timestamp_format(time_us).text));
-}
-
-static void show(json_t *job, const struct progress *progress)
-{
-    const char *state = states[progress->stage];
-    if (progress->start_time_us && !json_object_get(job, "startTime"))
-        set_time(job, "startTime", progress->start_time_us);
-    if (progress->stage == STAGE_ENDED)
-        set_time(job, "endTime", timestamp_now());
-    if (progress->code) {
-        state = progress->code == ERR_CANCELLED ? "JOB_STATE_CANCELLED" : "JOB_STATE_FAILED";
-        json_object_set_new(job, "error",
-                            json_pack("{si so}", "code", (int)progress->code, "message",
-                                      json_of_slice(slice_of(progress->message))));
-    }
-    json_object_set_new(job, "state", json_string(state));
-}
 
 static void outline(const struct yard *yard, const json_t *job, struct roster *roster)
 {
@@ -53,7 +24,7 @@ static bool complete(const struct yard *yard, const struct workload *w, const js
 }
 
 const struct workload_kind custom_job_kind = {"customJob", "aiplatform.customJobs.create", outline,
-                                              complete, show};
+                                              complete, job_resource_show};
 
 static enum restart_rule restart_rule_of(const json_t *scheduling)
 {
@@ -94,7 +65,7 @@ bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct workload 
         return false;
     if (yard->site.is_ephemeral)
         warn_of_accelerators(w, spec);
-    show(job, &(struct progress){STAGE_STARTING});
+    job_resource_show(job, &(struct progress){STAGE_STARTING});
     return true;
 }
 
@@ -110,37 +81,15 @@ bool custom_job_admit(struct control *control, struct txn *t, const struct submi
 
 bool custom_job_cancel(struct txn *t, const char *name, struct err *err)
 {
-    struct workload w;
-    if (!workload_find(t, only_jobs, workload_id_of_job(t, path_name(name)), &w) ||
-        strcmp(w.owner, name) != 0)
-        return err_set(err, ERR_NOT_FOUND, "%s does not exist", name);
-    if (w.phase == WORKLOAD_ENDED)
-        return err_set(err, ERR_FAILED_PRECONDITION, "the job %s has already ended", w.job_id);
-    return workload_cancel(t, &w, err);
-}
-
-bool custom_job_has_ended(const json_t *job)
-{
-    return json_object_get(job, "endTime") != NULL;
-}
-
-/* Its workload goes with the resource. */
-bool custom_job_forget(struct txn *t, const json_t *job, struct err *err)
-{
-    const char *id = path_name(json_get_string(job, "name"));
-    if (!custom_job_has_ended(job))
-        return err_set(err, ERR_FAILED_PRECONDITION,
-                       "the job %s has not ended; cancel it, and delete it once it has", id);
-    logs_delete(t, id);
-    return true;
+    return job_resource_cancel(t, &custom_job_kind, name, err);
 }
 
 json_t *custom_job_describe(const struct control *control, struct txn *t,
                             const struct project *project, const char *job_id, struct err *err)
 {
     struct workload w;
-    if (!workload_find(t, only_jobs, workload_id_of_job(t, job_id), &w) ||
-        w.project.number != project->number) {
+    if (!workload_find(t, control_yard(control)->kinds, workload_id_of_job(t, job_id), &w) ||
+        w.kind->is_service || w.project.number != project->number) {
         err_format(err, ERR_NOT_FOUND, "the project %s has no job \"%s\"", project->id,
                    text_shown(slice_of(job_id)).text);
         return NULL;

@@ -18,12 +18,6 @@ MUST_USE bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct 
 /* Fails with FAILED_PRECONDITION if the job has ended. */
 MUST_USE bool custom_job_cancel(struct txn *t, const char *name, struct err *err);
 
-/* Drops what is kept beside the resource. Fails with FAILED_PRECONDITION unless the job has ended.
- */
-MUST_USE bool custom_job_forget(struct txn *t, const json_t *job, struct err *err);
-
-bool custom_job_has_ended(const json_t *job);
-
 /* What Google's message has no place for: who submitted the job, why it waits, its attempts and its
  * packages. A new object. Fails with NOT_FOUND. A transaction that only reads will do. */
 MUST_USE json_t *custom_job_describe(const struct control *control, struct txn *t,

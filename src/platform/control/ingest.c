@@ -89,8 +89,9 @@ void ingest_store(struct txn *t, const struct workload *w, struct log_batch *bat
         qsort(batch->lines, batch->count, sizeof *batch->lines, compare_lines);
     for (size_t i = 0; i < batch->count; i++) {
         const struct batch_line *line = &batch->lines[i];
-        logs_add(t, &(struct log_line){w->project.number, w->log, line->task, line->time_us,
-                                       line->severity, line->text});
+        if (!w->kind->hear || !w->kind->hear(t, w, line->task, line->text))
+            logs_add(t, &(struct log_line){w->project.number, w->log, line->task, line->time_us,
+                                           line->severity, line->text});
         for (; remarks; remarks = remarks->next)
             logs_add(t, &(struct log_line){w->project.number, w->log, SERVICE_TASK, line->time_us,
                                            remarks->severity, slice_of(remarks->text)});

@@ -133,10 +133,12 @@ static void consider_stopping(struct txn *t, const struct policy *policy, const 
                                           : STOP_NONE;
     if (a->stop_reason == STOP_NONE)
         return;
-    bool lingers = decider && replica_succeeded(decider);
+    bool has_succeeded = decider && replica_succeeded(decider);
+    bool lingers = has_succeeded && !w->kind->has_helpers;
     a->stop_time_us = now + (lingers ? (int64_t)policy->linger_seconds * SECOND_US : 0);
     attempt_save(t, a);
-    if (attempt_count_in(a, REPLICA_ENDED) == a->count || w->kind->is_service)
+    if (attempt_count_in(a, REPLICA_ENDED) == a->count || w->kind->is_service ||
+        (has_succeeded && !lingers))
         return;
     if (lingers)
         workload_say(t, w, SEVERITY_INFO,

@@ -251,6 +251,8 @@ bool workload_end(struct txn *t, struct workload *w, enum err_code code, const c
                  (int)strcspn(message, "\n"), message);
     w->phase = WORKLOAD_ENDED;
     workload_save(t, w);
+    if (w->kind->release)
+        w->kind->release(t, w);
     return show(t, w, &(struct progress){STAGE_ENDED, code, message}, err);
 }
 

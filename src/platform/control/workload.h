@@ -78,7 +78,13 @@ struct workload_kind {
     /* Shows the progress in `owner`, which the caller then stores. May be NULL. */
     void (*show)(json_t *owner, const struct progress *progress);
 
-    bool is_service; /* it waits for room among services alone, and its log keeps only its end */
+    bool is_service;  /* it waits for room among services alone, and its log keeps only its end */
+    bool has_helpers; /* the other replicas only serve the primary, and are stopped when it ends */
+
+    /* Whether it takes a line of the log as a report, which is then not stored. May be NULL. */
+    bool (*hear)(struct txn *t, const struct workload *w, const char *replica, struct slice line);
+    /* Lets go of what the workload needed while it had not ended. May be NULL. */
+    void (*release)(struct txn *t, const struct workload *w);
 };
 
 struct submitter {

@@ -1,6 +1,7 @@
 /* CustomJobs, as the API has them. What a job means is in control/custom_job.h. */
 #include "platform/api/rpc/kind.h"
 #include "platform/control/custom_job.h"
+#include "platform/control/job_resource.h"
 
 static bool admit(const struct rpc *rpc, struct txn *t, json_t *job, struct err *err)
 {
@@ -24,7 +25,7 @@ static const struct kind kind = {
     .rules = custom_job_rules,
     .wakes_control = true,
     .admit = admit,
-    .forget = custom_job_forget,
+    .forget = job_resource_forget,
     .hold_until_us = kind_hold_job,
 };
 

@@ -123,12 +123,12 @@ bool deployed_model_find_version(const struct yard *yard, struct txn *t,
     if (!slice_take_prefix(&rest, SLICE("projects/")) || !strstr(model, "/models/") ||
         rest.size > sizeof version->name)
         return invalid(err,
-                       "deployedModel.model: \"%s\" is not like "
+                       "the model \"%s\" is not like "
                        "projects/PROJECT/locations/REGION/models/MODEL@VERSION",
                        text_shown(slice_of(model)).text);
     struct project owner;
     if (!project_find(t, slice_take_until(&rest, '/'), &owner) || owner.number != project->number)
-        return invalid(err, "deployedModel.model: \"%s\" is not in the endpoint's project, %s",
+        return invalid(err, "the model \"%s\" is not in the project %s",
                        text_shown(slice_of(model)).text, project->id);
     struct path name = path_format("projects/%lld/%s", (long long)owner.number, rest.data);
     return registry_find(yard->site.registry, t, name.text, version, err);

@@ -1,0 +1,28 @@
+/* batch_plan.h: from a BatchPredictionJob, in canonical form, to what its replicas run. */
+#pragma once
+#include "platform/control/serving/model_plan.h"
+#include "platform/control/workload.h"
+
+#define BATCH_DRIVER "driver"
+
+/* What the job asks for, with the defaults filled in. */
+struct batch_resources {
+    const char *machine_type;
+    const char *accelerator; /* NULL if it asks for none */
+    int replica_count;
+};
+
+struct batch_resources batch_resources_of(const json_t *job);
+
+/* Refuses a job that could not run here, whatever its model. Failures name the field. */
+MUST_USE bool batch_check(const struct yard *yard, struct txn *t, const struct project *project,
+                          const json_t *job, struct err *err);
+
+/* The rest take a job that has passed. */
+
+void batch_plan_outline(const struct yard *yard, const json_t *job, struct roster *roster);
+/* The job has its "outputInfo". `client_variables` may be NULL. */
+MUST_USE bool batch_plan_complete(const json_t *job, const struct project *project,
+                                  const struct model_version *version,
+                                  const json_t *client_variables, struct roster *roster,
+                                  struct err *err);
