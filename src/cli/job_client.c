@@ -27,20 +27,31 @@ bool job_has_ended(const json_t *job)
     return json_object_get(job, "endTime") != NULL;
 }
 
+static json_t *get_by_id(struct remote *r, const char *collection, const char *id, struct err *err)
+{
+    return remote_ask(r, "GET", NULL, err, "/v1/projects/%s/locations/-/%s/%s",
+                      remote_escape(r, r->project), collection, id);
+}
+
 json_t *job_client_get(struct remote *r, const char *id_or_name, struct err *err)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-/";
-    bool is_name = slice_starts_with(slice_of(id_or_name), SLICE("projects/")) &&
-                   strstr(id_or_name, "/customJobs/");
+    bool is_name =
+        slice_starts_with(slice_of(id_or_name), SLICE("projects/")) &&
+        (strstr(id_or_name, "/customJobs/") || strstr(id_or_name, "/batchPredictionJobs/"));
     if (id_or_name[strspn(id_or_name, is_name ? plain : "0123456789")] != '\0') {
         err_format(err, ERR_INVALID_ARGUMENT,
                    "\"%s\" is not a job's id or full name; `trainyard jobs list` shows the ids",
                    text_shown(slice_of(id_or_name)).text);
         return NULL;
     }
-    return is_name ? remote_ask(r, "GET", NULL, err, "/v1/%s", id_or_name)
-                   : remote_ask(r, "GET", NULL, err, "/v1/projects/%s/locations/-/customJobs/%s",
-                                remote_escape(r, r->project), id_or_name);
+    if (is_name)
+        return remote_ask(r, "GET", NULL, err, "/v1/%s", id_or_name);
+    json_t *job = get_by_id(r, "customJobs", id_or_name, err);
+    struct err ignored; /* the first refusal says it as well */
+    return job || err->code != ERR_NOT_FOUND
+               ? job
+               : get_by_id(r, "batchPredictionJobs", id_or_name, &ignored);
 }
 
 json_t *job_client_details(struct remote *r, const json_t *job, struct err *err)
@@ -51,7 +62,8 @@ json_t *job_client_details(struct remote *r, const json_t *job, struct err *err)
 
 static bool has_several_replicas(const json_t *job)
 {
-    return json_array_size(json_object_get(json_object_get(job, "jobSpec"), "workerPoolSpecs")) > 1;
+    const json_t *spec = json_object_get(job, "jobSpec"); /* a batch prediction has none */
+    return !spec || json_array_size(json_object_get(spec, "workerPoolSpecs")) > 1;
 }
 
 /* A job's log is whole by the time that it ends, so its state is read first. */

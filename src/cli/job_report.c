@@ -1,5 +1,6 @@
 #include "cli/job_report.h"
 
+#include "base/number.h"
 #include "base/timestamp.h"
 #include "cli/command.h"
 #include "cli/facts.h"
@@ -89,6 +90,32 @@ static void add_each(struct grid *grid, const char *title, size_t first_number, 
     buf_fini(&text);
 }
 
+static struct number_text count_of(const json_t *stats, const char *field)
+{
+    return number_with_commas(strtoull(json_get_string(stats, field), NULL, 10));
+}
+
+static void add_batch_facts(struct grid *grid, const json_t *job)
+{
+    const json_t *stats = json_object_get(job, "completionStats");
+    if (json_object_get(job, "model"))
+        facts_add(grid, "Model",
+                  path_format("%s@%s", path_name(json_get_string(job, "model")),
+                              json_get_string(job, "modelVersionId"))
+                      .text);
+    facts_add(grid, "Output",
+              json_get_string(json_object_get(job, "outputInfo"), "gcsOutputDirectory"));
+    if (stats && *json_get_string(stats, "incompleteCount") != '-')
+        facts_add(grid, "Rows",
+                  path_format(
+                      "%s predicted, %s failed, %s left", count_of(stats, "successfulCount").text,
+                      count_of(stats, "failedCount").text, count_of(stats, "incompleteCount").text)
+                      .text);
+    facts_add(
+        grid, "First bad row",
+        json_get_string(json_array_get(json_object_get(job, "partialFailures"), 0), "message"));
+}
+
 void job_report_one(const json_t *job, const json_t *details)
 {
     const json_t *spec = json_object_get(job, "jobSpec");
@@ -102,6 +129,7 @@ void job_report_one(const json_t *job, const json_t *details)
     facts_add(&grid, "Ran for", running_time(job).text);
     facts_add(&grid, "Output",
               json_get_string(json_object_get(spec, "baseOutputDirectory"), "outputUriPrefix"));
+    add_batch_facts(&grid, job);
     facts_add_pairs(&grid, "Labels", json_object_get(job, "labels"), "=");
     add_each(&grid, "Pool", 0, json_object_get(spec, "workerPoolSpecs"), describe_pool);
     add_each(&grid, "Attempt", 1, json_object_get(details, "attempts"), describe_attempt);

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/thread.h"
+#include "platform/control/batch/batch_job.h"
 #include "platform/control/chores.h"
 #include "platform/control/custom_job.h"
 #include "platform/control/queue.h"
@@ -25,6 +26,7 @@
 
 static const struct workload_kind *const kinds[] = {
     &custom_job_kind,
+    &batch_job_kind,
     &serving_replica_kind,
     NULL,
 };
