@@ -1,9 +1,15 @@
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("harness", "model_server", "site_rig", "steady_load")
 
 from harness import labelled, run, write_csv  # noqa: E402
 from site_rig import running_site  # noqa: E402
+
+# Under nohup every child would inherit an ignored SIGHUP. One that is caught is reset by exec.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(scope="session")
