@@ -1,5 +1,6 @@
-# The small programs that run inside and around a job: the runner, and the shim that gives /gcs to a
-# job without a sandbox. `trainyard` finds them beside itself, or where they are installed.
+# The small programs that run inside and around a job: the runner, the shim that gives /gcs to a
+# job without a sandbox, and the Python model server. `trainyard` finds them beside itself, or where
+# they are installed.
 include(GNUInstallDirs)
 
 # They run among users' programs, so they take no sanitizer and no library but the C library.
@@ -34,6 +35,11 @@ stand_alone(trainyard-gcs)
 set_target_properties(trainyard-gcs PROPERTIES C_VISIBILITY_PRESET hidden)
 # It is handed null paths, which the headers deny, and defines what the compiler knows as built in.
 target_compile_options(trainyard-gcs PRIVATE -fno-builtin -fno-delete-null-pointer-checks)
+
+# The Python model server is source, which a replica's own interpreter runs.
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/model_server ${PROJECT_BINARY_DIR}/model-server SYMBOLIC)
+install(DIRECTORY src/model_server/ DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/trainyard/model-server
+        FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
 
 file(RELATIVE_PATH helpers_from_program
      ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/trainyard)

@@ -1,14 +1,15 @@
-"""Runs `trainyard serve`, and talks to it."""
+"""Runs `trainyard serve` or the Python model server, and talks to it."""
 
 import http.client
 import json
 import os
 import socket
 import subprocess
+import sys
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
-from harness import PROGRAM
+from harness import PROGRAM, ROOT
 
 
 class Server:
@@ -69,3 +70,39 @@ def serving(*args, env=None, program=PROGRAM):
         finally:
             process.terminate()
     assert process.returncode == 0
+
+
+def python_server_command(framework):
+    return [sys.executable, "-B", ROOT / "src/model_server/serve.py", framework]
+
+
+@contextmanager
+def python_serving(framework, folder):
+    """The Python server on a socket that it inherits, as a replica's does."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        hand_down = 'LISTEN_FDS=1 LISTEN_PID=$$ exec "$@" 3<&0 </dev/null'
+        process = subprocess.Popen(
+            ["sh", "-c", hand_down, "sh", *python_server_command(framework)],
+            stdin=listener,
+            env=os.environ | {"TRAINYARD_MODEL_DIR": str(folder), "OMP_NUM_THREADS": "1"},
+        )
+    with process:
+        try:
+            yield Server(process, url)
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+def load_failure(framework, folder):
+    """The last line from a Python server that cannot load its model."""
+    done = subprocess.run(
+        python_server_command(framework),
+        env=os.environ | {"TRAINYARD_MODEL_DIR": str(folder)},
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert done.returncode == 1, done.stderr
+    return done.stderr.splitlines()[-1]

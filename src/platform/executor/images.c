@@ -41,7 +41,7 @@ static const struct framework {
     const char *server; /* its name to the Python model server, and that of our image */
     const char *package;
     const char *first_with_numpy_2; /* older releases install beside NumPy 2, and then break */
-    const char *to_train[3], *to_serve[3]; /* the packages beside it */
+    const char *to_train[3], *to_serve[4]; /* the packages beside it */
     const char *first_for_cpus;            /* the oldest release that comes as PACKAGE-cpu too */
 } frameworks[] = {
     {"sklearn-", "sklearn", "scikit-learn", "1.4", {"pandas"}, {"pandas"}},
@@ -53,7 +53,7 @@ static const struct framework {
      {"pandas", "scikit-learn"},
      {"pandas", "scikit-learn"},
      "2.1"},
-    {"pytorch-", "pytorch", "torch", "2.3", {"numpy", "pandas"}, {"numpy"}},
+    {"pytorch-", "pytorch", "torch", "2.3", {"numpy", "pandas"}, {"numpy", "torchserve", "pyyaml"}},
     {"tf-", "tensorflow", "tensorflow", "2.18", {"pandas"}, {0}, "1.15"},
     {"tf2-", "tensorflow", "tensorflow", "2.18", {"pandas"}, {0}, "1.15"},
     {"tf_opt-", "tensorflow", "tensorflow", "2.18", {"pandas"}, {0}, "1.15"},

@@ -1,0 +1,1 @@
+"""The model server for scikit-learn, XGBoost, PyTorch, TensorFlow and ONNX."""
