@@ -18,6 +18,7 @@ enum rng_purpose {
     RNG_WEIGHTS = 5,
     RNG_DROPOUT = 6,
     RNG_SAMPLE = 7,
+    RNG_PARTITION = 8,
 };
 
 static inline uint64_t rng_mix(uint64_t x)

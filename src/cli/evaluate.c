@@ -2,9 +2,11 @@
 #include "cli/report.h"
 #include "cli/storage_uris.h"
 #include "engine/model/scoring.h"
+#include "engine/model/vertex_metrics.h"
 
 struct options {
     bool strict, json;
+    const char *evaluation;
     struct read_options read;
 };
 
@@ -13,8 +15,38 @@ static const struct flag flags[] = {
      FLAG_SWITCH, offsetof(struct options, strict)},
     {"json", NULL, "Print the figures as one JSON object.", FLAG_SWITCH,
      offsetof(struct options, json)},
+    {"evaluation", "FILE", "Also write them there, as the JSON of a Vertex AI ModelEvaluation.",
+     FLAG_TEXT, offsetof(struct options, evaluation)},
     {0},
 };
+
+static bool write_evaluation(struct mirror *m, const char *name, json_t *evaluation,
+                             struct err *err)
+{
+    char *text = json_dumps(evaluation, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    struct path path;
+    bool ok = (text || err_set(err, ERR_RESOURCE_EXHAUSTED, "not enough memory for %s", name)) &&
+              mirror_locate(m, name, &path, err) && folder_create_for(path.text, err) &&
+              file_replace(path.text, slice_of(text), err) &&
+              mirror_send(m, path.text, OVER_ANYTHING, err);
+    free(text);
+    json_decref(evaluation);
+    return ok;
+}
+
+static json_t *evaluate(struct uris *uris, const struct model *model, const char *data,
+                        struct options *o, struct err *err)
+{
+    struct metrics *m = uris_fetch_data(uris, data, &o->read, err)
+                            ? scoring_measure(model, data, &o->read, o->strict, err)
+                            : NULL;
+    bool ok =
+        m && (!o->evaluation || write_evaluation(&uris->mirror, o->evaluation,
+                                                 vertex_metrics_new(m, &model->schema.label), err));
+    json_t *figures = ok ? metrics_to_json(m) : NULL;
+    metrics_free(m);
+    return figures;
+}
 
 static enum exit_status run(int argc, char **argv)
 {
@@ -26,11 +58,8 @@ static enum exit_status run(int argc, char **argv)
     struct err err;
     struct uris uris;
     uris_init(&uris);
-    const char *data = operands.items[1];
     struct model *model = uris_open_model(&uris, operands.items[0], &err);
-    json_t *metrics = model && uris_fetch_data(&uris, data, &options.read, &err)
-                          ? scoring_evaluate(model, data, &options.read, options.strict, &err)
-                          : NULL;
+    json_t *metrics = model ? evaluate(&uris, model, operands.items[1], &options, &err) : NULL;
     model_free(model);
     uris_fini(&uris);
     if (!metrics)

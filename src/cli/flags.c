@@ -1,6 +1,9 @@
 #include "cli/flags.h"
 
+#include <errno.h>
 #include <math.h>
+#include <stdint.h>
+#include <stdlib.h>
 
 #include "base/number.h"
 #include "base/text.h"
@@ -164,4 +167,14 @@ void flags_print_help(const struct flag_group *groups, FILE *out)
         for (const struct flag *flag = group->flags; flag->name; flag++)
             print_flag(flag, out);
     }
+}
+
+bool flag_parse_seed(void *field, const char *value, struct err *err)
+{
+    char *end;
+    errno = 0;
+    *(uint64_t *)field = strtoull(value, &end, 10);
+    return (*value >= '0' && *value <= '9' && errno == 0 && (!*end || strcmp(end, ".0") == 0)) ||
+           err_set(err, ERR_INVALID_ARGUMENT, "\"%s\" is not a whole number from 0 to 2^64 - 1",
+                   value);
 }

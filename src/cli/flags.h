@@ -32,7 +32,7 @@ struct flag_group {
     size_t offset;            /* of its struct, in the command's options */
 };
 
-#define MAX_OPERANDS 4
+#define MAX_OPERANDS 1024
 
 struct operands {
     const char *items[MAX_OPERANDS];
@@ -48,3 +48,6 @@ void flags_print_help(const struct flag_group *groups, FILE *out);
 /* Fails with the choices and the nearest of them. */
 MUST_USE bool flag_parse_choice(const char *const *choices, const char *value, unsigned *index,
                                 struct err *err);
+
+/* A `parse` for a uint64_t. */
+bool flag_parse_seed(void *field, const char *value, struct err *err);

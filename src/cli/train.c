@@ -121,6 +121,17 @@ static enum exit_status train_on(struct uris *uris, struct table *table,
     return ok ? EXIT_DONE : uris_failed(uris, &err);
 }
 
+static struct table *open_table(struct uris *uris, const char *name, enum table_part part,
+                                struct read_options *options, const struct strset *expected,
+                                struct err *err)
+{
+    if (!uris_fetch_data(uris, name, options, err))
+        return NULL;
+    struct read_options read = *options;
+    read.expected_names = expected;
+    return table_open(name, part, &read, err);
+}
+
 static enum exit_status open_and_train(struct train_options *options)
 {
     struct data_settings *data = &options->settings.data;
@@ -129,16 +140,21 @@ static enum exit_status open_and_train(struct train_options *options)
         expect_name(&expected, slice_of(data->target));
     for (size_t i = 0; i < data->override_count; i++)
         expect_name(&expected, data->overrides[i].name);
+    for (size_t i = 0; i < data->input_count; i++)
+        expect_name(&expected, slice_of(data->inputs[i]));
 
     struct err err;
     struct uris uris;
     uris_init(&uris);
-    const char *name = options->settings.data_name;
-    bool is_there = uris_fetch_data(&uris, name, &data->read, &err);
-    struct read_options read = data->read;
-    read.expected_names = &expected;
-    struct table *table = is_there ? table_open(name, PART_TRAINING, &read, &err) : NULL;
-    enum exit_status status = table ? train_on(&uris, table, options) : uris_failed(&uris, &err);
+    const char *name = options->settings.data_name, *held = options->validation_name;
+    struct read_options held_read = data->read;
+    struct table *table = open_table(&uris, name, PART_TRAINING, &data->read, &expected, &err);
+    if (table && held)
+        data->validation_table = open_table(&uris, held, PART_TEST, &held_read, &expected, &err);
+    enum exit_status status = table && (!held || data->validation_table)
+                                  ? train_on(&uris, table, options)
+                                  : uris_failed(&uris, &err);
+    table_close(data->validation_table);
     table_close(table);
     uris_fini(&uris);
     strset_fini(&expected);
@@ -190,6 +206,7 @@ static enum exit_status run(int argc, char **argv)
                                                         : command_failed(&err);
     }
     free(options.overrides.items);
+    free(options.inputs);
     return status;
 }
 

@@ -1,6 +1,5 @@
 #include "cli/train_flags.h"
 
-#include <errno.h>
 #include <math.h>
 
 #include "base/log.h"
@@ -19,6 +18,17 @@ static bool parse_ignore(void *field, const char *value, struct err *err)
 {
     for (struct slice rest = slice_of(value), name; take_list_item(&rest, &name);)
         add_override(field, name, COLUMN_IGNORED);
+    return true;
+}
+
+static bool parse_input(void *field, const char *value, struct err *err)
+{
+    struct train_options *options = field;
+    struct data_settings *data = &options->settings.data;
+    options->inputs =
+        mem_resize(options->inputs, data->input_count, data->input_count + 1, sizeof(char *));
+    options->inputs[data->input_count++] = value;
+    data->inputs = options->inputs;
     return true;
 }
 
@@ -59,16 +69,6 @@ static bool parse_hidden(void *field, const char *value, struct err *err)
     return true;
 }
 
-static bool parse_seed(void *field, const char *value, struct err *err)
-{
-    char *end;
-    errno = 0;
-    *(uint64_t *)field = strtoull(value, &end, 10);
-    return (*value >= '0' && *value <= '9' && errno == 0 && (!*end || strcmp(end, ".0") == 0)) ||
-           err_set(err, ERR_INVALID_ARGUMENT, "\"%s\" is not a whole number from 0 to 2^64 - 1",
-                   value);
-}
-
 #define OPTION(field) offsetof(struct train_options, field)
 #define SETTING(field) OPTION(settings.field)
 
@@ -88,10 +88,16 @@ static const struct flag main_flags[] = {
      "Of the rows, held out to stop early and to choose; 0 for none. By "
      "default 0.2 under 2,000 rows, then 0.1, up to 100,000 rows.",
      FLAG_NUMBER, SETTING(data.validation), 0, 0.99},
+    {"validation-data", "DATA", "Rows for that purpose, in place of a fraction.", FLAG_TEXT,
+     OPTION(validation_name)},
+    {"objective", "NAME", "By which auto chooses among its candidates.", FLAG_CHOICE,
+     SETTING(objective.kind), .choices = objective_names},
+    {"objective-level", "X", "The recall or the precision that such an objective holds.",
+     FLAG_NUMBER, SETTING(objective.level), 0, 1},
     {"class-weights", "LIST", "`balanced`, or such as yes=5,no=1.", FLAG_TEXT,
      SETTING(class_weights), .alias = "class-weight"},
     {"seed", "N", "For the split, the order of rows and the weights. 0 by default.", FLAG_CUSTOM,
-     SETTING(data.seed), .parse = parse_seed},
+     SETTING(data.seed), .parse = flag_parse_seed},
     {"threads", "N", "By default, one for each CPU that this process may use.", FLAG_SIZE,
      SETTING(threads), 1, POOL_MAX_THREADS},
     {"checkpoint-every", "SECONDS", "30 by default.", FLAG_NUMBER, SETTING(checkpoint_every), 0,
@@ -107,6 +113,8 @@ static const struct flag main_flags[] = {
 static const struct flag column_flags[] = {
     {"ignore", "A,B", "Columns to leave out.", FLAG_CUSTOM, OPTION(overrides),
      .parse = parse_ignore},
+    {"input", "COLUMN", "Use no column but those so named. May be repeated.", FLAG_CUSTOM, 0,
+     .parse = parse_input},
     {"column", "NAME=KIND", "Read a column as `number` or `category`. May be repeated.",
      FLAG_CUSTOM, OPTION(overrides), .parse = parse_column},
     {"strict", NULL, "Refuse a word in a number column, which otherwise counts as missing.",
@@ -171,6 +179,8 @@ static void warn_of_unused_flags(const struct train_settings *s)
         warn_if_unused(s, s->depth > 0, "hidden");
         warn_if_unused(s, s->dropout != UNSET, "dropout");
     }
+    if (s->algorithm != ALGORITHM_AUTO)
+        warn_if_unused(s, s->objective.kind != OBJECTIVE_LOSS, "objective");
     if (!trees && s->algorithm != ALGORITHM_AUTO) {
         warn_if_unused(s, s->trees != UNSET, "trees");
         warn_if_unused(s, s->max_depth != UNSET, "max-depth");
@@ -200,6 +210,13 @@ bool train_options_finish(struct train_options *options, struct err *err)
         return err_set(
             err, ERR_INVALID_ARGUMENT,
             "give one of --trees, --epochs and --steps: for boosted-trees they mean the same");
+    if (options->validation_name && s->data.validation != UNSET)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "give --validation or --validation-data, not both");
+    if (objective_has_level(s->objective) != (s->objective.level != UNSET))
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "--objective-level goes with --objective precision-at-recall or "
+                       "recall-at-precision, and they need it");
     warn_of_unused_flags(s);
     return true;
 }

@@ -10,7 +10,9 @@ struct override_list {
 
 struct train_options {
     struct train_settings settings;
-    struct override_list overrides; /* free `items` */
+    struct override_list overrides;
+    const char **inputs;         /* the caller's to free */
+    const char *validation_name; /* free `items` */
     bool json;
 };
 

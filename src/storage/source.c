@@ -50,7 +50,7 @@ bool source_local_path(const char *name, struct path *path, struct err *err)
     return true;
 }
 
-static bool add_file(struct source *source, const char *path, const char *name, struct err *err)
+bool source_append(struct source *source, struct source_file file, struct err *err)
 {
     size_t count = source->count;
     if (count == SOURCE_MAX_FILES)
@@ -58,16 +58,21 @@ static bool add_file(struct source *source, const char *path, const char *name, 
                        SOURCE_MAX_FILES);
     if ((count & (count - 1)) == 0)
         source->files = mem_resize(source->files, count, 2 * count + 1, sizeof *source->files);
+    source->files[source->count++] = (struct source_file){
+        .path = arena_copy(&source->arena, slice_of(file.path)).data,
+        .name = arena_copy(&source->arena, slice_of(file.name)).data,
+    };
+    return true;
+}
+
+static bool add_file(struct source *source, const char *path, const char *name, struct err *err)
+{
     struct path uri;
     if (source->bucket_root) {
         uri = path_format(URI_SCHEME "%s", path + strlen(path_join(source->bucket_root, "").text));
         name = uri.text;
     }
-    source->files[source->count++] = (struct source_file){
-        .path = arena_copy(&source->arena, slice_of(path)).data,
-        .name = arena_copy(&source->arena, slice_of(name)).data,
-    };
-    return true;
+    return source_append(source, (struct source_file){path, name}, err);
 }
 
 static bool is_regular(const char *path)

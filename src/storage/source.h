@@ -32,6 +32,9 @@ MUST_USE bool source_open_in(struct source *source, const char *name, const char
                              struct err *err);
 void source_close(struct source *source);
 
+/* Adds a copy of `file` at the end. Fails past SOURCE_MAX_FILES. */
+MUST_USE bool source_append(struct source *source, struct source_file file, struct err *err);
+
 /* Whether a folder's file of that name is left out: hidden files, Spark's _SUCCESS and the lock
  * files of office programs. */
 static inline bool source_skips(const char *name)

@@ -22,6 +22,9 @@ bool draft_check_names(const struct table *table, const struct data_settings *se
             return err_set(err, ERR_INVALID_ARGUMENT, "--ignore names the target, \"%s\"",
                            settings->target);
     }
+    for (size_t i = 0; i < settings->input_count; i++)
+        if (!table_require_column(table, slice_of(settings->inputs[i]), &column, err))
+            return err_wrap(err, "--input");
     return true;
 }
 
@@ -253,6 +256,24 @@ static void draft_column(const struct survey *survey, uint32_t index,
     }
 }
 
+/* A new array of the override for each column, or NULL where there is none. */
+static const struct kind_override **find_overrides(const struct survey *survey,
+                                                   const struct data_settings *settings)
+{
+    static const struct kind_override ignored = {.kind = COLUMN_IGNORED};
+    const struct kind_override **overrides = mem_new(survey->column_count, sizeof(void *));
+    for (size_t i = 0; settings->input_count && i < survey->column_count; i++)
+        overrides[i] = i == survey->label.column ? NULL : &ignored;
+    for (size_t i = 0; i < settings->input_count; i++)
+        overrides[table_find_column(survey->table, slice_of(settings->inputs[i]))] = NULL;
+    for (size_t i = 0; i < settings->override_count; i++) {
+        uint32_t column = table_find_column(survey->table, settings->overrides[i].name);
+        if (overrides[column] != &ignored)
+            overrides[column] = &settings->overrides[i];
+    }
+    return overrides;
+}
+
 bool draft_schema(const struct survey *survey, const struct data_settings *settings,
                   struct schema *schema, struct split *split, struct err *err)
 {
@@ -262,10 +283,7 @@ bool draft_schema(const struct survey *survey, const struct data_settings *setti
     if (!draft_check_names(table, settings, err))
         return false;
 
-    const struct kind_override **overrides = mem_new(survey->column_count, sizeof(void *));
-    for (size_t i = 0; i < settings->override_count; i++)
-        overrides[table_find_column(table, settings->overrides[i].name)] = &settings->overrides[i];
-
+    const struct kind_override **overrides = find_overrides(survey, settings);
     uint32_t label = survey->label.column;
     bool ok = draft_label(survey, settings, overrides[label], schema, split, err);
     for (uint32_t i = 0; ok && i < survey->column_count; i++)

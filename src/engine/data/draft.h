@@ -14,8 +14,11 @@ struct data_settings {
     enum task task;
     const struct kind_override *overrides;
     size_t override_count;
+    const char *const *inputs; /* if there are any, the other columns are ignored */
+    size_t input_count;
     bool strict;
-    double validation; /* the fraction, or below 0 for the default */
+    double validation;              /* the fraction, or below 0 for the default */
+    struct table *validation_table; /* whose rows take the place of that; may be NULL */
     uint64_t seed;
     struct read_options read;
 };

@@ -18,6 +18,11 @@ struct preparation {
 
     struct fit *fit;
 
+    /* For validation rows that come in a table of their own. */
+    struct survey *held_survey;
+    struct binding held_binding;
+    struct tally held_unusable;
+
     struct row row;
     struct shard_writer writers[2]; /* by side */
     json_t *descriptions[2];
@@ -55,7 +60,10 @@ static bool fit_row(void *context, const struct sheet *sheet, struct err *err)
 static bool fit_schema(struct preparation *p, struct err *err)
 {
     struct schema *schema = &p->dataset->schema;
-    if (!draft_schema(p->survey, p->settings, schema, &p->split, err) ||
+    struct data_settings settings = *p->settings;
+    if (p->held_survey)
+        settings.validation = 0;
+    if (!draft_schema(p->survey, &settings, schema, &p->split, err) ||
         !binding_init(&p->binding, schema, p->survey, err) ||
         !binding_check_numbers(&p->binding, p->survey, p->settings->strict, err))
         return false;
@@ -76,9 +84,46 @@ static bool fit_schema(struct preparation *p, struct err *err)
     return binding_init(&p->binding, schema, p->survey, err);
 }
 
-static bool fits_in_bytes(const struct column *column, const struct survey *survey, uint32_t source)
+static bool survey_held(struct preparation *p, struct err *err)
 {
-    const struct column_survey *c = &survey->columns[source];
+    struct table *table = p->settings->validation_table;
+    if (!table)
+        return true;
+    if (!(p->held_survey = survey_table(table, NULL, NULL, err)))
+        return false;
+    survey_report(p->held_survey);
+    if (p->held_survey->rows > 0)
+        return true;
+    log_warning("%s has no rows, so some of the training rows are held out instead",
+                table->source.name);
+    survey_free(p->held_survey);
+    p->held_survey = NULL;
+    return true;
+}
+
+/* It is surveyed again, so that the marks in training settle what its own rows cannot. */
+static bool bind_held(struct preparation *p, struct err *err)
+{
+    const struct schema *schema = &p->dataset->schema;
+    struct table *table = p->settings->validation_table;
+    uint32_t label;
+    survey_free(p->held_survey);
+    return (p->held_survey = survey_table(table, NULL, schema, err)) &&
+           binding_init(&p->held_binding, schema, p->held_survey, err) &&
+           binding_check_numbers(&p->held_binding, p->held_survey, p->settings->strict, err) &&
+           table_require_column(table, schema->label.name, &label, err) &&
+           (p->held_binding.label_source == label ||
+            err_set(err, ERR_NOT_FOUND, "%s lacks the target", table->source.name)) &&
+           (!schema->label.is_numeric ||
+            survey_check_numbers(p->held_survey, label, p->settings->strict, err));
+}
+
+static bool fits_in_bytes(const struct bound_column *bound, const struct survey *survey)
+{
+    if (bound->source == STRSET_NONE)
+        return false;
+    const struct column *column = bound->column;
+    const struct column_survey *c = &survey->columns[bound->source];
     if (column->offset != 0 || c->present < survey->rows)
         return false;
     if (column->kind == COLUMN_TENSOR)
@@ -91,27 +136,54 @@ static void plan_records(struct preparation *p)
     struct record_layout *layout = &p->dataset->layout;
     for (size_t i = 0; i < p->binding.input_count; i++) {
         const struct bound_column *bound = &p->binding.inputs[i];
+        bool as_bytes =
+            fits_in_bytes(bound, p->survey) &&
+            (!p->held_survey || fits_in_bytes(&p->held_binding.inputs[i], p->held_survey));
         if (bound->column->kind != COLUMN_CATEGORY)
-            record_layout_add_numbers(layout, bound->column->width,
-                                      fits_in_bytes(bound->column, p->survey, bound->source));
+            record_layout_add_numbers(layout, bound->column->width, as_bytes);
     }
     record_layout_finish(layout, &p->dataset->schema);
+}
+
+static bool write_record(struct preparation *p, struct binding *binding, const struct sheet *sheet,
+                         double label, enum side side, struct err *err)
+{
+    const struct label *scaling = &p->dataset->schema.label;
+    binding_encode(binding, sheet, &p->row);
+    p->row.target = (float)((label - scaling->mean) / scaling->scale);
+    record_pack(&p->dataset->layout, &p->row, shard_writer_slot(&p->writers[side]));
+    return shard_writer_add(&p->writers[side], err);
 }
 
 static bool write_row(void *context, const struct sheet *sheet, struct err *err)
 {
     struct preparation *p = context;
-    const struct label *scaling = &p->dataset->schema.label;
     double label;
     enum side side;
-    if (!place_row(p, sheet, &label, &side, err))
+    return place_row(p, sheet, &label, &side, err) &&
+           (side == SIDE_SURPLUS || write_record(p, &p->binding, sheet, label, side, err));
+}
+
+static bool write_held_row(void *context, const struct sheet *sheet, struct err *err)
+{
+    struct preparation *p = context;
+    double label;
+    if (binding_label(&p->held_binding, sheet, &label) == LABEL_KNOWN)
+        return write_record(p, &p->held_binding, sheet, label, SIDE_VALIDATION, err);
+    tally_add(&p->held_unusable, sheet->place);
+    return true;
+}
+
+static bool write_held(struct preparation *p, struct err *err)
+{
+    if (!table_read(p->held_survey->table, write_held_row, p, err))
         return false;
-    if (side == SIDE_SURPLUS)
-        return true;
-    binding_encode(&p->binding, sheet, &p->row);
-    p->row.target = (float)((label - scaling->mean) / scaling->scale);
-    record_pack(&p->dataset->layout, &p->row, shard_writer_slot(&p->writers[side]));
-    return shard_writer_add(&p->writers[side], err);
+    if (p->held_unusable.count)
+        log_warning("dropped %s validation row(s) with no label, or a class that the training rows "
+                    "lack, first at " PLACE_FORMAT,
+                    number_with_commas(p->held_unusable.count).text,
+                    PLACE_ARGS(p->held_unusable.first));
+    return true;
 }
 
 static bool write_shards(struct preparation *p, struct err *err)
@@ -119,7 +191,8 @@ static bool write_shards(struct preparation *p, struct err *err)
     static const char *const names[] = {"training", "validation"};
     struct dataset *d = p->dataset;
     struct shards *sides[] = {&d->training, &d->validation};
-    const uint64_t expected[] = {p->split.training_rows, p->split.validation_rows};
+    uint64_t expected[] = {p->split.training_rows,
+                           p->held_survey ? p->held_survey->rows : p->split.validation_rows};
     plan_records(p);
     size_t record_bytes = d->layout.size_bytes;
 
@@ -132,7 +205,9 @@ static bool write_shards(struct preparation *p, struct err *err)
         ok = shard_writer_init(&p->writers[i], p->folder, names[i], record_bytes, err);
 
     split_rewind(&p->split);
-    ok = ok && table_read(p->survey->table, write_row, p, err);
+    ok = ok && table_read(p->survey->table, write_row, p, err) &&
+         (!p->held_survey || write_held(p, err));
+    expected[SIDE_VALIDATION] -= p->held_unusable.count;
     for (size_t i = 0; ok && i < COUNT_OF(sides); i++)
         ok = (p->descriptions[i] = shard_writer_finish(&p->writers[i], err)) &&
              shards_open(sides[i], p->folder, p->descriptions[i], record_bytes, false, err) &&
@@ -180,7 +255,8 @@ static bool run_passes(struct preparation *p, struct table *table, const char *k
     if (!p->survey)
         return false;
     survey_report(p->survey);
-    if (!fit_schema(p, err) || !write_shards(p, err))
+    if (!survey_held(p, err) || !fit_schema(p, err) || (p->held_survey && !bind_held(p, err)) ||
+        !write_shards(p, err))
         return false;
     report_schema(p->dataset);
     return strength_measure(p->dataset, p->settings->seed, err) &&
@@ -201,6 +277,8 @@ struct dataset *dataset_prepare(struct table *table, const struct data_settings 
     row_fini(&p.row);
     fit_free(p.fit);
     binding_fini(&p.binding);
+    binding_fini(&p.held_binding);
+    survey_free(p.held_survey);
     split_fini(&p.split);
     survey_free(p.survey);
     if (ok)

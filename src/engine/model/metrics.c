@@ -13,7 +13,7 @@
 /* For the model and for the naive guess. */
 struct totals {
     double correct, log_loss;
-    double squared_error, absolute_error;
+    double squared_error, absolute_error, squared_log_error, relative_error;
 };
 
 struct metrics {
@@ -26,6 +26,7 @@ struct metrics {
     struct buf kept; /* for each row, as doubles: its class, then `scored` probabilities */
     size_t scored;   /* the last class alone if there are two, and otherwise all */
     struct rng rng;
+    uint64_t *confusion;
 };
 
 struct metrics *metrics_new(const struct label *label)
@@ -35,13 +36,17 @@ struct metrics *metrics_new(const struct label *label)
     m->classes = label->classes.values.count;
     m->scored = m->classes == 2 ? 1 : m->classes;
     m->kept = BUF_WITH_LIMIT(KEPT_MAX_BYTES);
+    if (m->classes <= METRICS_MAX_CONFUSED_CLASSES)
+        m->confusion = NEW_ARRAY(uint64_t, m->classes * m->classes);
     return m;
 }
 
 void metrics_free(struct metrics *m)
 {
-    if (m)
-        buf_fini(&m->kept);
+    if (!m)
+        return;
+    buf_fini(&m->kept);
+    free(m->confusion);
     free(m);
 }
 
@@ -56,6 +61,9 @@ static void add_value_guess(struct totals *totals, double guess, double truth)
 {
     totals->squared_error += (guess - truth) * (guess - truth);
     totals->absolute_error += fabs(guess - truth);
+    totals->relative_error += fabs((guess - truth) / truth);
+    double log_error = truth < 0 ? NAN : log1p(fmax(guess, 0)) - log1p(truth);
+    totals->squared_log_error += log_error * log_error;
 }
 
 static void keep_scores(struct metrics *m, const double *answer, double truth)
@@ -81,6 +89,8 @@ void metrics_add(struct metrics *m, const double *answer, double truth)
         add_class_guess(&m->model, answer, m->classes, truth);
         add_class_guess(&m->naive, m->label->class_shares, m->classes, truth);
         keep_scores(m, answer, truth);
+        if (m->confusion && truth >= 0)
+            m->confusion[(size_t)truth * m->classes + likeliest_class(answer, m->classes)]++;
         return;
     }
     add_value_guess(&m->model, *answer, truth);
@@ -90,42 +100,65 @@ void metrics_add(struct metrics *m, const double *answer, double truth)
     m->truth_spread += distance * (truth - m->truth_mean);
 }
 
-/* The chance that a positive row outscores a negative one, with ties as a half. Both arrays are
- * sorted. */
-static double area_under_curve(const double *positives, size_t positive_count,
-                               const double *negatives, size_t negative_count)
+static double kept_score(const struct metrics *m, const double *row, size_t class)
 {
-    double wins = 0;
-    size_t below = 0, not_above = 0;
-    for (size_t i = 0; i < positive_count; i++) {
-        while (below < negative_count && negatives[below] < positives[i])
-            below++;
-        while (not_above < negative_count && negatives[not_above] <= positives[i])
-            not_above++;
-        wins += (double)(below + not_above) / 2;
-    }
-    return wins / ((double)positive_count * (double)negative_count);
+    return m->classes > 2 ? row[1 + class] : class ? row[1] : 1 - row[1];
+}
+
+struct ranking metrics_rank(const struct metrics *m, size_t first, size_t count)
+{
+    const double *row = (const double *)(const void *)m->kept.data;
+    size_t stride = 1 + m->scored, total = m->kept.size / sizeof(double) / stride * count;
+    size_t positives = 0, negatives = 0;
+    double *scores = NEW_ARRAY(double, total);
+    for (; positives + negatives < total; row += stride)
+        for (size_t class = first; class < first + count; class ++)
+            scores[row[0] == (double)class ? positives++ : total - ++negatives] =
+                kept_score(m, row, class);
+    sort_doubles(scores, positives);
+    sort_doubles(scores + positives, negatives);
+    return (struct ranking){scores, scores + positives, positives, negatives};
 }
 
 static double mean_auc(const struct metrics *m)
 {
-    const double *kept = (const double *)(const void *)m->kept.data;
-    size_t stride = 1 + m->scored, rows = m->kept.size / sizeof(double) / stride, defined = 0;
-    double *scores = NEW_ARRAY(double, rows), sum = 0;
-    for (size_t column = 0; column < m->scored; column++) {
-        double class = (double)(m->classes - m->scored + column);
-        size_t positives = 0, negatives = 0;
-        for (const double *row = kept; positives + negatives < rows; row += stride)
-            scores[row[0] == class ? positives++ : rows - ++negatives] = row[1 + column];
-        if (positives == 0 || negatives == 0)
-            continue;
-        sort_doubles(scores, positives);
-        sort_doubles(scores + positives, negatives);
-        sum += area_under_curve(scores, positives, scores + positives, negatives);
-        defined++;
+    double sum = 0, defined = 0;
+    for (size_t class = m->classes - m->scored; class < m->classes; class ++) {
+        struct ranking r = metrics_rank(m, class, 1);
+        if (r.positive_count && r.negative_count) {
+            sum += ranking_auc(&r);
+            defined++;
+        }
+        ranking_fini(&r);
     }
-    free(scores);
-    return defined ? sum / (double)defined : NAN;
+    return defined > 0 ? sum / defined : NAN;
+}
+
+static struct errors errors_of(const struct metrics *m, const struct totals *totals)
+{
+    double rows = (double)m->rows;
+    return (struct errors){
+        .rmse = sqrt(totals->squared_error / rows),
+        .mae = totals->absolute_error / rows,
+        .r2 = 1 - totals->squared_error / m->truth_spread,
+        .rmsle = sqrt(totals->squared_log_error / rows),
+        .mape = 100 * totals->relative_error / rows,
+    };
+}
+
+struct errors metrics_errors(const struct metrics *m)
+{
+    return errors_of(m, &m->model);
+}
+
+double metrics_log_loss(const struct metrics *m)
+{
+    return m->model.log_loss / (double)m->rows;
+}
+
+const uint64_t *metrics_confusion(const struct metrics *m)
+{
+    return m->confusion;
 }
 
 static json_t *figures(const struct metrics *m, const struct totals *totals, double auc)
@@ -134,9 +167,9 @@ static json_t *figures(const struct metrics *m, const struct totals *totals, dou
     if (m->label->task == TASK_CLASSIFICATION)
         return json_pack("{so so so}", "accuracy", json_of_double(totals->correct / rows), "auc",
                          json_of_double(auc), "log_loss", json_of_double(totals->log_loss / rows));
-    return json_pack("{so so so}", "rmse", json_of_double(sqrt(totals->squared_error / rows)),
-                     "mae", json_of_double(totals->absolute_error / rows), "r2",
-                     json_of_double(1 - totals->squared_error / m->truth_spread));
+    struct errors e = errors_of(m, totals);
+    return json_pack("{so so so}", "rmse", json_of_double(e.rmse), "mae", json_of_double(e.mae),
+                     "r2", json_of_double(e.r2));
 }
 
 json_t *metrics_to_json(const struct metrics *m)

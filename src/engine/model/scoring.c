@@ -5,7 +5,6 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/number.h"
-#include "engine/model/metrics.h"
 
 bool scoring_open(struct scoring *s, const struct model *model, const char *data,
                   const struct read_options *options, bool strict, struct err *err)
@@ -122,7 +121,7 @@ static bool report_labels(const struct evaluation *e, const struct scoring *s, s
     return true;
 }
 
-static json_t *evaluate(struct scoring *s, bool strict, struct err *err)
+static struct metrics *measure(struct scoring *s, bool strict, struct err *err)
 {
     const struct label *label = &s->binding.schema->label;
     uint32_t source = s->binding.label_source;
@@ -138,18 +137,28 @@ static json_t *evaluate(struct scoring *s, bool strict, struct err *err)
                            NEW_ARRAY(double, s->predictor->max_rows)};
     bool ok = scoring_run(s, &(struct scoring_sink){note_truth, judge_answers, &e}, err) &&
               report_labels(&e, s, err);
-    json_t *json = ok ? metrics_to_json(e.metrics) : NULL;
-    metrics_free(e.metrics);
     free(e.truths);
-    return json;
+    if (ok)
+        return e.metrics;
+    metrics_free(e.metrics);
+    return NULL;
+}
+
+struct metrics *scoring_measure(const struct model *model, const char *data,
+                                const struct read_options *options, bool strict, struct err *err)
+{
+    struct scoring s;
+    struct metrics *metrics =
+        scoring_open(&s, model, data, options, strict, err) ? measure(&s, strict, err) : NULL;
+    scoring_close(&s);
+    return metrics;
 }
 
 json_t *scoring_evaluate(const struct model *model, const char *data,
                          const struct read_options *options, bool strict, struct err *err)
 {
-    struct scoring s;
-    json_t *json =
-        scoring_open(&s, model, data, options, strict, err) ? evaluate(&s, strict, err) : NULL;
-    scoring_close(&s);
+    struct metrics *metrics = scoring_measure(model, data, options, strict, err);
+    json_t *json = metrics ? metrics_to_json(metrics) : NULL;
+    metrics_free(metrics);
     return json;
 }

@@ -1,6 +1,7 @@
 /* scoring.h: a model run over the rows of a table. */
 #pragma once
 #include "engine/data/binding.h"
+#include "engine/model/metrics.h"
 #include "engine/model/predictor.h"
 
 struct scoring {
@@ -28,6 +29,10 @@ struct scoring_sink {
 
 MUST_USE bool scoring_run(struct scoring *s, const struct scoring_sink *sink, struct err *err);
 
-/* The metrics (metrics.h) over the rows that have a label, or NULL. */
+/* New metrics over the rows that have a label, or NULL. They borrow from the model. */
+MUST_USE struct metrics *scoring_measure(const struct model *model, const char *data,
+                                         const struct read_options *options, bool strict,
+                                         struct err *err);
+/* The same, through metrics_to_json. */
 MUST_USE json_t *scoring_evaluate(const struct model *model, const char *data,
                                   const struct read_options *options, bool strict, struct err *err);

@@ -98,6 +98,18 @@ static double loss_of(const struct model *model)
     return model ? json_get_number(model->training, "validation_loss") : INFINITY;
 }
 
+/* The loss decides where the objective is tied, or is not defined on these rows. */
+static bool is_better(struct objective objective, const struct model *model,
+                      const struct model *best)
+{
+    const json_t *ours = json_object_get(model->training, "objective");
+    const json_t *theirs = best ? json_object_get(best->training, "objective") : NULL;
+    double lead = json_number_value(ours) - json_number_value(theirs);
+    if (!json_is_number(ours) || !json_is_number(theirs) || lead == 0)
+        return loss_of(model) < loss_of(best);
+    return (lead > 0) == objective_is_maximised(objective);
+}
+
 /* One candidate's own trouble: its library is missing or gave up, or it diverged. */
 static bool others_may_do_better(const struct err *err)
 {
@@ -107,7 +119,8 @@ static bool others_may_do_better(const struct err *err)
 /* What the clock decided moves to the entry; the rest is copied. */
 static void enter_result(json_t *entry, struct model *model)
 {
-    static const char *const copied[] = {"validation_loss", "metrics", "steps", "stopped"};
+    static const char *const copied[] = {"validation_loss", "objective", "metrics", "steps",
+                                         "stopped"};
     static const char *const moved[] = {"seconds", "samples_per_second"};
     for (size_t i = 0; i < COUNT_OF(copied); i++)
         json_object_set(entry, copied[i], json_object_get(model->training, copied[i]));
@@ -146,7 +159,7 @@ static bool try_candidate(struct run *run, size_t index, json_t *entry, struct m
         return enter_skipped(entry, err->message);
     }
     enter_result(entry, model);
-    bool wins = loss_of(model) < loss_of(*best);
+    bool wins = is_better(run->settings->objective, model, *best);
     model_free(wins ? *best : model);
     *best = wins ? model : *best;
     return true;

@@ -72,6 +72,11 @@ bool run_measure(struct run *run, struct model *model, struct err *err)
                             json_string(held_out ? "validation" : "training"));
         json_object_set_new(model->training, "metrics", metrics_to_json(metrics));
     }
+    struct objective objective = run->settings->objective;
+    if (ok && objective.kind != OBJECTIVE_LOSS)
+        json_object_set_new(
+            model->training, "objective",
+            json_of_double(objective_measure(objective, metrics, &model->schema.label)));
     metrics_free(metrics);
     predictor_free(predictor);
     run->ledger.seconds[PHASE_VALIDATION] += clock_lap(&mark);

@@ -26,6 +26,7 @@ static const struct {
     {"trees", offsetof(struct train_settings, trees)},
     {"max-depth", offsetof(struct train_settings, max_depth)},
     {"time-limit", offsetof(struct train_settings, time_limit)},
+    {"objective-level", offsetof(struct train_settings, objective.level)},
 };
 
 struct train_settings train_settings_default(void)
@@ -61,6 +62,15 @@ static void put_overrides(json_t *json, const struct data_settings *data, bool i
     buf_fini(&list);
 }
 
+static void put_inputs(json_t *json, const struct data_settings *data)
+{
+    struct buf list = BUF_WITH_LIMIT(64 * MIB);
+    for (size_t i = 0; i < data->input_count; i++)
+        buf_printf(&list, "%s%s", i ? "," : "", data->inputs[i]);
+    put(json, "input", buf_string(&list));
+    buf_fini(&list);
+}
+
 static void put_data_settings(json_t *json, const struct data_settings *data)
 {
     static const char *const headers[] = {"", "yes", "no"}, *const marks[] = {"", "point", "comma"};
@@ -69,6 +79,8 @@ static void put_data_settings(json_t *json, const struct data_settings *data)
     put(json, "task", data->task == TASK_DETECT ? NULL : task_name(data->task));
     put_overrides(json, data, true);
     put_overrides(json, data, false);
+    put_inputs(json, data);
+    put(json, "validation-data", data->validation_table ? "given" : NULL);
     put(json, "strict", data->strict ? "given" : NULL);
     put(json, "seed", path_format("%llu", (unsigned long long)data->seed).text);
     put(json, "encoding", read->encoding);
@@ -86,6 +98,8 @@ json_t *train_settings_to_json(const struct train_settings *settings)
     put(json, "optimiser", optimiser_names[settings->optimiser]);
     put(json, "schedule", settings->schedule ? schedule_names[settings->schedule] : NULL);
     put(json, "class-weights", settings->class_weights);
+    put(json, "objective",
+        settings->objective.kind ? objective_names[settings->objective.kind] : NULL);
 
     struct buf hidden = BUF_WITH_LIMIT(KIB);
     for (size_t i = 0; i < settings->depth; i++)

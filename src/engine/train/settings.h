@@ -2,6 +2,7 @@
 #pragma once
 #include "engine/data/draft.h"
 #include "engine/model/architecture.h"
+#include "engine/model/objective.h"
 
 enum optimiser_choice { OPTIMISER_ADAMW, OPTIMISER_SGD };
 enum schedule {
@@ -35,6 +36,7 @@ struct train_settings {
     double trees, max_depth;
     const char *class_weights; /* "balanced", or CLASS=WEIGHT,...; may be NULL */
     double time_limit;
+    struct objective objective; /* by which `auto` chooses */
 
     /* These may differ when a run resumes. */
     size_t threads;

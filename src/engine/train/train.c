@@ -11,10 +11,16 @@ static const struct document_format ledger_format = {"trainyard-ledger", 1};
 
 static json_t *identify(struct run *run, const struct table *table, struct err *err)
 {
-    uint64_t checksum, size_bytes;
+    const struct table *held = run->settings->data.validation_table;
+    uint64_t checksum, size_bytes, held_checksum, held_bytes;
     double mark = clock_seconds();
-    if (!table_checksum(table, &checksum, &size_bytes, err))
+    if (!table_checksum(table, &checksum, &size_bytes, err) ||
+        (held && !table_checksum(held, &held_checksum, &held_bytes, err)))
         return NULL;
+    if (held) {
+        checksum = checksum_chain(checksum, &held_checksum, sizeof held_checksum);
+        size_bytes += held_bytes;
+    }
     run->ledger.seconds[PHASE_READING] += clock_lap(&mark);
     run->ledger.counts[COUNTER_SOURCE_BYTES] += (double)size_bytes;
     return json_pack("{s{ss so} so}", "data", "checksum", checksum_format(checksum).text, "bytes",
@@ -88,7 +94,8 @@ static bool fit_and_save(struct run *run, struct workspace *w, const json_t *ide
                          struct train_result *result, struct err *err)
 {
     const struct train_settings *settings = run->settings;
-    if (!train_settings_class_weights(settings, &run->dataset->schema.label, &run->class_weights,
+    if (!objective_check(settings->objective, &run->dataset->schema.label, err) ||
+        !train_settings_class_weights(settings, &run->dataset->schema.label, &run->class_weights,
                                       err) ||
         !workspace_begin(w, identity, err))
         return false;

@@ -162,20 +162,68 @@ static void note_dialect(struct table *table)
         table->dialect.stray_bytes = table->stream.legacy_bytes;
 }
 
-struct table *table_open(const char *name, enum table_part part, const struct read_options *options,
-                         struct err *err)
+/* `known` holds the paths of the files that the table has. */
+static bool add_files(struct table *table, const char *name, enum table_part part,
+                      struct strset *known, struct err *err)
+{
+    struct table other = {0};
+    bool ok = source_open_in(&other.source, name, table->options.bucket_root, err) &&
+              (other.source.spool_fd < 0 ||
+               err_set(err, ERR_INVALID_ARGUMENT, "%s is a pipe, so it must be named first",
+                       other.source.name));
+    if (ok)
+        choose_files(&other, part);
+    for (size_t i = 0; ok && i < other.file_count; i++) {
+        uint32_t known_count = known->count;
+        if (strset_add(known, slice_of(other.source.files[i].path)) == known_count)
+            ok = source_append(&table->source, other.source.files[i], err);
+    }
+    source_close(&other.source);
+    return ok;
+}
+
+static bool gather_files(struct table *table, const char *const *names, size_t count,
+                         enum table_part part, struct err *err)
+{
+    struct source *source = &table->source;
+    if (!source_open_in(source, names[0], table->options.bucket_root, err))
+        return false;
+    choose_files(table, part);
+    if (count == 1)
+        return true;
+
+    struct strset known = {0};
+    source->count = table->file_count;
+    for (size_t i = 0; i < source->count; i++)
+        strset_add(&known, slice_of(source->files[i].path));
+    bool ok = true;
+    for (size_t i = 1; ok && i < count; i++)
+        ok = add_files(table, names[i], part, &known, err);
+    strset_fini(&known);
+    table->file_count = source->count;
+    prefer_files(table, is_not_empty);
+    struct path name = path_format("%s (and %zu more)", source->name, count - 1);
+    source->name = arena_copy(&source->arena, slice_of(name.text)).data;
+    return ok;
+}
+
+struct table *table_open_all(const char *const *names, size_t count, enum table_part part,
+                             const struct read_options *options, struct err *err)
 {
     struct table *table = NEW(struct table);
     table->options = *options;
-    if (source_open_in(&table->source, name, options->bucket_root, err)) {
-        choose_files(table, part);
-        if (open_next_file(table, err)) {
-            note_dialect(table);
-            return table;
-        }
+    if (gather_files(table, names, count, part, err) && open_next_file(table, err)) {
+        note_dialect(table);
+        return table;
     }
     table_close(table);
     return NULL;
+}
+
+struct table *table_open(const char *name, enum table_part part, const struct read_options *options,
+                         struct err *err)
+{
+    return table_open_all(&name, 1, part, options, err);
 }
 
 void table_close(struct table *table)

@@ -24,6 +24,9 @@ struct table {
 /* Borrows `name` and what the options point to. The columns of a delimited file are known now. */
 MUST_USE struct table *table_open(const char *name, enum table_part part,
                                   const struct read_options *options, struct err *err);
+/* The files of several names as one table, each file once. Only the first may be a pipe. */
+MUST_USE struct table *table_open_all(const char *const *names, size_t count, enum table_part part,
+                                      const struct read_options *options, struct err *err);
 void table_close(struct table *table); /* accepts NULL */
 
 /* Reads every row in turn into `table->sheet`, and calls `visit`, which fails to stop it. Also
