@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "platform/control/model_tasks.h"
 #include "platform/control/serving/fleet.h"
+#include "platform/control/training/pipeline.h"
 
 #define RETRY_SECONDS 1.0
 #define QUIET_SECONDS 60.0 /* between two warnings about one reconciler */
@@ -14,6 +15,7 @@
 static const struct reconciler *const table[] = {
     &model_task_reconciler,
     &fleet_reconciler,
+    &pipeline_reconciler,
     NULL,
 };
 
