@@ -12,7 +12,8 @@
 #define BLOCK_BYTES (256 * KIB)
 #define SMALL_BYTES (64 * KIB) /* a reply sent in one write, or a body that is worth dropping */
 #define DROP_SECONDS 1U /* of silence in a body that is being dropped, before we answer anyway */
-#define LOOKOUT_REST_MS 10
+#define LOOKOUT_REST_MS 10U
+#define LONGEST_REST_MS 160U /* on a connection that is much used, where looking costs most */
 #define NEVER_SECONDS (24 * 3600U)
 
 struct http1 {
@@ -31,6 +32,7 @@ struct connection {
     int fd;
     struct caller caller;
     struct event *lookout, *lookout_rest;
+    unsigned rest_ms;
     struct buf last_words;
     bool is_suspended, is_cut;
 
@@ -110,8 +112,9 @@ static void on_lookout(int fd, short what, void *owner)
     struct connection *c = owner;
     char byte;
     ssize_t got = recv(fd, &byte, 1, MSG_PEEK);
+    c->rest_ms = CLAMP(2 * c->rest_ms, LOOKOUT_REST_MS, LONGEST_REST_MS);
     if (got > 0 || (got < 0 && errno == EAGAIN))
-        timer_start(c->lookout_rest, LOOKOUT_REST_MS);
+        timer_start(c->lookout_rest, c->rest_ms);
     else if (c->exchange && exchange_is_paused(c->exchange))
         cut(c);
     else

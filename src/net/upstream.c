@@ -104,7 +104,7 @@ static void on_timer(int fd, short what, void *owner)
     } else if (link->fd < 0) {
         errno = link->cause;
         err_format_errno(&err, "cannot connect to it");
-        fail(link->trip, TRIP_UNSENT, &err);
+        fail(link->trip, link->trip->is_repeat ? TRIP_LOST : TRIP_UNSENT, &err);
     } else {
         err_format(&err, ERR_DEADLINE_EXCEEDED, "it did not answer within %g s",
                    link->trip->plan.timeout_ms / 1e3);
@@ -122,6 +122,7 @@ static void on_end(struct trip *trip)
         succeed(trip);
     } else if (trip->may_repeat) {
         trip->may_repeat = false;
+        trip->is_repeat = true;
         close_link(trip->link);
         set_out(trip, open_link(trip->upstream));
     } else {

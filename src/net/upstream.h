@@ -14,8 +14,8 @@ void upstream_close_idle(struct upstream *upstream);
 
 enum trip_outcome {
     TRIP_ANSWERED,
-    TRIP_UNSENT,  /* there was no connection to be had */
-    TRIP_LOST,    /* it ended before the answer did */
+    TRIP_UNSENT,  /* the server has certainly not seen it */
+    TRIP_LOST,    /* the connection ended before the answer did */
     TRIP_LATE,    /* the time ran out */
     TRIP_GARBLED, /* the answer is not HTTP, or is too large */
 };
@@ -41,7 +41,7 @@ struct trip {
     struct trip_plan plan;
     struct buf head;
     size_t sent_bytes;
-    bool may_repeat;
+    bool may_repeat, is_repeat; /* on a new connection, because an old one ended unanswered */
 };
 
 void trip_start(struct trip *trip, struct upstream *upstream, const struct trip_plan *plan);

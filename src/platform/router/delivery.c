@@ -1,5 +1,3 @@
-#include <assert.h>
-
 #include "base/mem.h"
 #include "platform/router/state.h"
 
@@ -41,6 +39,7 @@ static void end(struct delivery *d)
     struct model *model = replica->model;
     LIST_REMOVE(d, link);
     replica->load--;
+    replica->is_reserved = false;
     health_review(replica);
     routing_stir(model);
     if (!replica->is_listed || replica->is_leaving)
@@ -263,36 +262,47 @@ static void deliver(struct replica *replica, struct router_request *const *reque
                             model->tuning.timeout_ms, ROUTER_MAX_ANSWER_BYTES, on_trip, d});
 }
 
-/* Equals take turns. */
-static struct replica *take_least_loaded(struct model *model)
+static unsigned free_places_of(const struct replica *replica)
 {
-    struct replica *least = NULL;
-    for (struct replica *r = TAILQ_FIRST(&model->replicas); r; r = TAILQ_NEXT(r, link))
-        if (health_is_ready(r) && (!least || r->load < least->load))
-            least = r;
-    assert(least);
-    TAILQ_REMOVE(&model->replicas, least, link);
-    TAILQ_INSERT_TAIL(&model->replicas, least, link);
-    return least;
+    unsigned concurrency = replica->model->tuning.concurrency;
+    bool has_room =
+        health_is_ready(replica) && !replica->is_reserved && replica->load < concurrency;
+    return has_room ? concurrency - replica->load : 0;
 }
 
 unsigned delivery_free_places(const struct model *model)
 {
     unsigned places = 0;
     for (const struct replica *r = TAILQ_FIRST(&model->replicas); r; r = TAILQ_NEXT(r, link))
-        if (health_is_ready(r) && r->load < model->tuning.concurrency)
-            places += model->tuning.concurrency - r->load;
+        places += free_places_of(r);
     return places;
 }
 
-/* Requests are merged only as far as they outnumber the places, so no replica idles for it. */
+/* Of those that have room; or NULL. */
+static struct replica *find_least_loaded(const struct model *model)
+{
+    struct replica *least = NULL;
+    for (struct replica *r = TAILQ_FIRST(&model->replicas); r; r = TAILQ_NEXT(r, link))
+        if (free_places_of(r) && (!least || r->load < least->load))
+            least = r;
+    return least;
+}
+
+/* Requests are merged only as far as they outnumber the places, so no replica idles for it. One on
+ * its last try has a replica to itself, so that it cannot fail by another's fault. */
 void delivery_fill_places(struct model *model)
 {
     struct router_request *gathered[MAX_PARCELS];
-    for (unsigned places = delivery_free_places(model); places && model->traffic.waiting;
-         places--) {
-        size_t count = gather(model, DIV_CEIL(model->traffic.waiting, places), gathered);
-        deliver(take_least_loaded(model), gathered, count);
+    for (struct replica *replica; model->traffic.waiting && (replica = find_least_loaded(model));) {
+        bool is_last_try = TAILQ_FIRST(&model->queue)->losses + 1 == MAX_LOSSES;
+        if (is_last_try && replica->load)
+            return;
+        unsigned places = delivery_free_places(model);
+        deliver(replica, gathered,
+                gather(model, DIV_CEIL(model->traffic.waiting, places), gathered));
+        replica->is_reserved = is_last_try;
+        TAILQ_REMOVE(&model->replicas, replica, link); /* so that equals take turns */
+        TAILQ_INSERT_TAIL(&model->replicas, replica, link);
     }
 }
 

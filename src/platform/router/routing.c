@@ -295,5 +295,6 @@ void router_cancel(struct router *router, struct router_request *request)
         delivery_forget(request);
     else
         routing_dequeue(request);
+    routing_stir(request->model);
     router_unlock_on_loop(router);
 }

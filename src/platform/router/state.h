@@ -25,6 +25,7 @@ struct replica {
     enum health fitness;          /* as probes have it, which know nothing of leaving */
     struct replica_health health; /* as it is reported */
     unsigned load;                /* its deliveries */
+    bool is_reserved;             /* for the one that it has */
     LIST_HEAD(, delivery) deliveries;
     struct upstream upstream;
 

@@ -113,6 +113,30 @@ static void a_request_that_ends_replicas_does_not_go_round_for_ever(void **state
     router_rig_predict(rig, ONE, 200, "[1]");
 }
 
+static void a_request_fails_at_its_third_loss_and_takes_no_other_along(void **state)
+{
+    struct router_rig *rig = *state;
+    struct fake_replica *fake = &rig->fakes[0];
+    router_rig_serve(rig);
+    fake->is_stuck = true;
+    struct client clients[] = {router_rig_send(rig, RIG_PREDICT, ONE),
+                               router_rig_send(rig, RIG_PREDICT, ONE)};
+    static const unsigned calls[] = {2, 4, 5};
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        wait_until(fake->calls >= calls[i]);
+        fake_replica_kill(fake);
+        wait_until(router_rig_traffic(rig, 0).in_flight == 0);
+        fake_replica_start(fake);
+    }
+    fake->is_stuck = false;
+    unsigned statuses = 0;
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        statuses += client_answer(&clients[i]).status;
+        client_close(&clients[i]);
+    }
+    assert_int_equal(statuses, 200 + 502);
+}
+
 static void a_replica_that_hangs_gives_a_timeout(void **state)
 {
     struct router_rig *rig = *state;
@@ -162,6 +186,7 @@ int main(void)
         ROUTER_TEST(a_request_on_a_killed_replica_goes_to_another),
         ROUTER_TEST(an_answer_that_is_cut_short_is_not_passed_on),
         ROUTER_TEST(a_request_that_ends_replicas_does_not_go_round_for_ever),
+        ROUTER_TEST(a_request_fails_at_its_third_loss_and_takes_no_other_along),
         ROUTER_TEST(a_replica_that_hangs_gives_a_timeout),
         ROUTER_TEST(a_leaving_replica_finishes_what_it_has),
         ROUTER_TEST(a_link_in_the_place_of_a_socket_is_not_followed),
