@@ -82,6 +82,15 @@ def write_onnx(model: Path, path: Path) -> None:
     onnx.save(onnx.helper.make_model(graph, opset_imports=operators, ir_version=8), path)
 
 
+def train_model_b(folder: Path) -> tuple[Path, Path]:
+    """Returns our model, and the same as ONNX."""
+    data, model, exported = (folder / file for file in ("b.csv", "model", "b.onnx"))
+    write_workload_b(data, rows=20_000)
+    trainyard("train", data, "--target", "y", "--out", model, *mlp_flags("128,64", 256, 3))
+    write_onnx(model, exported)
+    return model, exported
+
+
 def request_body(rows: int) -> str:
     x, _ = workload_b(rows, seed=99)
     return json.dumps({"instances": x.astype(float).round(4).tolist()})
@@ -98,14 +107,13 @@ def first_prediction(port: int, body: str, server: subprocess.Popen[bytes]) -> l
     raise SystemExit(f"{server.args!r} ended before it answered")
 
 
-def apply_load(port: int, rows: int, seconds: int, core: int) -> Load:
+def apply_load(url: str, rows: int, seconds: int, core: int, token: str = "") -> Load:
     with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
         script.write(WRK_SCRIPT % request_body(rows))
         script.flush()
         wrk = ["wrk", "-t1", "-c32", f"-d{seconds}s", "-s", script.name]
-        printed = subprocess.check_output(
-            ["taskset", "-c", str(core), *wrk, f"http://127.0.0.1:{port}/predict"], text=True
-        )
+        wrk += ["-H", f"Authorization: Bearer {token}"] if token else []
+        printed = subprocess.check_output(["taskset", "-c", str(core), *wrk, url], text=True)
     rate, p99_ms, errors = map(float, printed.partition("RESULT")[2].split())
     if errors:
         raise SystemExit(f"some requests failed:\n{printed}")
@@ -132,7 +140,8 @@ def try_server(command: Sequence[object], seconds: int) -> Trial:
     with running([*command, port], server_core) as server:
         scores = first_prediction(port, body, server)
         cold_start_ms = (time.perf_counter() - started) * 1e3
-        loads = {rows: apply_load(port, rows, seconds, client_core) for rows in (1, 64)}
+        url = f"http://127.0.0.1:{port}/predict"
+        loads = {rows: apply_load(url, rows, seconds, client_core) for rows in (1, 64)}
         status = Path(f"/proc/{server.pid}/status").read_text()
     return Trial(
         cold_start_ms, scores, loads, int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 976.5625
@@ -158,10 +167,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=int, default=3, help="of each load")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        data, model, exported = (Path(name, file) for file in ("b.csv", "model", "b.onnx"))
-        write_workload_b(data, rows=20_000)
-        trainyard("train", data, "--target", "y", "--out", model, *mlp_flags("128,64", 256, 3))
-        write_onnx(model, exported)
+        model, exported = train_model_b(Path(name))
         ours = [PROGRAM, "serve", model, "--threads", 1, "--port"]
         peer = [sys.executable, HERE / "peer_fastapi.py", exported]
         trials = interleave(
