@@ -7,6 +7,7 @@ The JSON object in $SCRIPT says how. A request's "parameters" may override it fo
     load_error    print this and exit with status 1, instead of listening
     sick_while    a file whose presence makes health answer 503
     answer        the prediction for each instance; by default the instance itself
+    as_text       answer with each instance as Python shows it
     seconds       how long a prediction sleeps
     busy_seconds  how long it keeps the CPU busy
     until         a file that it waits for
@@ -78,6 +79,7 @@ class Handler(BaseHTTPRequestHandler):
         status = 500 if is_unlucky else int(told.get("status", 200))
         if status != 200:
             return self.answer(status, {"error": "as scripted"})
+        instances = [repr(i) if told.get("as_text") else i for i in instances]
         answers = [WHO if told.get("whoami") else told.get("answer", i) for i in instances]
         return self.answer(200, {"predictions": answers})
 
