@@ -34,6 +34,12 @@ PACKAGES = [
 ]
 V1, BETA = "google.cloud.aiplatform.v1.", "google.cloud.aiplatform.v1beta1."
 
+# Fields that only v1beta1 has, and that we serve all the same. The others are refused by name.
+ADOPTED = {
+    f"{BETA}DedicatedResources.scale_to_zero_spec",
+    f"{BETA}DeployedModel.enable_container_logging",
+}
+
 # Modules with whole descriptors, which are taken as they are.
 PLAIN_MODULES = [
     "google.cloud.location.locations_pb2",
@@ -244,6 +250,9 @@ def read_packages() -> tuple[Api, Api]:
     add_package(api, "google.cloud.logging_v2", "logging_service_v2")
     add_package(api, "google.cloud.resourcemanager_v3", "projects")
     add_package(beta, "google.cloud.aiplatform_v1beta1")
+    for owner, _, name in (path.rpartition(".") for path in ADOPTED):
+        if message := beta.types[owner].fields_by_name[name].message_type:
+            api.add_type(message)
     return api, beta
 
 
@@ -253,6 +262,19 @@ def read_packages() -> tuple[Api, Api]:
 def shape_of(member: Descriptor) -> tuple[Any, ...]:
     target = member.message_type or member.enum_type
     return member.type, member.is_repeated, target and target.full_name.replace(BETA, V1)
+
+
+def holders_of_adopted(api: Api) -> set[str]:
+    """The types that have an adopted field, at any depth."""
+    holders = {path.rpartition(".")[0].replace(BETA, V1) for path in ADOPTED}
+    while more := {
+        name
+        for name, message in api.types.items()
+        if name not in holders
+        and any(f.message_type and f.message_type.full_name in holders for f in message.fields)
+    }:
+        holders |= more
+    return holders
 
 
 def check_twins(api: Api, beta: Api) -> None:
@@ -311,6 +333,7 @@ class Tables:
         self.text_size = 0
         self.type_index = {name: i for i, name in enumerate(sorted(api.types))}
         self.enum_index = {name: i for i, name in enumerate(sorted(api.enums))}
+        self.holders = holders_of_adopted(api)
         self.text("")
         for name in self.type_index:
             self.add_type(api.types[name])
@@ -339,13 +362,17 @@ class Tables:
     def add_type(self, message: Descriptor) -> None:
         name = message.full_name
         twin = self.beta.types.get(name.replace(V1, BETA)) if name.startswith(V1) else None
-        first, count = self.count("fields"), len(message.fields)
-        self.add("types", self.text(name), first, count, form_of(message), int(bool(twin)))
+        added = [f for f in twin.fields if f.name not in message.fields_by_name] if twin else []
+        count = len(message.fields) + sum(f.full_name in ADOPTED for f in added)
+        marks = [int(bool(twin)), 1] if name in self.holders else [int(bool(twin))]
+        self.add("types", self.text(name), self.count("fields"), count, form_of(message), *marks)
         for member in message.fields:
             other = twin.fields_by_name.get(member.name) if twin else member
-            self.add_field(member, other.number if other else 0)
-        for other in twin.fields if twin else []:
-            if other.name not in message.fields_by_name:
+            self.add_field(member, member.number, other.number if other else 0)
+        for other in added:
+            if other.full_name in ADOPTED:
+                self.add_field(other, 0, other.number)
+            else:
                 self.add_beta_field(other, self.type_index[name])
 
     def add_beta_field(self, member: Descriptor, owner: int) -> None:
@@ -357,7 +384,7 @@ class Tables:
         cells = self.text(zero), member.number, owner, int(member.has_presence)
         self.add("beta_fields", *self.names(member), *cells)
 
-    def add_field(self, member: Descriptor, beta_number: int) -> None:
+    def add_field(self, member: Descriptor, number: int, beta_number: int) -> None:
         flags = self.api.behaviours.get(member.full_name, 0)
         if member.is_repeated:
             flags |= MAP if is_map_entry(member.message_type) else LIST
@@ -369,7 +396,7 @@ class Tables:
         elif member.enum_type:
             target = self.enum_index[member.enum_type.full_name]
             flags |= NULL if member.enum_type.full_name == "google.protobuf.NullValue" else 0
-        numbers = f"{{{member.number},{beta_number}}}"
+        numbers = f"{{{number},{beta_number}}}"
         self.add(
             "fields", *self.names(member), numbers, target, member.type, oneof_of(member), flags
         )

@@ -38,13 +38,16 @@ struct path operation_stored_name(const char *name)
     return path_format("%.*s" OPERATION_COLLECTION "/%s", (int)size, name, path_name(name));
 }
 
+static enum api_version version_of(const json_t *document)
+{
+    return json_is_true(json_object_get(document, "isBeta")) ? API_V1BETA1 : API_V1;
+}
+
 /* Takes `members`, which are in v1. */
 static void add_to_message(json_t *document, json_t *members)
 {
-    enum api_version version =
-        json_is_true(json_object_get(document, "isBeta")) ? API_V1BETA1 : API_V1;
     json_object_update_new(json_object_get(document, "operation"),
-                           codec_in_version(operation_type(), version, members));
+                           codec_in_version(operation_type(), version_of(document), members));
     json_decref(members);
 }
 
@@ -71,7 +74,11 @@ static void end_with(json_t *document, const char *key, json_t *outcome)
 
 void operation_set_response(json_t *document, json_t *response)
 {
-    end_with(document, "response", any_of(json_get_string(document, "responseType"), response));
+    const char *type = json_get_string(document, "responseType");
+    json_t *shown =
+        codec_in_version(message_type_find(slice_of(type)), version_of(document), response);
+    json_decref(response);
+    end_with(document, "response", any_of(type, shown));
 }
 
 bool operation_is_done(const json_t *document)

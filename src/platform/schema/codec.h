@@ -1,8 +1,9 @@
 /* codec.h: messages between canonical form (schema.h), JSON as clients write it, and protobuf.
  *
  * Failures are INVALID_ARGUMENT, and give the path of the field. A field that only v1beta1 has is
- * refused by name. Reading takes time in proportion to the input, and refuses one whose values
- * would fill more memory than CODEC_SPARE_BYTES plus CODEC_MAX_GROWTH times its size.
+ * refused by name, but for the few that scripts/generate-schema.py adopts. Reading takes time in
+ * proportion to the input, and refuses one whose values would fill more memory than
+ * CODEC_SPARE_BYTES plus CODEC_MAX_GROWTH times its size.
  *
  * What an Any holds is in the version that its type URL names. So an operation that is stored as
  * codec_in_version gave it stays right for its client, whose polls name no version. */
@@ -25,8 +26,8 @@ MUST_USE json_t *codec_parse_json(struct slice text, struct err *err);
 MUST_USE json_t *codec_from_json(const struct message_type *type, const json_t *json,
                                  struct err *err);
 
-/* The JSON for a caller of that version, as a new reference that may be to `message` itself. For
- * v1beta1, type URLs name v1beta1's types, and the fields that it lacks are left out. */
+/* The JSON for a caller of that version, as a new reference that may be to `message` itself. The
+ * fields that the version lacks are left out, and for v1beta1 type URLs name its types. */
 MUST_USE json_t *codec_in_version(const struct message_type *type, enum api_version version,
                                   const json_t *message);
 

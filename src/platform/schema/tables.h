@@ -25,7 +25,8 @@ struct message_type {
     uint32_t name;
     uint16_t first_field, field_count;
     uint8_t form;
-    bool has_twin; /* v1beta1 has a type of the same name */
+    bool has_twin;   /* v1beta1 has a type of the same name */
+    bool exceeds_v1; /* it holds, at some depth, a field that we serve and v1 lacks */
 };
 
 /* The numbers are those of FieldDescriptorProto.Type. */
@@ -68,7 +69,7 @@ struct message_field {
     uint8_t flags;
 };
 
-/* A field that only v1beta1 has. */
+/* A field that only v1beta1 has, and that we do not serve. */
 struct beta_field {
     uint32_t json_name, proto_name;
     uint32_t zero; /* its default, where JSON writes that as a string */

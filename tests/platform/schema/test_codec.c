@@ -173,9 +173,10 @@ static void test_v1beta1_has_numbers_of_its_own(void **state)
     assert_ok(encodes_as("EnterpriseWebSearch", API_V1BETA1, message, SLICE("\x20\x1e")));
     assert_ok(encodes_as("Model", API_V1BETA1, "{'pipelineJob': 'p'}", SLICE("")));
 
-    assert_gives(read_json("DeployedModel", "{'enableContainerLogging': false}"), "{}");
-    assert_invalid(read_json("DeployedModel", "{'enableContainerLogging': true}"),
-                   "enableContainerLogging: only v1beta1 has this field");
+    assert_gives(read_json("PredictRequestResponseLoggingConfig", "{'enableOtelLogging': false}"),
+                 "{}");
+    assert_invalid(read_json("PredictRequestResponseLoggingConfig", "{'enableOtelLogging': true}"),
+                   "enableOtelLogging: only v1beta1 has this field");
 }
 
 static void test_an_operation_stays_in_the_version_that_began_it(void **state)
