@@ -30,7 +30,14 @@ static const struct permission {
     {"aiplatform.datasets.get", VIEWER},
     {"aiplatform.datasets.list", VIEWER},
     {"aiplatform.datasets.update", EDITOR},
+    {"aiplatform.endpoints.create", EDITOR},
+    {"aiplatform.endpoints.delete", EDITOR},
+    {"aiplatform.endpoints.deploy", EDITOR},
+    {"aiplatform.endpoints.get", VIEWER},
+    {"aiplatform.endpoints.list", VIEWER},
     {"aiplatform.endpoints.predict", EDITOR},
+    {"aiplatform.endpoints.undeploy", EDITOR},
+    {"aiplatform.endpoints.update", EDITOR},
     {"aiplatform.locations.get", VIEWER},
     {"aiplatform.locations.list", VIEWER},
     {"aiplatform.modelEvaluationSlices.get", VIEWER},
@@ -78,6 +85,7 @@ static const struct permission {
     {"storage.objects.get", VIEWER},
     {"storage.objects.list", VIEWER},
     {"storage.objects.update", EDITOR},
+    {"trainyard.sampledRequests.list", EDITOR},
 };
 
 struct role {

@@ -9,7 +9,7 @@
 #define MAX_DIGITS 18
 
 static const struct own_route *const families[] = {access_routes, credential_routes, audit_routes,
-                                                   job_routes};
+                                                   job_routes, endpoint_routes};
 
 struct dispatch {
     const struct own_route *route;

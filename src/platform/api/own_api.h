@@ -19,7 +19,8 @@ struct own_route {
 };
 
 /* Each ends in a route without a method. */
-extern const struct own_route access_routes[], credential_routes[], audit_routes[], job_routes[];
+extern const struct own_route access_routes[], credential_routes[], audit_routes[], job_routes[],
+    endpoint_routes[];
 
 /* fields_read (base/fields.h) on the request's body. */
 struct field;

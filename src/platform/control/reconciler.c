@@ -7,16 +7,16 @@
 #include "base/mem.h"
 #include "platform/control/model_tasks.h"
 #include "platform/control/serving/fleet.h"
+#include "platform/control/serving/request_log.h"
+#include "platform/control/serving/traffic_recorder.h"
 #include "platform/control/training/pipeline.h"
 
 #define RETRY_SECONDS 1.0
 #define QUIET_SECONDS 60.0 /* between two warnings about one reconciler */
 
 static const struct reconciler *const table[] = {
-    &model_task_reconciler,
-    &fleet_reconciler,
-    &pipeline_reconciler,
-    NULL,
+    &model_task_reconciler, &traffic_reconciler, /* before the fleet */
+    &fleet_reconciler,      &request_log_reconciler, &pipeline_reconciler, NULL,
 };
 
 struct running {

@@ -38,7 +38,8 @@ static void add_introduction(struct buf *out)
         "| harmless | It is accepted and has no effect |\n"
         "| refused | A request that sets it fails with UNIMPLEMENTED (501), which names it |\n\n"
         "A field's row covers all inside it that has no row of its own. Output-only fields in a "
-        "request are dropped.\nA field that the descriptors lack, or that only v1beta1 has, is "
+        "request are dropped.\nA field that the descriptors lack, or that only v1beta1 has and no "
+        "row names, is "
         "INVALID_ARGUMENT. A method that we lack is\nUNIMPLEMENTED, and a REST path that is "
         "no method's is NOT_FOUND.\n",
         schema_source());
@@ -113,6 +114,17 @@ static void add_rule(void *out, const struct field_rule *rule)
     add_note(out, rule->note);
 }
 
+static void add_fields(struct buf *out, const struct kind *kind)
+{
+    if (!kind)
+        return;
+    buf_printf(out, "\n| Field of %s | Treatment | Note |\n|---|---|---|\n",
+               strrchr(kind->type, '.') + 1);
+    struct err err;
+    if (!rules_list(kind_type(kind), kind->rules, add_rule, out, &err))
+        give_up(kind->type, err.message);
+}
+
 static void add_service(struct buf *out, const struct rpc_service *service)
 {
     buf_printf(out,
@@ -121,14 +133,8 @@ static void add_service(struct buf *out, const struct rpc_service *service)
                service->title);
     for (const struct rpc_method *method = service->methods; method->name; method++)
         add_method(out, service, method);
-    const struct kind *kind = service->kind;
-    if (!kind)
-        return;
-    buf_printf(out, "\n| Field of %s | Treatment | Note |\n|---|---|---|\n",
-               strrchr(kind->type, '.') + 1);
-    struct err err;
-    if (!rules_list(kind_type(kind), kind->rules, add_rule, out, &err))
-        give_up(kind->type, err.message);
+    add_fields(out, service->kind);
+    add_fields(out, service->part);
 }
 
 /* Methods are in order of name, so those of one service are together. */

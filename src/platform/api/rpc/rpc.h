@@ -40,10 +40,11 @@ struct rpc_service {
     const char *title;
     const struct rpc_method *methods; /* ends in one without a name */
     const struct kind *kind;          /* may be NULL */
+    const struct kind *part; /* a message with rules of its own, to document; may be NULL */
 };
 
-extern const struct rpc_service custom_job_service, dataset_service, operation_service,
-    location_service, logging_service, project_service;
+extern const struct rpc_service custom_job_service, dataset_service, endpoint_service,
+    operation_service, location_service, logging_service, project_service;
 extern const struct rpc_service prediction_service, model_service;
 extern const struct rpc_service batch_job_service;
 extern const struct rpc_service training_pipeline_service;

@@ -177,7 +177,9 @@ static json_t *update(const struct rpc *rpc, struct txn *t, const struct name *n
     for (size_t i = 0; ok && i < COUNT_OF(identity); i++)
         if (json_object_get(stored, identity[i]))
             json_object_set(updated, identity[i], json_object_get(stored, identity[i]));
-    ok = ok && check_changes(rpc->kind, stored, updated, err) && resource_update(t, updated, err);
+    ok = ok && check_changes(rpc->kind, stored, updated, err) &&
+         (!rpc->kind->revise || rpc->kind->revise(t, stored, updated, err)) &&
+         resource_update(t, updated, err);
     json_decref(stored);
     if (ok)
         return conclude(rpc, t, name, kind_present(rpc, updated, err), err);

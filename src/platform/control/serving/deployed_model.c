@@ -7,7 +7,6 @@
 #include "platform/control/job_checks.h"
 #include "platform/control/serving/serving_options.h"
 
-#define CPU_METRIC "aiplatform.googleapis.com/prediction/online/cpu/utilization"
 #define ACCELERATOR_METRIC "aiplatform.googleapis.com/prediction/online/accelerator/duty_cycle"
 #define DEFAULT_CPU_PERCENT 60
 #define DEFAULT_IDLE_SECONDS 300

@@ -3,6 +3,7 @@
 #include "platform/control/serving/deployment.h"
 #include "platform/registry/registry.h"
 
+#define CPU_METRIC "aiplatform.googleapis.com/prediction/online/cpu/utilization"
 #define DEPLOYMENT_MAX_REPLICAS 256
 #define SERVING_MACHINE_TYPE "n1-standard-2" /* the SDK's default too */
 

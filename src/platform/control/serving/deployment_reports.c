@@ -4,6 +4,7 @@
 #include "platform/control/serving/deployed_model.h"
 #include "platform/control/serving/endpoint.h"
 #include "platform/control/serving/environment.h"
+#include "platform/control/serving/model_log.h"
 #include "platform/control/serving/timeline.h"
 #include "platform/control/serving/traffic_split.h"
 #include "platform/db/resources.h"
@@ -46,9 +47,13 @@ static void compare_environments(const struct yard *yard, struct txn *t, const s
     sql_run(t, "UPDATE deployments SET differences = ? WHERE endpoint = ? AND id = ?",
             sql_json(differences), sql_text(d->endpoint), sql_text(d->id));
     environment_describe(differences, words);
-    if (words->size)
-        timeline_add(t, d->endpoint, d->id, EVENT_ENVIRONMENT, -1, "%s", buf_string(words));
     json_decref(differences);
+    if (words->size == 0)
+        return;
+    timeline_add(t, d->endpoint, d->id, EVENT_ENVIRONMENT, -1, "%s", buf_string(words));
+    logs_add(t,
+             &(struct log_line){d->project.number, model_log_open(t, d->endpoint, d->id).name,
+                                SERVICE_TASK, timestamp_now(), SEVERITY_WARNING, buf_slice(words)});
 }
 
 /* An earlier deployment that is still on its way must not undo this split when it arrives. If this

@@ -83,12 +83,16 @@ bool endpoint_check_split(struct txn *t, const char *endpoint, const json_t *spl
     return split_check(split, err);
 }
 
+void endpoint_note_split(struct txn *t, const json_t *endpoint, const json_t *split)
+{
+    if (!split_is_same(split, json_object_get(endpoint, "trafficSplit")))
+        timeline_add(t, json_get_string(endpoint, "name"), "", EVENT_TRAFFIC, -1, "Traffic: %s.",
+                     split_format(split).text);
+}
+
 void endpoint_put_split(struct txn *t, json_t *endpoint, const json_t *split)
 {
-    struct split_text text = split_format(split);
-    if (strcmp(text.text, split_format(json_object_get(endpoint, "trafficSplit")).text) != 0)
-        timeline_add(t, json_get_string(endpoint, "name"), "", EVENT_TRAFFIC, -1, "Traffic: %s.",
-                     text.text);
+    endpoint_note_split(t, endpoint, split);
     if (json_object_size(split))
         json_object_set_new(endpoint, "trafficSplit", json_deep_copy(split));
     else

@@ -17,7 +17,9 @@ enum split_time { SPLIT_NOW, SPLIT_LATER };
 MUST_USE bool endpoint_check_split(struct txn *t, const char *endpoint, const json_t *split,
                                    enum split_time time, struct err *err);
 
-/* Makes it the endpoint's, which the caller then stores, and notes a change on the timeline. */
+/* Notes on the timeline that the split takes the place of the endpoint's, if they differ. */
+void endpoint_note_split(struct txn *t, const json_t *endpoint, const json_t *split);
+/* That, and puts it in the endpoint, which the caller then stores. */
 void endpoint_put_split(struct txn *t, json_t *endpoint, const json_t *split);
 
 MUST_USE bool endpoint_store(struct txn *t, json_t *endpoint, struct err *err); /* and touches it */

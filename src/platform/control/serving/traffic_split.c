@@ -9,6 +9,21 @@ unsigned split_percent(const json_t *split, const char *id)
     return (unsigned)json_integer_value(json_object_get(split, id));
 }
 
+static bool is_within(const json_t *a, const json_t *b)
+{
+    const char *id;
+    json_t *share;
+    json_object_foreach((json_t *)a, id, share)
+        if (split_percent(a, id) != split_percent(b, id))
+            return false;
+    return true;
+}
+
+bool split_is_same(const json_t *a, const json_t *b)
+{
+    return is_within(a, b) && is_within(b, a);
+}
+
 bool split_check(const json_t *split, struct err *err)
 {
     const char *id;

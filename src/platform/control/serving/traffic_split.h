@@ -6,6 +6,7 @@
 #define SPLIT_NEW_MODEL "0" /* stands for the model that is being deployed */
 
 unsigned split_percent(const json_t *split, const char *id);
+bool split_is_same(const json_t *a, const json_t *b); /* a share of 0 is as good as none */
 
 /* That each share is from 0 to 100, and that they add up to 100 unless there are none. */
 MUST_USE bool split_check(const json_t *split, struct err *err);

@@ -42,3 +42,28 @@ CREATE TABLE endpoint_events (
     message TEXT NOT NULL,
     PRIMARY KEY (endpoint, number)
 ) STRICT;
+
+-- What each deployed model was asked in the `span` seconds from `time`. Only busy spans have a row.
+CREATE TABLE traffic_spans (
+    endpoint TEXT NOT NULL REFERENCES resources (name) ON DELETE CASCADE,
+    span INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    model TEXT NOT NULL,
+    tally TEXT NOT NULL, -- as control/serving/tally.h has it
+    PRIMARY KEY (endpoint, span, time, model)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE sampled_requests (
+    endpoint TEXT NOT NULL REFERENCES resources (name) ON DELETE CASCADE,
+    position INTEGER NOT NULL, -- the bytes that the endpoint's samples have taken, up to this one
+    time INTEGER NOT NULL,
+    model TEXT NOT NULL,
+    status INTEGER NOT NULL,
+    microseconds INTEGER NOT NULL,
+    missed INTEGER NOT NULL, -- samples before it that came too fast to be kept
+    request BLOB NOT NULL,
+    response BLOB NOT NULL,
+    PRIMARY KEY (endpoint, position)
+) STRICT;
+
+CREATE INDEX sampled_requests_by_time ON sampled_requests (time);
