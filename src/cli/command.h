@@ -19,7 +19,7 @@ struct command {
 
 extern const struct command train_command, predict_command, evaluate_command, inspect_command,
     serve_command, up_command, env_command, exec_command, login_command, doctor_command,
-    jobs_command, storage_command, users_command, drive_batch_command;
+    jobs_command, endpoints_command, storage_command, users_command, drive_batch_command;
 
 /* For a `struct read_options`. */
 extern const struct flag reading_flags[];

@@ -89,7 +89,8 @@ static bool follow(const struct log_query *q, const char *name, struct err *err)
 bool job_client_print_log(struct remote *r, const json_t *job, struct log_view *view,
                           struct err *err)
 {
-    struct log_query query = {r, view, resource_project(r, job), job_id(job),
+    struct path subject = path_format("resource.labels.job_id=\"%s\"", job_id(job));
+    struct log_query query = {r, view, resource_project(r, job), subject.text,
                               has_several_replicas(job)};
     return view->follow ? follow(&query, json_get_string(job, "name"), err)
                         : log_query_show(&query, err);

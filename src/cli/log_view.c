@@ -15,7 +15,10 @@ static void show_entry(const struct log_query *q, json_t *entry)
         return;
     }
     const json_t *labels = json_object_get(json_object_get(entry, "resource"), "labels");
-    const char *task = json_get_string(labels, "task_name");
+    const json_t *serving = json_object_get(entry, "labels");
+    const char *task = json_object_get(serving, "replica_id")
+                           ? json_get_string(serving, "replica_id")
+                           : json_get_string(labels, "task_name");
     struct buf line = BUF_WITH_LIMIT(16 * MIB);
     if (view->timestamps)
         buf_printf(&line, "%s %-7s ", json_get_string(entry, "timestamp"),
@@ -34,7 +37,7 @@ static void show_entry(const struct log_query *q, json_t *entry)
 static json_t *new_log_request(const struct log_query *q, bool newest_first)
 {
     struct buf filter = BUF_WITH_LIMIT(MIB);
-    buf_printf(&filter, "resource.labels.job_id=\"%s\"", q->job_id);
+    buf_printf(&filter, "%s", q->subject);
     if (*q->view->last_id)
         buf_printf(&filter, " AND insertId>\"%s\"", q->view->last_id);
     if (q->view->filter)

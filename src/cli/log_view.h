@@ -17,8 +17,9 @@ struct log_view {
 struct log_query {
     struct remote *remote;
     struct log_view *view;
-    const char *project, *job_id;
-    bool has_replicas; /* so each line says which wrote it */
+    const char *project;
+    const char *subject; /* a filter that says whose lines they are */
+    bool has_replicas;   /* so each line says which wrote it */
 };
 
 /* Shows what has been logged since the last time. */

@@ -66,6 +66,11 @@ static bool is_made_of(const char *word, const char *punctuation)
     return *word && *word != '-';
 }
 
+bool resource_is_id(const char *word)
+{
+    return is_made_of(word, "-_");
+}
+
 static json_t *pick_by_display_name(const json_t *all, const char *project, const char *noun,
                                     const char *word, struct err *err)
 {
@@ -98,7 +103,7 @@ json_t *resource_client_find(struct remote *r, const char *collection, const cha
     if (slice_starts_with(slice_of(word), SLICE("projects/")) && strstr(word, marker.text) &&
         is_made_of(word, "-_/"))
         return remote_ask(r, "GET", NULL, err, "/v1/%s", word);
-    if (is_made_of(word, "-_")) {
+    if (resource_is_id(word)) {
         json_t *found = remote_ask(r, "GET", NULL, err, "/v1/projects/%s/locations/-/%s/%s",
                                    remote_escape(r, r->project), collection, word);
         if (found || err->code != ERR_NOT_FOUND)

@@ -6,6 +6,7 @@
 #define EVERY_REGION "-"
 
 const char *resource_id(const json_t *resource); /* the last part of its name */
+bool resource_is_id(const char *word);           /* whether it is made of what an id may hold */
 /* The project's number and the region in a resource's name. They last as long as `r`. */
 const char *resource_project(struct remote *r, const json_t *resource);
 const char *resource_region(struct remote *r, const json_t *resource);

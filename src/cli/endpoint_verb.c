@@ -1,0 +1,58 @@
+#include "cli/endpoint_verb.h"
+
+#include "base/log.h"
+
+static enum exit_status run(const struct command *command, endpoint_action *act, bool names_one,
+                            int argc, char **argv)
+{
+    struct endpoint_options options = {.min_replicas = NOT_GIVEN,
+                                       .max_replicas = NOT_GIVEN,
+                                       .cpu_percent = NOT_GIVEN,
+                                       .traffic_percent = NOT_GIVEN,
+                                       .sample = -1};
+    struct operands operands;
+    struct remote remote = {0};
+    struct err err;
+    json_t *endpoint = NULL, *deployments = NULL;
+    bool is_understood = command_parse(command, argc, argv, &options, &operands);
+    bool ok = is_understood && remote_open(&remote, &options.remote, &err);
+    if (ok && names_one)
+        ok = (endpoint = endpoint_client_get(&remote, operands.items[0], &err)) &&
+             (deployments = endpoint_client_deployments(&remote, endpoint, &err));
+    ok = ok &&
+         act(&(struct endpoint_call){&remote, &options, &operands, endpoint, deployments}, &err);
+    json_decref(deployments);
+    json_decref(endpoint);
+    json_decref(options.labels);
+    json_decref(options.settings);
+    remote_close(&remote);
+    return ok ? EXIT_DONE : is_understood ? command_failed(&err) : EXIT_USAGE;
+}
+
+enum exit_status endpoint_verb_run(const struct command *command, endpoint_action *act, int argc,
+                                   char **argv)
+{
+    return run(command, act, false, argc, argv);
+}
+
+enum exit_status endpoint_verb_run_on_one(const struct command *command, endpoint_action *act,
+                                          int argc, char **argv)
+{
+    return run(command, act, true, argc, argv);
+}
+
+json_t *endpoint_verb_create(const struct endpoint_call *call, const char *region, const char *name,
+                             struct err *err)
+{
+    const struct endpoint_options *o = call->options;
+    json_t *fields =
+        json_pack("{so sO*}", "displayName", json_of_slice(slice_of(name)), "labels", o->labels);
+    if (o->description)
+        json_object_set_new(fields, "description", json_of_slice(slice_of(o->description)));
+    json_t *endpoint = endpoint_client_create(call->remote, o->region ? o->region : region,
+                                              resource_is_id(name) ? name : "", fields, err);
+    if (endpoint)
+        log_info("Created the endpoint %s in %s", resource_id(endpoint),
+                 resource_region(call->remote, endpoint));
+    return endpoint;
+}
