@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -16,14 +17,15 @@ from typing import Any
 
 from common import PROGRAM, Report, arguments, interleave
 
-JOBS = "/v1/projects/default/locations/us-central1/customJobs"
+PARENT = "/v1/projects/default/locations/us-central1"
+JOBS = f"{PARENT}/customJobs"
 CLOCK = ["date", "+started %s.%N"]  # its first instruction, near enough
 STARTS = 10
 
 
 class Server:
     def __init__(self, home: Path) -> None:
-        began = time.perf_counter()
+        self.home, began = home, time.perf_counter()
         command = [PROGRAM, "up", "--home", str(home), "--port", "0", "--json"]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         assert self.process.stdout
@@ -44,6 +46,22 @@ class Server:
         response = self.connection.getresponse()
         answer = json.load(response)
         return answer if response.status == 200 else sys.exit(str(answer))
+
+    def finish(self, path: str, body: object) -> Any:
+        """The response of the operation that this begins."""
+        operation = self.ask(path, body)
+        while not operation.get("done"):
+            time.sleep(0.002)
+            operation = self.ask(f"/v1/{operation['name']}")
+        return operation["response"] if "response" in operation else sys.exit(str(operation))
+
+    def upload(self, model: Path) -> str:
+        """Registers a model of our own, and returns its name."""
+        self.ask("/storage/v1/b?project=default", {"name": "models"})
+        shutil.copytree(model, self.home / "buckets/default/models/b")
+        container = {"imageUri": "trainyard"}
+        body = {"displayName": "b", "artifactUri": "gs://models/b", "containerSpec": container}
+        return str(self.finish(f"{PARENT}/models:upload", {"model": body})["model"])
 
     def resident_mb(self) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()

@@ -7,14 +7,11 @@ wrk runs on another core, with 32 connections.
 import contextlib
 import json
 import os
-import shutil
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -24,13 +21,6 @@ from serving import Load, apply_load, request_body, train_model_b, try_server
 
 PARENT = "/v1/projects/default/locations/us-central1"
 ENDPOINT = f"{PARENT}/endpoints/b"
-
-
-def result_of(server: jobs.Server, operation: Any) -> Any:
-    while not operation.get("done"):
-        time.sleep(0.01)
-        operation = server.ask(f"/v1/{operation['name']}")
-    return operation["response"] if "response" in operation else sys.exit(str(operation))
 
 
 @contextlib.contextmanager
@@ -49,29 +39,21 @@ def deployed(home: Path, model: Path, core: int) -> Iterator[jobs.Server]:
     with contextlib.ExitStack() as stack:
         with pinned(core):
             server = stack.enter_context(jobs.serving(home))
-        server.ask("/storage/v1/b?project=default", {"name": "models"})
-        shutil.copytree(model, home / "buckets/default/models/b")
-        described = {
-            "displayName": "b",
-            "artifactUri": "gs://models/b",
-            "containerSpec": {"imageUri": "trainyard"},
-        }
-        uploaded = result_of(server, server.ask(f"{PARENT}/models:upload", {"model": described}))
         server.ask(f"{PARENT}/endpoints?endpointId=b", {"displayName": "b"})
         resources = {"machineSpec": {"machineType": "n1-standard-2"}, "minReplicaCount": 1}
         wish = {
             "deployedModel": {
                 "id": "1",
-                "model": uploaded["model"],
+                "model": server.upload(model),
                 "dedicatedResources": resources,
             },
             "trafficSplit": {"0": 100},
         }
-        result_of(server, server.ask(f"{ENDPOINT}:deployModel", wish))
+        server.finish(f"{ENDPOINT}:deployModel", wish)
         try:
             yield server
         finally:  # a replica would outlive the server
-            result_of(server, server.ask(f"{ENDPOINT}:undeployModel", {"deployedModelId": "1"}))
+            server.finish(f"{ENDPOINT}:undeployModel", {"deployedModelId": "1"})
 
 
 def check_cores(core: int) -> None:

@@ -21,7 +21,7 @@ end
 function delay() return 2 end
 function response(status, headers, body)
   local is_good = status == 200 and body:find('"predictions"', 1, true)
-  io.stderr:write(is_good and "\\n" or ("FAILED " .. status .. " " .. body:gsub("\\n", " ") .. "\\n"))
+  io.stderr:write((is_good and "" or status .. " " .. body:gsub("\\n", " ")) .. "\\n")
 end
 function done(summary)
   local e = summary.errors
