@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/endpoint_report.h"
 #include "cli/endpoint_verb.h"
+#include "cli/rollout.h"
 #include "platform/control/serving/traffic_split.h"
 
 #define DEFAULT_LIMIT 50
@@ -300,6 +301,10 @@ static const struct command *const verbs[] = {
     &undeploy_verb,
     &create_verb,
     &delete_verb,
+    &rollout_verb,
+    &rollouts_verb,
+    &promote_verb,
+    &abort_verb,
     NULL,
 };
 

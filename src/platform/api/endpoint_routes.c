@@ -1,9 +1,9 @@
 /* The routes for what an Endpoint's own message has no place for. */
+#include "platform/api/endpoint_routes.h"
+
 #include "base/text.h"
 #include "base/timestamp.h"
-#include "platform/api/own_api.h"
 #include "platform/api/rpc/endpoints.h"
-#include "platform/api/rpc/names.h"
 #include "platform/control/serving/deployment.h"
 #include "platform/control/serving/replicas.h"
 #include "platform/control/serving/request_log.h"
@@ -14,7 +14,6 @@
 #include "platform/schema/codec.h"
 #include "platform/schema/routing.h"
 
-#define ENDPOINT "projects/*/locations/*/endpoints/*"
 #define LONGEST_SINCE_SECONDS 1e9
 
 static const char *name_in(const struct own_request *request)
@@ -23,14 +22,14 @@ static const char *name_in(const struct own_request *request)
                        request->parts[1], request->parts[2]);
 }
 
-static bool allow(const struct own_request *request, const char *permission, struct name *name,
-                  struct err *err)
+bool endpoint_route_allow(const struct own_request *request, const char *permission,
+                          struct name *name, struct err *err)
 {
     struct rpc rpc = {request->call, &(struct rpc_method){.permission = permission}};
     return name_allow(&rpc, name_in(request), "endpoints/*", ONE_REGION, name, err);
 }
 
-static bool check_exists(struct txn *t, const struct name *name, struct err *err)
+bool endpoint_route_check_exists(struct txn *t, const struct name *name, struct err *err)
 {
     json_t *endpoint = resource_get(t, name->text, err);
     bool exists = endpoint != NULL;
@@ -78,12 +77,13 @@ static json_t *describe(const struct own_request *request, struct err *err)
 {
     const struct platform *platform = request->call->platform;
     struct name name;
-    if (!allow(request, "aiplatform.endpoints.get", &name, err))
+    if (!endpoint_route_allow(request, "aiplatform.endpoints.get", &name, err))
         return NULL;
     struct txn *t = db_begin_read(platform->db);
     const struct yard *yard = control_yard(platform->control);
-    return own_end_read(t, check_exists(t, &name, err) ? describe_all(yard, t, name.text) : NULL,
-                        err);
+    return own_end_read(
+        t, endpoint_route_check_exists(t, &name, err) ? describe_all(yard, t, name.text) : NULL,
+        err);
 }
 
 /* The body is that of DeployModel, with "options" beside its fields. */
@@ -111,7 +111,7 @@ static json_t *set_options(const struct own_request *request, struct err *err)
     struct call *call = request->call;
     const char *id = request->parts[3];
     struct name name;
-    if (!allow(request, "aiplatform.endpoints.deploy", &name, err))
+    if (!endpoint_route_allow(request, "aiplatform.endpoints.deploy", &name, err))
         return NULL;
     call->detail = call_format(call, "options of %s", text_shown(slice_of(id)).text);
     struct txn *t = db_begin_write(call->platform->db);
@@ -158,12 +158,12 @@ static json_t *get_timeline(const struct own_request *request, struct err *err)
     struct name name;
     struct window w;
     int64_t step_seconds = 0;
-    if (!allow(request, "aiplatform.endpoints.get", &name, err) || !read_window(call, &w, err) ||
-        !read_number(call, "stepSeconds", &step_seconds, err))
+    if (!endpoint_route_allow(request, "aiplatform.endpoints.get", &name, err) ||
+        !read_window(call, &w, err) || !read_number(call, "stepSeconds", &step_seconds, err))
         return NULL;
     control_sync(call->platform->control);
     struct txn *t = db_begin_read(call->platform->db);
-    json_t *timeline = check_exists(t, &name, err)
+    json_t *timeline = endpoint_route_check_exists(t, &name, err)
                            ? traffic_history_read(t, name.text, w.model, w.since_us, step_seconds)
                            : NULL;
     json_object_set_new(timeline, "events", timeline_events(t, name.text, w.model, w.since_us));
@@ -175,7 +175,7 @@ static json_t *list_requests(const struct own_request *request, struct err *err)
     struct call *call = request->call;
     struct name name;
     struct window w;
-    if (!allow(request, "trainyard.sampledRequests.list", &name, err) ||
+    if (!endpoint_route_allow(request, "trainyard.sampledRequests.list", &name, err) ||
         !read_window(call, &w, err))
         return NULL;
     struct request_query query = {w.model, w.since_us};
@@ -186,14 +186,16 @@ static json_t *list_requests(const struct own_request *request, struct err *err)
     control_sync(call->platform->control);
     struct txn *t = db_begin_read(call->platform->db);
     return own_end_read(
-        t, check_exists(t, &name, err) ? request_log_read(t, name.text, &query) : NULL, err);
+        t,
+        endpoint_route_check_exists(t, &name, err) ? request_log_read(t, name.text, &query) : NULL,
+        err);
 }
 
 const struct own_route endpoint_routes[] = {
-    {"GET", ENDPOINT, describe},
-    {"POST", ENDPOINT ":deployModel", deploy, RPC_MAX_REQUEST_BYTES},
-    {"PATCH", ENDPOINT "/deployedModels/*/options", set_options, RPC_MAX_REQUEST_BYTES},
-    {"GET", ENDPOINT "/timeline", get_timeline},
-    {"GET", ENDPOINT "/requests", list_requests},
+    {"GET", ENDPOINT_ROUTE, describe},
+    {"POST", ENDPOINT_ROUTE ":deployModel", deploy, RPC_MAX_REQUEST_BYTES},
+    {"PATCH", ENDPOINT_ROUTE "/deployedModels/*/options", set_options, RPC_MAX_REQUEST_BYTES},
+    {"GET", ENDPOINT_ROUTE "/timeline", get_timeline},
+    {"GET", ENDPOINT_ROUTE "/requests", list_requests},
     {0},
 };

@@ -8,8 +8,8 @@
 #define MAX_BODY_BYTES MIB
 #define MAX_DIGITS 18
 
-static const struct own_route *const families[] = {access_routes, credential_routes, audit_routes,
-                                                   job_routes, endpoint_routes};
+static const struct own_route *const families[] = {
+    access_routes, credential_routes, audit_routes, job_routes, endpoint_routes, rollout_routes};
 
 struct dispatch {
     const struct own_route *route;

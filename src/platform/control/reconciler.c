@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "platform/control/model_tasks.h"
+#include "platform/control/rollout/pilot.h"
 #include "platform/control/serving/fleet.h"
 #include "platform/control/serving/request_log.h"
 #include "platform/control/serving/traffic_recorder.h"
@@ -16,7 +17,7 @@
 
 static const struct reconciler *const table[] = {
     &model_task_reconciler, &traffic_reconciler, /* before the fleet */
-    &fleet_reconciler,      &request_log_reconciler, &pipeline_reconciler, NULL,
+    &fleet_reconciler,      &request_log_reconciler, &pipeline_reconciler, &rollout_pilot, NULL,
 };
 
 struct running {
