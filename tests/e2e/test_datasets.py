@@ -79,12 +79,28 @@ def test_the_latest_rows_are_the_test_set_however_times_are_written(tmp_path):
     start = datetime(1969, 12, 29, tzinfo=UTC)
     rows = [{"id": i, "at": spellings[i % 5](start + timedelta(hours=i))} for i in range(200)]
     random.Random(0).shuffle(rows)
-    sets = split(tmp_path, [{"id": -1, "at": "01/02/2024"}, *rows], "--timestamp", "at")
+    sets = split(tmp_path, [{"id": -1, "at": "soon"}, *rows], "--timestamp", "at")
     assert [sorted(ids(part)) for part in sets] == [
         list(range(*ends)) for ends in ((0, 160), (160, 180), (180, 200))
     ]
     tied = split(tmp_path, [{"id": i, "at": "2024-03-01"} for i in range(10)], "--timestamp", "at")
     assert list(map(ids, tied)) == [list(range(8)), [8], [9]]
+
+
+@pytest.mark.parametrize(
+    "form", ["%m/%d/%Y %I:%M %p", "%d/%m/%Y %H:%M", "%d.%m.%Y %H:%M", "%B %d, %Y %H:%M:%S"]
+)
+def test_the_column_settles_whether_the_day_comes_first(tmp_path, form):
+    start = datetime(2024, 2, 1, tzinfo=UTC)  # the first day past the 12th comes late
+    rows = [{"id": i, "at": (start + timedelta(hours=i)).strftime(form)} for i in range(1000)]
+    sets = split(tmp_path, rows, "--timestamp", "at")
+    assert list(map(ids, sets[1:])) == [list(range(800, 900)), list(range(900, 1000))]
+
+
+def test_dates_with_two_readings_are_refused(tmp_path):
+    data = write_csv(tmp_path / "t.csv", [{"id": i, "at": f"{i}/2/2024"} for i in range(1, 13)])
+    message = refusal("datasets", "split", data, "--timestamp", "at", "--out", tmp_path / "s")
+    assert "whether 1/2/2024 has the day or the month first" in message
 
 
 def test_a_column_may_name_the_sets(tmp_path):
@@ -102,7 +118,7 @@ def test_a_split_that_fails_leaves_the_last_one_whole(tmp_path):
     sets, out = split(tmp_path, labelled(50)), tmp_path / "s"
     command = ("datasets", "split", tmp_path / "t.csv", "--out", out)
     assert 'did you mean "plan"' in refusal(*command, "--stratify", "plam")
-    assert "with the year first" in refusal(*command, "--timestamp", "plan")
+    assert "does not hold a time" in refusal(*command, "--timestamp", "plan")
     assert "test set would have no rows" in refusal(*command, "--fractions=1,0,0", "--need-test")
     assert "add up to 1" in refusal(*command, "--fractions", "0.5,0.1,0.1", status=2)
     assert "is part of the data" in refusal("datasets", "split", out / "t*.csv", "--out", out)

@@ -8,6 +8,7 @@ import pytest
 
 from harness import labelled, wait_for, write_csv
 from job_rig import Job, job_site, pool, until_there
+from members import add_user, audit
 from site_rig import PARENT
 
 SCHEMAS = "gs://google-cloud-aiplatform/schema"
@@ -18,7 +19,8 @@ MODEL = {"containerSpec": {"imageUri": "trainyard"}}
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with job_site(tmp_path_factory.mktemp("pipelines"), overcommit=20) as running:
+    config = {"roles": {"trainer": ["aiplatform.trainingPipelines.*", "aiplatform.customJobs.*"]}}
+    with job_site(tmp_path_factory.mktemp("pipelines"), config, overcommit=20) as running:
         running.bucket = running.make_bucket("work")
         running.dataset = dataset_of(running, "rows.csv", labelled(200))
         yield running
@@ -171,6 +173,18 @@ def test_what_cannot_work_is_refused_by_name_and_leaves_nothing(site):
     for words, wish in wishes.items():
         assert words in site.post(PIPELINES, wish, status=None)["error"]["message"]
     assert (site.get(PIPELINES), site.get(f"{PARENT}/customJobs")) == before
+
+
+def test_a_pipeline_does_only_what_its_creator_may(site):
+    wish = custom(SAVE, "n", modelToUpload=MODEL)
+    trainer, editor = add_user(site, "trainer", "demo"), add_user(site, "editor", "demo")
+    refused = site.post(PIPELINES, wish, token=trainer.token, status=403)
+    assert "aiplatform.models.upload" in refused["error"]["message"]
+    done = wait(site, site.post(PIPELINES, wish, token=editor.token))
+    assert jobs_of(site, done)["train"].details()["submitter"] == editor.name
+    site.get(f"/v1/{done['name']}", token=add_user(site, "editor", "other").token, status=403)
+    changes = [entry["permission"] for entry in audit(site, caller=editor.name)]
+    assert changes == ["aiplatform.trainingPipelines.create", "aiplatform.models.upload"]
 
 
 def test_automl_never_sees_the_test_rows_or_unlisted_columns(site):

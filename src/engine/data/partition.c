@@ -43,6 +43,8 @@ struct dealer {
 
     struct strset strata; /* checksums of the values, which may be long */
     struct quota quotas[SHARED + 1];
+    enum date_order order;
+    uint64_t legible[ORDER_COUNT]; /* rows, by the order in which they are read */
     struct ranks times;
     struct cut cuts[SET_COUNT - 1];
     struct rng rng;
@@ -83,7 +85,7 @@ static struct verdict judge(struct dealer *d, const struct sheet *sheet)
         v.quota = stratum_of(d, text);
     } else if (d->settings->method == PARTITION_TIMESTAMP) {
         v.quota = NULL;
-        v.is_valid = instant_parse(text, &v.time);
+        v.is_valid = instant_parse(text, d->order, &v.time);
     } else if (!slice_is_word(text, "unassigned")) {
         v.quota = NULL;
         v.set = set_named(text);
@@ -115,7 +117,7 @@ static bool report_invalid(const struct dealer *d, uint64_t rows, struct err *er
                number_with_commas(d->invalid.count).text, number_with_commas(rows).text,
                text_shown(slice_of(d->settings->column)).text,
                d->settings->method == PARTITION_TIMESTAMP
-                   ? "a time such as 2024-03-01 or 2024-03-01T12:00:00Z, with the year first"
+                   ? "a time such as 2024-03-01 or 2024-03-01T12:00:00Z"
                    : "training, validation, test or unassigned",
                d->first_invalid.text, PLACE_ARGS(d->invalid.first));
     if (d->invalid.count == rows)
@@ -159,14 +161,53 @@ static bool find_cuts(struct dealer *d, struct err *err)
     return true;
 }
 
-static bool plan(struct dealer *d, uint64_t rows, struct err *err)
+static bool try_orders(void *context, const struct sheet *sheet, struct err *err)
+{
+    struct dealer *d = context;
+    double time;
+    for (enum date_order order = 0; order < ORDER_COUNT; order++)
+        d->legible[order] += instant_parse(sheet->cells[d->column].text, order, &time);
+    return true;
+}
+
+/* The order in which more rows are dates. It costs a pass, if the first values need an order. */
+static bool settle_order(struct dealer *d, const struct strset *first_values, struct err *err)
+{
+    const struct slice *doubtful = first_values->items, *end = doubtful + first_values->count;
+    double time;
+    while (doubtful < end && (instant_parse(*doubtful, ORDER_UNKNOWN, &time) ||
+                              (!instant_parse(*doubtful, ORDER_DAY_FIRST, &time) &&
+                               !instant_parse(*doubtful, ORDER_MONTH_FIRST, &time))))
+        doubtful++;
+    if (doubtful == end)
+        return true;
+    if (!table_read(d->table, try_orders, d, err))
+        return false;
+    uint64_t by_day = d->legible[ORDER_DAY_FIRST], by_month = d->legible[ORDER_MONTH_FIRST];
+    d->order = by_day > by_month ? ORDER_DAY_FIRST : ORDER_MONTH_FIRST;
+    return by_day != by_month ||
+           err_set(err, ERR_INVALID_ARGUMENT,
+                   "nothing in the column \"%s\" says whether %s has the day or the month first; "
+                   "write the dates with the year first",
+                   text_shown(slice_of(d->settings->column)).text, text_shown(*doubtful).text);
+}
+
+static bool count_rows(struct dealer *d, const struct survey *survey, struct err *err)
 {
     const struct partition_settings *s = d->settings;
-    if (s->method == PARTITION_RANDOM)
-        d->quotas[SHARED].rows = rows;
-    else if (!table_require_column(d->table, slice_of(s->column), &d->column, err) ||
-             !table_read(d->table, count_row, d, err) || !report_invalid(d, rows, err))
-        return false;
+    if (s->method == PARTITION_RANDOM) {
+        d->quotas[SHARED].rows = survey->rows;
+        return true;
+    }
+    return table_require_column(d->table, slice_of(s->column), &d->column, err) &&
+           (s->method != PARTITION_TIMESTAMP || survey->columns[d->column].values.count == 0 ||
+            settle_order(d, &survey->columns[d->column].values, err)) &&
+           table_read(d->table, count_row, d, err) && report_invalid(d, survey->rows, err);
+}
+
+static bool plan(struct dealer *d, struct err *err)
+{
+    const struct partition_settings *s = d->settings;
     for (struct quota *q = d->quotas; q < d->quotas + SHARED; q++) {
         if (q->rows < LEAST_STRATUM_ROWS) {
             d->quotas[SHARED].rows += q->rows;
@@ -239,7 +280,7 @@ bool partition_table(const struct survey *survey, const struct partition_setting
     d->table = survey->table;
     d->rng = rng_stream(settings->seed, RNG_PARTITION, 0);
     d->scratch = VOCABULARY_SCRATCH;
-    bool ok = plan(d, survey->rows, err) && table_read(d->table, deal_row, d, err);
+    bool ok = count_rows(d, survey, err) && plan(d, err) && table_read(d->table, deal_row, d, err);
     uint64_t seen = counts->left_out;
     for (size_t set = 0; set < SET_COUNT; set++)
         seen += counts->rows[set];

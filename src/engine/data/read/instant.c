@@ -1,7 +1,9 @@
 #include "engine/data/read/instant.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
+#include "base/macros.h"
 #include "base/number.h"
 #include "base/timestamp.h"
 
@@ -22,16 +24,74 @@ static bool take_digits(struct slice *text, size_t least, size_t most, int *valu
     return count >= least;
 }
 
-static bool take_date(struct slice *text, double *seconds)
+/* In English, whole or by its first three letters. */
+static bool take_month_name(struct slice *text, int *month)
 {
+    static const char *const names[] = {"January",   "February", "March",    "April",
+                                        "May",       "June",     "July",     "August",
+                                        "September", "October",  "November", "December"};
+    size_t size = 0;
+    while (size < text->size && isalpha((unsigned char)text->data[size]))
+        size++;
+    for (*month = 1; size >= 3 && *month <= 12; ++*month) {
+        if (strncasecmp(text->data, names[*month - 1], size) == 0) {
+            *text = slice_from(*text, size);
+            return true;
+        }
+    }
+    return false;
+}
+
+struct date {
     int year, month, day;
-    if (!take_digits(text, 4, 4, &year) || !take_any(text, "-/.") ||
-        !take_digits(text, 1, 2, &month) || !take_any(text, "-/.") ||
-        !take_digits(text, 1, 2, &day))
+};
+
+/* In a layout, Y, M and D are digits, N is a month's name, and the rest stands for itself. */
+static bool take_layout(struct slice *text, const char *layout, struct date *date)
+{
+    struct slice rest = *text;
+    for (const char *c = layout; *c; c++) {
+        bool matches = *c == 'Y'   ? take_digits(&rest, 4, 4, &date->year)
+                       : *c == 'M' ? take_digits(&rest, 1, 2, &date->month)
+                       : *c == 'D' ? take_digits(&rest, 1, 2, &date->day)
+                       : *c == 'N' ? take_month_name(&rest, &date->month)
+                                   : slice_take_prefix(&rest, (struct slice){c, 1});
+        if (!matches)
+            return false;
+    }
+    *text = rest;
+    return true;
+}
+
+static bool take_date(struct slice *text, enum date_order order, double *seconds)
+{
+    static const struct {
+        const char *layout;
+        enum date_order needs;
+    } forms[] = {
+        {"Y-M-D"},
+        {"Y/M/D"},
+        {"Y.M.D"},
+        {"D.M.Y"},
+        {"D N Y"},
+        {"D-N-Y"},
+        {"N D, Y"},
+        {"D/M/Y", ORDER_DAY_FIRST},
+        {"D-M-Y", ORDER_DAY_FIRST},
+        {"M/D/Y", ORDER_MONTH_FIRST},
+        {"M-D-Y", ORDER_MONTH_FIRST},
+    };
+    struct date date = {0};
+    bool found = false;
+    for (size_t i = 0; !found && i < COUNT_OF(forms); i++)
+        found = (!forms[i].needs || forms[i].needs == order) &&
+                take_layout(text, forms[i].layout, &date);
+    if (!found)
         return false;
     char midnight[48];
     int64_t time_us;
-    snprintf(midnight, sizeof midnight, "%04d-%02d-%02dT00:00:00Z", year, month, day);
+    snprintf(midnight, sizeof midnight, "%04d-%02d-%02dT00:00:00Z", date.year, date.month,
+             date.day);
     if (!timestamp_parse(slice_of(midnight), &time_us))
         return false;
     *seconds = (double)time_us / SECOND_US;
@@ -45,11 +105,17 @@ static bool add_time_of_day(struct slice *text, double *seconds)
         !take_digits(text, 2, 2, &minute) ||
         (take_any(text, ":") && !take_digits(text, 2, 2, &second)))
         return false;
-    *seconds += 3600 * hour + 60 * minute + second;
     double unit = 1;
     if (take_any(text, ".,"))
         while (take_digits(text, 1, 1, &digit))
             *seconds += digit * (unit /= 10);
+    *text = slice_trim(*text);
+    bool is_pm = slice_is_word(*text, "PM");
+    if (hour <= 12 && (is_pm || slice_is_word(*text, "AM"))) {
+        hour = hour % 12 + 12 * is_pm;
+        text->size = 0;
+    }
+    *seconds += 3600 * hour + 60 * minute + second;
     return hour < 24 && minute < 60 && second <= 60;
 }
 
@@ -66,14 +132,14 @@ static bool subtract_offset(struct slice text, double *seconds)
     return text.size == 0 && hours < 24 && minutes < 60;
 }
 
-bool instant_parse(struct slice text, double *seconds)
+bool instant_parse(struct slice text, enum date_order order, double *seconds)
 {
     text = slice_trim(text);
     if (text.size == 0)
         return false;
     if (number_parse(text, seconds))
         return true;
-    return take_date(&text, seconds) &&
+    return take_date(&text, order, seconds) &&
            (text.size == 0 || (take_any(&text, "Tt ") && add_time_of_day(&text, seconds) &&
-                               subtract_offset(slice_trim(text), seconds)));
+                               subtract_offset(text, seconds)));
 }

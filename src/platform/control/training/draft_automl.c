@@ -29,8 +29,9 @@ static void add_training(struct plan_draft *d, const char *folder, json_t *args,
 
     if (!json_object_get(d->plan, "model"))
         json_object_set_new(d->plan, "model", json_object());
-    json_object_set_new(json_object_get(d->plan, "model"), "containerSpec",
-                        json_pack("{ss}", "imageUri", "trainyard"));
+    json_object_update_new(json_object_get(d->plan, "model"),
+                           json_pack("{s{ss} s{ss}}", "containerSpec", "imageUri", "trainyard",
+                                     "modelSourceInfo", "sourceType", "AUTOML"));
     json_object_set_new(d->plan, "modelUri", json_sprintf("%s/model", folder));
 }
 

@@ -75,7 +75,6 @@ static bool draft_model(struct plan_draft *d, struct err *err)
                 !*json_get_string(d->pipeline, "parentModel")) ||
                invalid(err, "modelId and parentModel need a modelToUpload; in the SDK, give "
                             "model_serving_container_image_uri");
-    json_object_del(model, "name");
     json_object_set(model, "trainingPipeline", json_object_get(d->pipeline, "name"));
     json_object_set(model, "artifactUri", json_object_get(d->plan, "modelUri"));
     if (!json_object_get(model, "displayName"))
