@@ -17,5 +17,9 @@ void storage_api_serve(struct call *call);
 /* Our own additions, under /trainyard/v1/. The caller has been authenticated. */
 void own_api_serve(struct call *call);
 
+/* The older AI Platform's models and versions. The caller has been authenticated. */
+bool ai_platform_api_claims(const struct request_head *head);
+void ai_platform_api_serve(struct call *call);
+
 /* All that the descriptors describe, over REST and gRPC. The caller has been authenticated. */
 void rpc_api_serve(struct call *call);

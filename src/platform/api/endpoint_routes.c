@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "platform/api/rpc/endpoints.h"
+#include "platform/api/rpc/inside.h"
 #include "platform/control/serving/deployment.h"
 #include "platform/control/serving/replicas.h"
 #include "platform/control/serving/request_log.h"
@@ -11,8 +12,6 @@
 #include "platform/control/serving/traffic_history.h"
 #include "platform/db/resources.h"
 #include "platform/executor/images.h"
-#include "platform/schema/codec.h"
-#include "platform/schema/routing.h"
 
 #define LONGEST_SINCE_SECONDS 1e9
 
@@ -89,19 +88,14 @@ static json_t *describe(const struct own_request *request, struct err *err)
 /* The body is that of DeployModel, with "options" beside its fields. */
 static json_t *deploy(const struct own_request *request, struct err *err)
 {
-    struct rpc rpc = {request->call, .version = API_V1BETA1};
-    const struct method *method = routing_find_grpc("/" VERTEX "EndpointService/DeployModel");
-    if (!rpc_choose(&rpc, rpc_services, method, err))
-        return NULL;
     json_t *body = json_pack("{so}", "endpoint", json_of_slice(slice_of(name_in(request))));
     json_object_update_missing(body, (json_t *)request->body);
     json_object_del(body, "options");
-    json_t *message = codec_from_json(rpc.facts.request, body, err);
+    struct rpc rpc;
     json_t *operation =
-        message && rpc_accept(&rpc, message, err)
+        rpc_prepare(&rpc, request->call, "EndpointService/DeployModel", body, err)
             ? endpoint_deploy_with(&rpc, json_object_get(request->body, "options"), err)
             : NULL;
-    json_decref(body);
     rpc_fini(&rpc);
     return operation;
 }

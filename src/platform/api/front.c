@@ -6,7 +6,14 @@
 
 /* Under googleapis.com. A regional host has a prefix that ends in a dash. */
 static const char *const our_services[] = {
-    "aiplatform", "cloudresourcemanager", "iamcredentials", "logging", "oauth2", "storage", "sts",
+    "aiplatform",
+    "cloudresourcemanager",
+    "iamcredentials",
+    "logging",
+    "ml",
+    "oauth2",
+    "storage",
+    "sts",
     "www",
 };
 
@@ -66,6 +73,8 @@ static void serve_with_token(struct call *call)
     } else if (!call->head->is_grpc &&
                slice_starts_with(slice_of(call->head->path), SLICE("/trainyard/"))) {
         own_api_serve(call);
+    } else if (!call->head->is_grpc && ai_platform_api_claims(call->head)) {
+        ai_platform_api_serve(call);
     } else {
         rpc_api_serve(call);
     }

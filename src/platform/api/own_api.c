@@ -8,8 +8,10 @@
 #define MAX_BODY_BYTES MIB
 #define MAX_DIGITS 18
 
-static const struct own_route *const families[] = {
-    access_routes, credential_routes, audit_routes, job_routes, endpoint_routes, rollout_routes};
+static const struct own_route *const own_families[] = {
+    access_routes,   credential_routes, audit_routes, job_routes,
+    endpoint_routes, rollout_routes,    NULL,
+};
 
 struct dispatch {
     const struct own_route *route;
@@ -39,13 +41,14 @@ static bool decode_parts(struct own_request *request, const struct slice parts[O
     return true;
 }
 
-static bool find_route(struct dispatch *d, struct err *err)
+static bool find_route(struct dispatch *d, const char *prefix,
+                       const struct own_route *const *families, struct err *err)
 {
     const struct request_head *head = d->request.call->head;
     struct slice path = slice_of(head->path);
-    bool is_ours = slice_take_prefix(&path, SLICE(PREFIX));
+    bool is_ours = slice_take_prefix(&path, slice_of(prefix));
     const char *other_method = NULL;
-    for (size_t i = 0; is_ours && i < COUNT_OF(families); i++) {
+    for (size_t i = 0; is_ours && families[i]; i++) {
         for (d->route = families[i]; d->route->method; d->route++) {
             struct slice parts[OWN_MAX_PARTS] = {{0}};
             if (!matches(d->route->pattern, path.data, parts))
@@ -97,15 +100,21 @@ static void respond(void *context, struct slice text)
     json_decref(body);
 }
 
-void own_api_serve(struct call *call)
+void own_api_dispatch(struct call *call, const char *prefix,
+                      const struct own_route *const *families)
 {
     struct dispatch *d = arena_alloc(call->arena, sizeof *d);
     d->request.call = call;
     struct err err;
-    if (find_route(d, &err))
+    if (find_route(d, prefix, families, &err))
         exchange_collect(call->exchange, MAX(d->route->max_body_bytes, MAX_BODY_BYTES), respond, d);
     else
         exchange_fail(call->exchange, &err);
+}
+
+void own_api_serve(struct call *call)
+{
+    own_api_dispatch(call, PREFIX, own_families);
 }
 
 bool own_read_body(const struct own_request *request, const struct field *fields, void *out,

@@ -22,6 +22,10 @@ struct own_route {
 extern const struct own_route access_routes[], credential_routes[], audit_routes[], job_routes[],
     endpoint_routes[], rollout_routes[];
 
+/* Serves a call from other tables, which lie below another prefix. `families` ends in NULL. */
+void own_api_dispatch(struct call *call, const char *prefix,
+                      const struct own_route *const *families);
+
 /* fields_read (base/fields.h) on the request's body. */
 struct field;
 MUST_USE bool own_read_body(const struct own_request *request, const struct field *fields,

@@ -1,3 +1,4 @@
+#include "platform/api/ai_platform/names.h"
 #include "platform/api/apis.h"
 #include "platform/api/predict/prediction.h"
 #include "platform/api/rpc/names.h"
@@ -34,6 +35,25 @@ static bool read_rest_route(struct exchange *x, struct predict_target *target, b
            predict_target_read(path, target);
 }
 
+/* The older AI Platform's, whose bodies are the model's own, such as TensorFlow's signature_name.
+ */
+static bool read_older_route(struct exchange *x, struct predict_target *target, bool *is_raw)
+{
+    struct slice path = slice_of(exchange_head(x)->path), version = {0};
+    struct err ignored;
+    target->location = ai_platform_region(exchange_head(x));
+    if (!slice_take_suffix(&path, SLICE(":predict")) ||
+        !take_id(&path, SLICE("/v1/projects/"), &target->project) ||
+        !take_id(&path, SLICE("/models/"), &target->endpoint_id) ||
+        (path.size && !take_id(&path, SLICE("/versions/"), &version)) || path.size ||
+        !name_check_id(target->location, &ignored))
+        return false;
+    struct version_id id = ai_platform_version_id(version);
+    if (version.size)
+        target->deployed_model_id = arena_copy(exchange_arena(x), slice_of(id.text)).data;
+    return *is_raw = true;
+}
+
 static bool read_grpc_route(const char *path, struct prediction *p)
 {
     p->is_raw = slice_ends_with(slice_of(path), SLICE("." SERVICE "RawPredict"));
@@ -49,7 +69,8 @@ bool predict_api_take(const struct platform *platform, struct exchange *x)
     struct prediction found = {platform, x};
     if (strcmp(head->method, "POST") != 0 ||
         !(head->is_grpc ? read_grpc_route(head->path, &found)
-                        : read_rest_route(x, &found.target, &found.is_raw)))
+                        : read_rest_route(x, &found.target, &found.is_raw) ||
+                              read_older_route(x, &found.target, &found.is_raw)))
         return false;
     struct prediction *p = arena_alloc(exchange_arena(x), sizeof *p);
     *p = found;
