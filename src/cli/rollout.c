@@ -169,7 +169,7 @@ static const struct flag tolerance_flags[] = {
     {"latency-ratio", "X", "It may take this many times as long; 1.5 by default.",
      STANDARD(latency_ratio), 1, 1000},
     {"latency-slack", "MS", "And this much more; 2 by default.", STANDARD(latency_ms), 0, 1e6},
-    {"spread-tolerance", "X", "A shift of the predictions, over their spread; 0.3 by default.",
+    {"spread-tolerance", "X", "A shift of the predictions, over their spread; 0.4 by default.",
      STANDARD(spread), 0.01, 1000},
     {"accuracy-tolerance", "X", "A fall in the share of right answers; 0.01 by default.",
      STANDARD(accuracy), 0, 1},

@@ -47,6 +47,23 @@ static void print_findings(const json_t *findings)
     grid_print(&grid, stdout);
 }
 
+/* Less the lines that the table of findings repeats. */
+static void add_reason(struct grid *grid, const char *title, const json_t *rollout)
+{
+    const json_t *findings = json_object_get(rollout, "findings");
+    for (struct slice rest = json_slice(json_object_get(rollout, "reason")); rest.size;) {
+        struct slice line = slice_take_until(&rest, '\n'), figures = line;
+        char check[16];
+        struct slice word = slice_take_until(&figures, ':');
+        snprintf(check, sizeof check, "%.*s", (int)word.size, word.data);
+        if (json_object_get(findings, check))
+            continue;
+        grid_add(grid, "%s", title);
+        grid_add(grid, "%.*s", (int)line.size, line.data);
+        title = "";
+    }
+}
+
 void rollout_report_one(const json_t *rollout)
 {
     static const char *const sides[][2] = {{"old", "Old version"}, {"new", "New version"}};
@@ -61,7 +78,7 @@ void rollout_report_one(const json_t *rollout)
                  version_of(rollout, sides[i][0]), json_get_string(side, "deployedModelId"),
                  json_get_number(side, "percent"));
     }
-    facts_add(&grid, is_decided ? "Because" : "Waiting", json_get_string(rollout, "reason"));
+    add_reason(&grid, is_decided ? "Because" : "Waiting", rollout);
     grid_print(&grid, stdout);
     if (json_object_size(json_object_get(rollout, "findings")))
         print_findings(json_object_get(rollout, "findings"));

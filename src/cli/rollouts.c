@@ -44,7 +44,7 @@ json_t *rollout_follow(struct remote *r, json_t *rollout, struct err *err)
         if (strcmp(progress.text, told.text) != 0)
             log_info("%s", (told = progress).text);
         if (*reason && !json_object_get(rollout, "outcome") && clock_seconds() >= quiet_until) {
-            log_info("Waiting: %s", reason);
+            log_info("Waiting: %.*s", (int)strcspn(reason, "\n"), reason);
             quiet_until = clock_seconds() + REMINDER_SECONDS;
         }
         json_t *now = ask_again(r, rollout, err);

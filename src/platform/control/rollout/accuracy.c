@@ -34,6 +34,11 @@ static bool is_regression(const struct row *rows, size_t count)
     return is_continuous;
 }
 
+static const char *caveat(bool is_beyond_tolerance, bool is_worse)
+{
+    return is_beyond_tolerance && !is_worse ? ", but so few rows cannot tell it from chance" : "";
+}
+
 /* The interval of Agresti and Min (2005) for matched proportions. */
 static struct finding compare_classes(const struct row *rows, size_t count,
                                       const struct standards *s)
@@ -57,10 +62,11 @@ static struct finding compare_classes(const struct row *rows, size_t count,
     return finding_of(is_worse ? STANDING_WORSE : STANDING_GOOD,
                       "on %s labelled rows the new version is right for %.1f%% and the old for "
                       "%.1f%%, a change of %+.1f points (%+.1f to %+.1f) where a fall of %.3g is "
-                      "tolerated",
+                      "tolerated%s",
                       number_with_commas(count).text, 100 * right[SIDE_NEW] / n,
                       100 * right[SIDE_OLD] / n, 100 * (gained - lost) / n, -100 * (fall + margin),
-                      -100 * (fall - margin), 100 * s->accuracy);
+                      -100 * (fall - margin), 100 * s->accuracy,
+                      caveat(fall > s->accuracy, is_worse));
 }
 
 static double squared_error(const struct row *row, enum side side)
@@ -86,11 +92,11 @@ static struct finding compare_values(const struct row *rows, size_t count,
     double margin = bounds_normal_z(s->alarm_risk) * sqrt(squares / (n - 1) / n) / 2;
     bool is_worse = expm1(rise) > s->rmse && rise > margin;
     return finding_of(is_worse ? STANDING_WORSE : STANDING_GOOD,
-                      "on %s labelled rows the new version's RMSE is %.4g and the old one's %.4g, "
-                      "a change of %+.3g%% (%+.3g to %+.3g) where a rise of %.3g%% is tolerated",
+                      "on %s labelled rows the new version's RMSE is %.5g and the old one's %.5g, "
+                      "a change of %+.3g%% (%+.3g to %+.3g) where a rise of %.3g%% is tolerated%s",
                       number_with_commas(count).text, sqrt(mean[SIDE_NEW]), sqrt(mean[SIDE_OLD]),
                       100 * expm1(rise), 100 * expm1(rise - margin), 100 * expm1(rise + margin),
-                      100 * s->rmse);
+                      100 * s->rmse, caveat(expm1(rise) > s->rmse, is_worse));
 }
 
 /* Keeps the rows for which the new version has an answer of the right kind. */

@@ -81,9 +81,7 @@ static void await_exam(const struct yard *yard, const struct rollout *r, struct 
     } else if (finding->standing == STANDING_GOOD) {
         order->action = DO_ADVANCE;
     } else {
-        if (finding->standing != STANDING_WORSE)
-            buf_printf(&order->reason, "it could not be judged");
-        trial_cite(r->findings, finding->standing, &order->reason);
+        trial_blame(r->findings, finding->standing, &order->reason);
         conclude(order, OUTCOME_ROLLED_BACK);
     }
 }

@@ -25,7 +25,7 @@ static const struct number_setting {
     {"errorTolerance", PLAN(standards.errors), 0.01, 1e-6, 1},
     {"latencyRatio", PLAN(standards.latency_ratio), 1.5, 1, 1000},
     {"latencySlackMs", PLAN(standards.latency_ms), 2, 0, 1e6},
-    {"spreadTolerance", PLAN(standards.spread), 0.3, 0.01, 1000},
+    {"spreadTolerance", PLAN(standards.spread), 0.4, 0.01, 1000},
     {"accuracyTolerance", PLAN(standards.accuracy), 0.01, 0, 1},
     {"rmseTolerance", PLAN(standards.rmse), 0.05, 0, 1000},
 };

@@ -127,6 +127,12 @@ static void add_areas(const struct point *sorted, size_t count, const uint16_t *
     }
 }
 
+static double shift_of(const struct areas *areas, double least_spread)
+{
+    double spread = MAX(areas->spread[SIDE_OLD], areas->spread[SIDE_NEW]);
+    return areas->distance / MAX(spread, least_spread);
+}
+
 /* Row 0 counts each pair once, and the others are bootstrap resamples of the pairs. */
 static uint16_t *draw_weights(size_t count)
 {
@@ -180,9 +186,9 @@ static struct shift measure(const struct output *o, size_t count, const uint16_t
     /* Rounding alone must not look like a shift of an output that hardly varies. */
     double least = o->has_fractions ? size * 1e-4 + 1e-12 : LEAST_SPREAD_OF_LABELS;
     double squares = 0;
-    shift.estimate = areas[0].distance / MAX(areas[0].spread[SIDE_OLD], least);
+    shift.estimate = shift_of(&areas[0], least);
     for (size_t row = 1; row <= RESAMPLES; row++) {
-        double off = areas[row].distance / MAX(areas[row].spread[SIDE_OLD], least) - shift.estimate;
+        double off = shift_of(&areas[row], least) - shift.estimate;
         shift.bias += off / RESAMPLES;
         squares += off * off / RESAMPLES;
     }
@@ -217,7 +223,7 @@ static struct finding judge_output(const struct spread *s, size_t index, const s
         standing = STANDING_UNKNOWN;
     return finding_of(standing,
                       "on %s instances, \"%s\" has moved by %.2f (%.2f to %.2f) of its spread "
-                      "where %.3g is tolerated; the spread is %.4g and was %.4g",
+                      "where %.3g is tolerated; the spread is %.5g and was %.5g",
                       count.text, name.text, shift->estimate, MAX(surely, 0), at_most, tolerance,
                       shift->spread[SIDE_NEW], shift->spread[SIDE_OLD]);
 }

@@ -1,8 +1,8 @@
 /* spread.h: whether two versions' predictions for the same instances are distributed alike.
  *
- * The shift is the earth mover's distance between the two distributions, over the old one's mean
+ * The shift is the earth mover's distance between the two distributions, over the wider one's mean
  * distance from its median. That has no unit, so it serves scores, labels and values alike. It is
- * near 0 for a retrained model, even one that differs on many rows, and at least 1 for a constant.
+ * small for a retrained model, even one that differs on many rows, and at least 1 for a constant.
  * Each output is measured by itself, and the one that has moved most counts. */
 #pragma once
 #include "platform/control/rollout/finding.h"

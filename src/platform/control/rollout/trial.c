@@ -12,21 +12,41 @@ double trial_look_seconds(const struct rollout_plan *plan)
     return CLAMP(plan->step_seconds / LOOKS_IN_A_STEP, SHORTEST_LOOK_SECONDS, LONGEST_LOOK_SECONDS);
 }
 
-static void begin_clause(struct buf *reason)
-{
-    if (reason->size)
-        buf_add(reason, SLICE("; "));
-}
+/* A bit for each standing. */
+#define AS(standing) (1U << (standing))
 
-void trial_cite(const struct finding findings[CHECK_COUNT], enum standing standing,
-                struct buf *reason)
+static void name_checks(const struct finding findings[CHECK_COUNT], enum standing standing,
+                        struct buf *reason)
 {
+    const char *before = " on ";
     for (enum check check = 0; check < CHECK_COUNT; check++) {
-        if (findings[check].standing == standing && *findings[check].text) {
-            begin_clause(reason);
-            buf_printf(reason, "%s: %s", check_name(check), findings[check].text);
+        if (findings[check].standing == standing) {
+            buf_printf(reason, "%s%s", before, check_name(check));
+            before = ", ";
         }
     }
+}
+
+static void cite(const struct finding findings[CHECK_COUNT], unsigned standings, struct buf *reason)
+{
+    for (enum check check = 0; check < CHECK_COUNT; check++)
+        if ((AS(findings[check].standing) & standings) && *findings[check].text)
+            buf_printf(reason, "\n%s: %s", check_name(check), findings[check].text);
+}
+
+void trial_blame(const struct finding findings[CHECK_COUNT], enum standing standing,
+                 struct buf *reason)
+{
+    buf_printf(reason, standing == STANDING_WORSE     ? "the new version is worse"
+                       : standing == STANDING_SUSPECT ? "the new version may be worse"
+                                                      : "there is too little evidence");
+    name_checks(findings, standing, reason);
+    cite(findings, AS(standing), reason);
+}
+
+static bool has_suspect(const struct finding findings[CHECK_COUNT])
+{
+    return judge_verdict(findings, false) != VERDICT_PASS;
 }
 
 static void explain_delay(const struct rollout_plan *plan, uint64_t requests,
@@ -40,14 +60,7 @@ static void explain_delay(const struct rollout_plan *plan, uint64_t requests,
                    number_with_commas((uint64_t)plan->min_requests).text);
         return;
     }
-    buf_printf(reason, "there is too little evidence either way");
-    trial_cite(findings, STANDING_SUSPECT, reason);
-    trial_cite(findings, STANDING_UNKNOWN, reason);
-}
-
-static bool has_suspect(const struct finding findings[CHECK_COUNT])
-{
-    return judge_verdict(findings, false) != VERDICT_PASS;
+    trial_blame(findings, has_suspect(findings) ? STANDING_SUSPECT : STANDING_UNKNOWN, reason);
 }
 
 static enum move lose_patience(const struct rollout_plan *plan, bool is_last,
@@ -58,7 +71,7 @@ static enum move lose_patience(const struct rollout_plan *plan, bool is_last,
     /* Leave to promote without evidence is no leave to promote against it. */
     if (plan->undecided == UNDECIDED_ROLL_BACK || has_suspect(findings))
         return MOVE_ROLL_BACK;
-    buf_printf(reason, "; it was asked to go on in that case");
+    buf_printf(reason, "\nthe plan says to go on all the same");
     return is_last ? MOVE_PROMOTE : MOVE_ADVANCE;
 }
 
@@ -68,16 +81,15 @@ static enum move decide(const struct trial *trial, const struct rollout_plan *pl
     bool is_last = trial->step == plan->step_count;
     enum verdict verdict = judge_verdict(findings, is_last);
     if (verdict == VERDICT_FAIL) {
-        trial_cite(findings, STANDING_WORSE, reason);
+        trial_blame(findings, STANDING_WORSE, reason);
         return MOVE_ROLL_BACK;
     }
     if (elapsed < plan->step_seconds)
         return MOVE_STAY;
     uint64_t requests = trial->judge.step.requests[SIDE_NEW];
     if (verdict == VERDICT_PASS && (double)requests >= plan->min_requests) {
-        buf_printf(reason, "no check found it worse");
-        trial_cite(findings, STANDING_GOOD, reason);
-        trial_cite(findings, STANDING_UNCHECKED, reason);
+        buf_printf(reason, "no check found the new version worse");
+        cite(findings, AS(STANDING_GOOD) | AS(STANDING_UNCHECKED), reason);
         return is_last ? MOVE_PROMOTE : MOVE_ADVANCE;
     }
     explain_delay(plan, requests, findings, reason);

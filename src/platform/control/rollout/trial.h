@@ -23,6 +23,7 @@ enum move trial_look(struct trial *trial, const struct rollout_plan *plan, size_
                      const struct model_traffic traffic[SIDES],
                      struct finding findings[CHECK_COUNT], struct buf *reason);
 
-/* Lists the findings that stand so, as "CHECK: TEXT; CHECK: TEXT". */
-void trial_cite(const struct finding findings[CHECK_COUNT], enum standing standing,
-                struct buf *reason);
+/* A reason is one line, and then "CHECK: FIGURES" for each finding behind it. This gives that for
+ * those that stand so: UNKNOWN, SUSPECT or WORSE. */
+void trial_blame(const struct finding findings[CHECK_COUNT], enum standing standing,
+                 struct buf *reason);
