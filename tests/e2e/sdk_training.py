@@ -43,7 +43,7 @@ def script():
     fractions = {"training_fraction_split": 0.7, "validation_fraction_split": 0.2}
     model = job.run(data, model_display_name="churn", test_fraction_split=0.1, **fractions)
     assert (model.display_name, model.version_id) == ("churn", "1")
-    assert model.training_job.resource_name == job.resource_name
+    assert model.gca_resource.training_pipeline == job.resource_name
     assert model.deploy().predict([[79, 10], [18, 90]]).predictions == ["yes", "no"]
 
 

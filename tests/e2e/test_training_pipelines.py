@@ -2,11 +2,12 @@
 
 import json
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
 
-from harness import labelled, wait_for, write_csv
+from harness import labelled, run, wait_for, write_csv
 from job_rig import Job, job_site, pool, until_there
 from members import add_user, audit
 from site_rig import PARENT
@@ -259,3 +260,21 @@ def test_a_job_may_wait_for_a_pipeline_on_a_full_machine(tmp_path):
         assert site.get(f"/v1/{queued['name']}")["state"] == "PIPELINE_STATE_QUEUED"
         site.post(f"/v1/{queued['name']}:cancel")
         wait(site, queued, "CANCELLED")
+
+
+def test_an_ephemeral_server_holds_the_first_poll(tmp_path):
+    """Until the pipeline ends, or its first 4 s have gone by."""
+    script = """
+import datetime, json, os, sys, urllib.request as web
+def ask(path, body=None):
+    headers = {"Authorization": "Bearer " + os.environ["TRAINYARD_TOKEN"]}
+    request = web.Request(os.environ["TRAINYARD_URL"] + path, body, headers)
+    return json.load(web.build_opener(web.ProxyHandler({})).open(request))
+made = ask("/v1/projects/default/locations/us-central1/trainingPipelines", sys.argv[1].encode())
+polled = ask("/v1/" + made["name"])
+age = datetime.datetime.now(datetime.UTC) - datetime.datetime.fromisoformat(made["createTime"])
+assert polled["state"] == "PIPELINE_STATE_SUCCEEDED" or age.total_seconds() >= 4, polled
+"""
+    wish = custom("true", "o", trainingTaskInputs={"workerPoolSpecs": [pool("sleep 0.2")]})
+    folders = {f"XDG_{name}_HOME": str(tmp_path / name) for name in ("CACHE", "CONFIG", "DATA")}
+    run("exec", "--ephemeral", "--", sys.executable, "-c", script, json.dumps(wish), env=folders)

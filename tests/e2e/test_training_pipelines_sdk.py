@@ -4,9 +4,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import labelled, run, write_csv
+from harness import labelled, write_csv
 from serving_rig import serving_site
-from site_rig import QUIET, need_isolation
 
 SCENARIOS = Path(__file__).with_name("sdk_training.py")
 TRAINING = "us-docker.pkg.dev/vertex-ai/training/sklearn-cpu.1-6:latest"
@@ -28,17 +27,3 @@ def test_every_kind_of_training_job_over_both_transports(tmp_path):
         site.variables()  # written once, before two threads ask
         with ThreadPoolExecutor() as pool:
             list(pool.map(run_scenarios, ["grpc", "rest"]))
-
-
-def test_an_ephemeral_server_answers_the_first_poll_with_the_end(tmp_path):
-    need_isolation()
-    script = """
-from google.cloud import aiplatform
-job = aiplatform.CustomContainerTrainingJob(
-    "quick", "trainyard", ["true"], staging_bucket="gs://default-staging"
-)
-job.submit()
-print("first poll:", job.state.name)
-"""
-    done = run("exec", "--ephemeral", "--", sys.executable, "-c", script, env=QUIET, cwd=tmp_path)
-    assert "first poll: PIPELINE_STATE_SUCCEEDED" in done.stdout
