@@ -174,12 +174,22 @@ uint64_t json_get_count(const json_t *object, const char *key)
     return value > 0 ? (uint64_t)value : 0;
 }
 
+/* How many leading bytes are ASCII that needs no escape. */
+static size_t count_plain(struct slice text)
+{
+    size_t count = 0;
+    for (unsigned char c; count < text.size; count++)
+        if ((c = (unsigned char)text.data[count]) < ' ' || c >= 0x80 || c == '"' || c == '\\')
+            break;
+    return count;
+}
+
 void json_add_quoted(struct buf *out, struct slice text)
 {
     buf_add_char(out, '"');
     while (text.size) {
         char c = text.data[0];
-        size_t length = text_utf8_sequence(text);
+        size_t plain = count_plain(text), length = plain ? plain : text_utf8_sequence(text);
         if (length == 0)
             buf_add(out, SLICE("\ufffd"));
         else if (c == '"' || c == '\\')

@@ -123,8 +123,8 @@ static size_t write_request(struct asker *a, const struct batch_row *rows, size_
     return instances;
 }
 
-/* An answer of any status will do, or none from a server that is healthy afterwards: many drop the
- * connection when their code throws. */
+/* An answer of any status will do. So will none, twice over, from a server that is healthy
+ * afterwards: many drop the connection when their code throws. */
 static bool send_request(struct asker *a, struct http_answer *answer, struct err *err)
 {
     const struct http_request request = {"POST",
@@ -134,7 +134,7 @@ static bool send_request(struct asker *a, struct http_answer *answer, struct err
                                          .silence_seconds = ANSWER_SECONDS,
                                          .body = buf_slice(&a->body)};
     struct backoff backoff = BACKOFF(BUSY_SECONDS);
-    while (!http_client_send(a->client, &request, answer, err)) {
+    for (int drops = 0; !http_client_send(a->client, &request, answer, err);) {
         unsigned status = answer->status;
         if (!check_still_wanted(a, err))
             return false;
@@ -145,7 +145,10 @@ static bool send_request(struct asker *a, struct http_answer *answer, struct err
                            a->replica, a->order->predict_route, status);
         if (status < 300) {
             *answer = (struct http_answer){.body = SLICE("")};
-            return await_health(a, GONE_SECONDS, ERR_UNAVAILABLE, err);
+            bool is_healthy = await_health(a, GONE_SECONDS, ERR_UNAVAILABLE, err);
+            if (!is_healthy || ++drops == 2)
+                return is_healthy;
+            continue;
         }
         if (status != 429 && status != 503)
             return true;

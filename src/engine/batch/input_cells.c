@@ -3,8 +3,10 @@
  * holds numbers. */
 #include "base/mem.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "engine/batch/input.h"
 #include "engine/data/survey.h"
+#include "engine/model/predictor.h"
 
 struct input_column {
     bool is_number;
@@ -122,6 +124,29 @@ static void close_cells(struct cells *c)
     free(c->sent_names);
 }
 
+/* Otherwise the model would refuse each row in turn. */
+static bool check_inputs(const struct cells *c, struct err *err)
+{
+    const struct schema *schema = c->order->schema;
+    for (size_t i = 0; schema && c->as_object && i < schema->column_count; i++) {
+        const struct column *column = &schema->columns[i];
+        uint32_t found;
+        if (!column_is_input(column) || column->optional)
+            continue;
+        if (!table_require_column(c->table, column->name, &found, err))
+            return err_wrap(err, "the model needs a column that is missing");
+        size_t place = 0;
+        while (place < c->sent_count && c->sent[place] != found)
+            place++;
+        if (place == c->sent_count)
+            return err_set(
+                err, ERR_INVALID_ARGUMENT,
+                "the model needs the column \"%s\" of %s, which instanceConfig leaves out",
+                text_shown(column->name).text, c->table->source.name);
+    }
+    return true;
+}
+
 static bool check_marks(const struct cells *c, const struct survey *survey, struct err *err)
 {
     for (size_t i = 0; i < c->sent_count; i++) {
@@ -171,7 +196,7 @@ bool cells_survey(struct input_file *file, const struct batch_order *order, stru
 {
     struct cells c = {order};
     struct survey *survey = NULL;
-    bool ok = open_cells(&c, file, err) &&
+    bool ok = open_cells(&c, file, err) && check_inputs(&c, err) &&
               (survey = survey_table(c.table, NULL, order->schema, err)) &&
               check_marks(&c, survey, err);
     if (ok) {
@@ -186,12 +211,13 @@ bool cells_survey(struct input_file *file, const struct batch_order *order, stru
 }
 
 /* Whether JSON would read it as the same number. */
-static bool is_json_number(struct slice text, struct numeral n, enum decimal_mark mark)
+static bool is_json_number(struct slice text, enum decimal_mark mark)
 {
     struct json_scan scan = json_scan_start(text, NULL);
     struct json_scalar scalar;
-    return n.kind == NUMERAL_NUMBER && !(n.doubtful && mark == MARK_COMMA) &&
-           json_scan_scalar(&scan, &scalar) && scan.at == scan.end;
+    return text.size && char_is_in(text.data[0], "-0123456789") &&
+           json_scan_scalar(&scan, &scalar) && scan.at == scan.end &&
+           !(mark == MARK_COMMA && numeral_of_text(text, mark).doubtful);
 }
 
 /* A cell is shown as it was written. It is sent that way too, unless the model could misread it. */
@@ -199,15 +225,17 @@ static void add_value(const struct cells *c, uint32_t column, bool is_sent, stru
 {
     struct slice text = c->table->sheet.cells[column].text;
     struct input_column kind = c->columns[column];
+    if (kind.is_number && is_json_number(text, kind.mark)) {
+        buf_add(out, text);
+        return;
+    }
     bool reads_text = c->order->schema != NULL;
     struct numeral n =
         kind.is_number ? numeral_of_text(text, kind.mark) : (struct numeral){.kind = NUMERAL_WORD};
-    if (is_json_number(text, n, kind.mark))
-        buf_add(out, text);
-    else if (n.kind == NUMERAL_EMPTY || (is_sent && !reads_text && n.kind == NUMERAL_MISSING))
+    if (n.kind == NUMERAL_EMPTY || (is_sent && !reads_text && n.kind == NUMERAL_MISSING))
         buf_add(out, SLICE("null"));
     else if (is_sent && n.kind == NUMERAL_NUMBER && (!reads_text || n.doubtful))
-        buf_add(out, slice_of(number_format(n.value, 15).text));
+        buf_add(out, slice_of(number_format(n.value, VALUE_DIGITS).text));
     else
         json_add_quoted(out, text);
 }

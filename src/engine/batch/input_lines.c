@@ -4,7 +4,7 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "engine/batch/input.h"
-#include "engine/data/read/text_stream.h"
+#include "engine/data/read/reader.h"
 
 struct lines {
     const struct batch_order *order;
@@ -103,7 +103,7 @@ static bool scan_file(struct lines *l, const struct input_file *file,
         l->record = line;
         slice_take_prefix(&l->record, SLICE("\ufeff")); /* where files were joined end to end */
         l->record = slice_trim(l->record);
-        if (l->record.size && !take_bracket(l))
+        if (l->record.size && !json_reader_is_comment(l->record) && !take_bracket(l))
             ok = scan_record(l, line, err) && take(l, context, err);
     }
     text_stream_close(&l->stream);

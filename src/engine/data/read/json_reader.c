@@ -19,7 +19,7 @@ struct json_reader {
     struct err *err;
 };
 
-static bool starts_comment(struct slice text)
+bool json_reader_is_comment(struct slice text)
 {
     return slice_starts_with(text, SLICE("//")) || slice_starts_with(text, SLICE("#")) ||
            slice_starts_with(text, SLICE("```"));
@@ -33,7 +33,7 @@ static struct slice skip_filler(struct slice text, bool text_ends_file)
             text = slice_from(text, 1);
         if (slice_take_prefix(&text, SLICE("\ufeff")))
             continue;
-        if (!starts_comment(text))
+        if (!json_reader_is_comment(text))
             return text;
         size_t size = 0;
         while (size < text.size && text.data[size] != '\n' && text.data[size] != '\r')
@@ -149,7 +149,7 @@ static bool find_record(struct json_reader *r, struct err *err)
         struct slice window = text_stream_window(r->stream);
         struct slice rest = skip_filler(window, r->stream->ended);
         r->reader.sheet->place.number = r->line;
-        if (!r->stream->ended && (rest.size < 4 || starts_comment(rest))) {
+        if (!r->stream->ended && (rest.size < 4 || json_reader_is_comment(rest))) {
             if (!extend(r, err)) /* without advancing, which could cut a CR LF in two */
                 return false;
             continue;

@@ -45,6 +45,7 @@ MUST_USE struct reader *idx_reader_new(struct sheet *sheet, const struct source_
                                        struct err *err);
 
 bool json_reader_recognises(struct slice start);
+bool json_reader_is_comment(struct slice text); /* whether such a line starts there */
 /* The number of dimensions if the file is IDX, or else 0. */
 size_t idx_rank(const struct source_file *source);
 /* The path of the labels that go with an IDX file of images. False if there is none. */
