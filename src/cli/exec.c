@@ -65,10 +65,10 @@ static int run_and_wait(char **command)
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-static bool print_failed_jobs_of(struct remote *r, struct err *err)
+static bool print_failed_jobs_of(struct remote *r, const char *collection, struct err *err)
 {
-    json_t *jobs = resource_client_list(r, "customJobs", EVERY_REGION, "state=JOB_STATE_FAILED",
-                                        SIZE_MAX, err);
+    json_t *jobs =
+        resource_client_list(r, collection, EVERY_REGION, "state=JOB_STATE_FAILED", SIZE_MAX, err);
     bool ok = jobs != NULL;
     for (size_t i = json_array_size(jobs); ok && i-- > 0;) {
         const json_t *job = json_array_get(jobs, i);
@@ -89,7 +89,8 @@ static void print_failed_jobs(struct remote *r)
     bool ok = answer != NULL;
     for (size_t i = 0; ok && i < json_array_size(projects); i++) {
         r->project = json_get_string(json_array_get(projects, i), "id");
-        ok = print_failed_jobs_of(r, &err);
+        ok = print_failed_jobs_of(r, "customJobs", &err) &&
+             print_failed_jobs_of(r, "batchPredictionJobs", &err);
     }
     if (!ok)
         log_warning("cannot show the failed jobs: %s", err.message);

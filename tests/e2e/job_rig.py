@@ -1,6 +1,7 @@
 """Submits CustomJobs over plain HTTP, and watches them and their processes."""
 
 import contextlib
+import itertools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -139,9 +140,10 @@ def submit(site, *pools, token=None, **spec):
 def end_all_jobs(site):
     if site.process.poll() is not None:
         site.start()
-    for state in ("QUEUED", "PENDING", "RUNNING", "CANCELLING"):
+    states = ("QUEUED", "PENDING", "RUNNING", "CANCELLING")
+    for kind, state in itertools.product(("customJobs", "batchPredictionJobs"), states):
         query = {"filter": f"state=JOB_STATE_{state}", "pageSize": 1000}
-        jobs = site.get(f"{PARENT}/customJobs", params=query).get("customJobs", [])
+        jobs = site.get(f"{PARENT}/{kind}", params=query).get(kind, [])
         for job in jobs:
             site.request("POST", f"/v1/{job['name']}:cancel", json={}, status=None)
         for job in jobs:
