@@ -128,6 +128,7 @@ static bool provide_environment(struct supervisor *s, struct err *err)
 static struct stage_result run_replica(struct supervisor *s)
 {
     struct stage_result result = {STAGE_FAILED};
+    s->log.rolls = s->plan.service.socket; /* a server runs for months */
     introduce(s);
     if (!provide_environment(s, &result.err) || !make_scratch(&s->plan, &result.err) ||
         stage_await_stop(s, 0))

@@ -72,10 +72,23 @@ static void write_waiting(struct transcript *t, uint64_t room)
         buf_drop_front(&t->waiting, wrote);
 }
 
+static void roll(struct transcript *t)
+{
+    if (t->size - t->dropped <= t->most_bytes / 4)
+        return;
+    uint64_t front = t->size - t->most_bytes / 8;
+    t->rolls = fallocate(t->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)front) == 0;
+    if (t->rolls)
+        t->dropped = front;
+}
+
 static void flush(struct transcript *t)
 {
     if (!t->is_capped && t->waiting.size) {
-        uint64_t used = t->size + t->line_count * TRANSCRIPT_LINE_COST;
+        if (t->rolls)
+            roll(t);
+        uint64_t used =
+            t->size - t->dropped + (t->rolls ? 0 : t->line_count * TRANSCRIPT_LINE_COST);
         uint64_t room = t->most_bytes - MIN(used, t->most_bytes);
         bool overflows = t->waiting.size > room;
         write_waiting(t, room);

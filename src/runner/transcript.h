@@ -5,7 +5,8 @@
  * lines, so an offset into it stays good.
  *
  * Writing never fails and never holds the job up. Lines that do not fit, under the cap or on the
- * disk, are counted; the last of them are kept, since they say why a job failed. */
+ * disk, are counted; the last of them are kept, since they say why a job failed. A log that
+ * rolls has no end of room: its front turns into a hole, which reads as one damaged line. */
 #pragma once
 #include <stdint.h>
 
@@ -32,6 +33,8 @@ struct transcript {
     int fd;
     uint64_t size, most_bytes, line_count, lost_lines;
     bool is_capped;
+    bool rolls;         /* the oldest lines make room for new ones, where a file can have holes */
+    uint64_t dropped;   /* the bytes at the front that have */
     struct buf waiting; /* records that are not on disk yet */
     struct open_line lines[STREAM_ERROR + 1];
 };

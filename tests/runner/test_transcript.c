@@ -1,4 +1,6 @@
 /* A replica's log: how output is cut into lines, and what is kept when it does not fit. */
+#include <sys/stat.h>
+
 #include "base/timestamp.h"
 #include "runner/transcript.h"
 #include "support/disk.h"
@@ -123,6 +125,24 @@ static void passes_over_damage(void **state)
     assert_string_equal(buf_string(&lines), "c|");
 }
 
+static void a_rolling_log_keeps_its_newest_lines_in_bounded_room(void **state)
+{
+    begin(256 * KIB);
+    writer.rolls = true;
+    feed_numbers(1, 100000);
+    struct stat file;
+    assert_int_equal(fstat(writer.fd, &file), 0);
+    const char *log = finish();
+    if (!writer.rolls) {
+        print_message("files cannot have holes here\n");
+        skip();
+    }
+    assert_true(file.st_size > 512 * 1024 && file.st_blocks * 512 < 128 * 1024);
+    assert_contains(log, "|99000|99001|");
+    assert_contains(log, "|100000|");
+    assert_null(strstr(log, "limit"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -132,6 +152,7 @@ int main(void)
         cmocka_unit_test(keeps_the_end_of_a_log_past_its_cap),
         cmocka_unit_test(goes_on_after_a_full_disk),
         cmocka_unit_test(passes_over_damage),
+        cmocka_unit_test(a_rolling_log_keeps_its_newest_lines_in_bounded_room),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -161,6 +161,14 @@ static void observe(void *context, const struct http_request *request, unsigned 
                       clock_seconds() - request->arrived);
 }
 
+/* So that the first request does not wait for the weights' pages. The answer means nothing. */
+static void warm_up(struct predictor *predictor)
+{
+    size_t failed_row;
+    struct err ignored;
+    (void)!predictor_run(predictor, 1, &failed_row, &ignored);
+}
+
 bool server_run(const struct model *model, struct listener *listener,
                 const struct server_settings *settings, int stop_fd, struct err *err)
 {
@@ -176,6 +184,8 @@ bool server_run(const struct model *model, struct listener *listener,
         ok = (worker->predictor = predictor_new(model, err)) &&
              (worker->scanner = instance_scanner_new(worker->predictor));
     }
+    if (ok)
+        warm_up(server.workers[0].predictor);
     struct http_service service = {
         admit, respond, observe, &server, settings->max_request_bytes, MAX_RESPONSE_BYTES};
     ok = ok && http_serve(listener, settings->threads, &service, stop_fd, err);

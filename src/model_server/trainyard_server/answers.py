@@ -41,8 +41,12 @@ def plain(value: Any) -> Json:
 
 
 def summary(error: BaseException) -> str:
-    """One line. TorchScript puts a traceback before the cause, and others put advice after it."""
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    """One line. TorchScript puts a traceback before the cause, and XGBoost puts one after it."""
+    lines = [
+        line.strip()
+        for line in str(error).partition("Stack trace:")[0].splitlines()
+        if line.strip()
+    ]
     if not lines:
         return type(error).__name__
     text = lines[-1] if any(line.startswith("Traceback") for line in lines) else " ".join(lines)

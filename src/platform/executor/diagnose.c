@@ -14,19 +14,25 @@ static void add_finding(json_t *findings, const char *check, const char *verdict
                                               "detail", json_of_slice(slice_of(detail))));
 }
 
+#define OPEN_PORTS "a replica with its own server listens on a port of this machine, with no token"
+
 static void check_sandbox(struct host *host, json_t *findings)
 {
     if (host->bubblewrap) {
         add_finding(findings, "sandbox", "ok",
                     word_format(&host->arena, "jobs run under %s", host->bubblewrap));
+        if (!host->has_network_namespaces)
+            add_finding(findings, "network namespaces", "warning",
+                        "they are forbidden, so " OPEN_PORTS);
         return;
     }
-    add_finding(findings, "sandbox", "warning",
-                word_format(&host->arena,
-                            "%s, so jobs can reach all that the server's user can, only admins may "
-                            "run code, and /gcs works only for dynamically linked programs; a "
-                            "sandbox needs bubblewrap and unprivileged user namespaces",
-                            host->why_unsandboxed.message));
+    add_finding(
+        findings, "sandbox", "warning",
+        word_format(&host->arena,
+                    "%s, so jobs can reach all that the server's user can, only admins may "
+                    "run code, and /gcs works only for dynamically linked programs; a "
+                    "sandbox needs bubblewrap and unprivileged user namespaces; also, " OPEN_PORTS,
+                    host->why_unsandboxed.message));
     if (*kernel_file_read("/proc/sys/kernel", "apparmor_restrict_unprivileged_userns").text == '1')
         add_finding(
             findings, "AppArmor", "warning",

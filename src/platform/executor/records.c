@@ -40,6 +40,8 @@ void records_read_log(const char *path, uint64_t *offset, size_t most_bytes, log
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return;
+    off_t data = lseek(fd, (off_t)*offset, SEEK_DATA); /* past what a rolling log has dropped */
+    *offset = data >= 0 ? (uint64_t)data : *offset;
     struct stat file;
     if (fstat(fd, &file) == 0 && (uint64_t)file.st_size > *offset) {
         size_t size = MIN(CLAMP(most_bytes, TRANSCRIPT_RECORD_BYTES, READ_MAX_BYTES),
