@@ -35,7 +35,7 @@ from google.cloud import aiplatform
 
 project, region, image, folder = sys.argv[1:]
 aiplatform.init(project=project, location=region, staging_bucket="gs://staging")
-model = aiplatform.Model.upload("test", artifact_uri=folder, serving_container_image_uri=image)
+model = aiplatform.Model.upload(artifact_uri=folder, serving_container_image_uri=image)
 endpoint = model.deploy(machine_type="n1-standard-2")
 print(json.dumps(endpoint.predict(json.load(sys.stdin)).predictions))
 """

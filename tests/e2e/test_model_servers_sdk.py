@@ -49,7 +49,7 @@ given = json.load(sys.stdin)
 aiplatform.init(project=given["project"], location=given["region"])
 
 def deployed(name):
-    model = aiplatform.Model.upload(name, artifact_uri=f"gs://models/{name}", **given[name])
+    model = aiplatform.Model.upload(artifact_uri=f"gs://models/{name}", **given[name])
     return model.deploy(machine_type="n1-standard-2")
 
 with ThreadPoolExecutor() as pool:

@@ -267,6 +267,8 @@ void clients_set_variables(const struct client_setup *setup, const char *folder,
         set(variables, constants[i].name, constants[i].value);
     set(variables, "GOOGLE_APPLICATION_CREDENTIALS", path_join(folder, CREDENTIALS_FILE).text);
     set(variables, "CLOUDSDK_AUTH_ACCESS_TOKEN_FILE", path_join(folder, TOKEN_FILE).text);
+    /* TensorFlow reads no credentials file of our kind, and takes a token in no other way. */
+    set(variables, "GOOGLE_AUTH_TOKEN_FOR_TESTING", setup->token);
     for (size_t i = 0; i < COUNT_OF(bundle_variables); i++)
         set(variables, bundle_variables[i].name, path_join(folder, BUNDLE_FILE).text);
     set(variables, "TRAINYARD_CA_FILE", path_join(folder, CA_FILE).text);
