@@ -29,6 +29,8 @@ from jobs import PARENT, Server, serving, spread
 
 REQUEST = {"instances": workload_b(1, seed=99)[0].astype(float).tolist()}
 IDLE_ENDPOINTS, IDLE_SECONDS = 10, 10
+DEPLOYS = 1000
+CACHE_FILLING_DEPLOYS = 400  # their records fill SQLite's cache of pages, which is 2 MB
 
 
 def train(folder: Path) -> Path:
@@ -113,10 +115,9 @@ def holdings(server: Server) -> Holdings:
 
 
 def watch_deploys(report: Report, server: Server, model: str, count: int) -> None:
-    """The first quarter fills the database's caches, whose size is fixed."""
-    endpoint, times = new_endpoint(server), []
+    endpoint, times, first = new_endpoint(server), [], holdings(server)
     for number in range(count):
-        if number == count // 4:
+        if number == CACHE_FILLING_DEPLOYS:
             early = holdings(server)
         began = time.perf_counter()
         id = deploy(server, endpoint, model, 1, 2)
@@ -125,11 +126,12 @@ def watch_deploys(report: Report, server: Server, model: str, count: int) -> Non
         undeploy(server, endpoint, id)
     late = holdings(server)
     print(f"        a deploy: {spread(times)}")
-    span = f"from deploy {count // 4} to {count}"
+    span = f"from deploy {CACHE_FILLING_DEPLOYS} to {count}"
     report.check(
         f"memory {span}",
-        f"{early.resident_mb:.1f} MB to {late.resident_mb:.1f}; target at most 1 more",
-        late.resident_mb <= early.resident_mb + 1,
+        f"{early.resident_mb:.1f} MB to {late.resident_mb:.1f}; target at most 0.5 more; "
+        f"{first.resident_mb:.1f} before the first",
+        late.resident_mb <= early.resident_mb + 0.5,
     )
     report.check(
         f"descriptors and files {span}",
@@ -158,7 +160,6 @@ def watch_idleness(report: Report, server: Server, model: str) -> None:
 
 def main() -> int:
     parser = arguments(__doc__, rounds=20)
-    parser.add_argument("--deploys", type=int, default=1000)
     parser.add_argument("--folder", help="where the home goes; it should be on a real disk")
     options, report = parser.parse_args(), Report()
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
@@ -168,7 +169,7 @@ def main() -> int:
             model = server.upload(files)
             time_waking(report, server, model, files, options.rounds)
             watch_idleness(report, server, model)
-            watch_deploys(report, server, model, options.deploys)
+            watch_deploys(report, server, model, DEPLOYS)
     return report.missed
 
 

@@ -34,7 +34,8 @@ static void print_next_steps(const struct site *site, const char *chosen_home)
         printf("\nOn another machine, with a token from `trainyard users add`:\n"
                "  trainyard login %s --fingerprint %s\n",
                site->platform.public_url, fingerprint.text);
-    printf("\nCtrl-C stops the server. Jobs run on, and the next `trainyard up` adopts them.\n");
+    printf("\nCtrl-C stops the server. Jobs and replicas run on, and the next `trainyard up` "
+           "adopts them.\n");
     buf_fini(&home);
 }
 

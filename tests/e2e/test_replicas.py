@@ -162,6 +162,13 @@ def test_a_model_sleeps_and_wakes_and_is_not_idle_while_it_loads(endpoint):
     assert [event["replicas"] for event in endpoint.events("scaled")] == [0, 1]
 
 
+def test_a_sleeping_model_proves_a_change(endpoint, built_in):
+    id = endpoint.deploy(built_in, least=0, most=1, options={"idle_seconds": 1})
+    wait_for_states(endpoint, id, [])
+    endpoint.mutate(id, machineSpec={"machineType": "other"})
+    assert "a change must be shown to load" in said(endpoint, "scaled")
+
+
 def test_an_undeployed_model_answers_all_that_it_had_taken(endpoint, scripted):
     finished = new_flag(endpoint.site)
     id = endpoint.deploy(scripted)
@@ -182,13 +189,9 @@ def test_a_model_that_cannot_load_says_why_and_the_old_one_keeps_the_traffic(end
     hog = scripted_container() | {"command": ["python3", "-c", "b'x' * 10**9; input()"]}
     late = scripted_container(load_after=never.path) | {"deploymentTimeout": "1s"}
     quitter = scripted_container() | {"command": ["true"]}
+    long_story = ("x" * 500 + "\n") * 9
     cases = [
-        (
-            upload_scripted(site, load_error="x" * 300 + "\n" * 9 + "no weights"),
-            {},
-            9,
-            "no weights",
-        ),
+        (upload_scripted(site, load_error=long_story + "no weights"), {}, 9, "no weights"),
         (upload(site, **hog), {"machine": "tiny"}, 8, "out of memory"),
         (upload(site, **late), {}, 4, "was not ready within 1 s"),
         (upload(site, **quitter), {}, 9, "exited with status 0"),
@@ -226,7 +229,9 @@ def test_a_model_that_keeps_failing_says_so_at_once_and_recovers(endpoint):
     id = endpoint.deploy(upload(endpoint.site, **container))
     broken.set()
     os.kill(endpoint.processes(id)[0], signal.SIGKILL)
-    assert "exited with status 1" in endpoint.predict([1], status=503)["error"]["message"]
+    message = endpoint.predict([1], status=503)["error"]["message"]
+    assert "exited with status 1" in message
+    assert "it is broken" not in message  # not every caller may read the log
     assert "Another starts in 1 s." in said(endpoint, "replica")
     broken.clear()
     wait_for_states(endpoint, id, ["READY"])
@@ -259,6 +264,19 @@ def test_the_log_outlives_replicas_and_keeps_only_its_end(endpoint, scripted):
     assert log_of(endpoint, id, 'textPayload="the end"')
 
 
+def test_the_logs_of_past_models_go_in_time(yard, built_in):
+    endpoint, ids = create_endpoint(yard), []
+    for _ in range(11):
+        ids.append(endpoint.deploy(built_in))
+        endpoint.undeploy(ids[-1])
+    assert [bool(log_of(endpoint, id)) for id in ids] == [False] + [True] * 10
+    name = log_of(endpoint, ids[-1])[0]["resource"]["labels"]["job_id"]
+    query = {"resourceNames": [f"projects/{PROJECT}"], "filter": f'resource.labels.job_id="{name}"'}
+    assert yard.post("/v2/entries:list", query)["entries"]
+    endpoint.delete()
+    wait_for(lambda: not yard.post("/v2/entries:list", query).get("entries"), "the log to go")
+
+
 def test_container_logging_can_be_disabled(endpoint, scripted):
     id = endpoint.deploy(scripted, disableContainerLogging=True)
     endpoint.predict([1], {"say": "a secret"})
@@ -281,8 +299,9 @@ def test_replicas_and_jobs_do_not_hold_each_other_up(tmp_path, churn_model):
     types = MACHINES | {"huge": {"cpus": 1, "memory_gib": 3}}
     with serving_site(tmp_path, max_running=1, serving_budget=budget, machine_types=types) as site:
         endpoint, model = create_endpoint(site), upload(site, churn_model)
-        refused = endpoint.start_deploy(model, machine="huge", status=400)
-        assert "can never fit" in refused["error"]["message"]
+        for how in ({"machine": "huge"}, {"least": 3}):
+            refused = endpoint.start_deploy(model, status=400, **how)
+            assert "can never fit" in refused["error"]["message"]
 
         running, queued = submit(site, "sleep 600"), submit(site, "true")
         queued.wait_for_state("QUEUED")

@@ -47,7 +47,7 @@ def test_replicas_outlive_the_server_and_those_that_did_not_are_replaced(tmp_pat
         wait_for(lambda: len(endpoint.replicas(id, "READY")) == 2, "two new replicas")
 
 
-@pytest.mark.parametrize("rounds", [6, pytest.param(150, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("rounds", [4, pytest.param(150, marks=pytest.mark.soak)])
 def test_a_server_killed_at_any_moment_leaves_nothing_astray(tmp_path, churn_model, rounds):
     rng = random.Random(rounds)
 

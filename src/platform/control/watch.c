@@ -270,8 +270,9 @@ void watch_step(const struct yard *yard, struct watch *watch)
     }
     ok = ok && (s.is_gone || commit(&s, &err)) && act(&s, &err);
     if (!ok && !watch->has_warned)
-        log_warning("the job %s is held up, and will be tried again: %s", s.workload.job_id,
-                    err.message);
+        log_warning("the %s %s is held up, and will be tried again: %s",
+                    s.workload.kind && s.workload.kind->is_service ? "replica" : "job",
+                    s.workload.job_id, err.message);
     watch->has_warned |= !ok;
     if (!ok)
         watch->due = watch->rests_until = clock_seconds() + RETRY_SECONDS;

@@ -36,7 +36,7 @@ static double next_window_end(const struct scaling_rules *rules, double now)
 
 static double bedtime(const struct autoscaler *a, const struct scaling_rules *rules)
 {
-    bool may_sleep = rules->min == 0 && a->wanted > 0;
+    bool may_sleep = rules->min == 0 && a->wanted > 0 && !rules->needs_proof;
     return may_sleep ? fmax(a->last_busy + rules->idle_seconds, a->awake_until) : INFINITY;
 }
 
@@ -47,6 +47,8 @@ static bool keep_to_limits(struct autoscaler *a, const struct scaling_rules *rul
         return choose(a, rules->min, "the minimum is %u", rules->min);
     if (a->wanted > rules->max)
         return choose(a, rules->max, "the maximum is %u", rules->max);
+    if (a->wanted == 0 && rules->needs_proof)
+        return choose(a, 1, "a change must be shown to load");
     if (a->wanted == 0 && is_busy) {
         a->awake_until = now + rules->awake_seconds;
         return choose(a, 1, "a request is waiting");
@@ -59,7 +61,7 @@ static bool keep_to_limits(struct autoscaler *a, const struct scaling_rules *rul
 bool autoscaler_review(struct autoscaler *a, const struct scaling_rules *rules, bool is_busy,
                        double last_request, double now)
 {
-    a->last_busy = is_busy ? now : fmax(a->last_busy, last_request);
+    a->last_busy = is_busy || rules->needs_proof ? now : fmax(a->last_busy, last_request);
     bool has_changed = keep_to_limits(a, rules, is_busy, now);
     if (a->wanted == 0 || rules->max <= MAX(rules->min, 1))
         a->window_end = INFINITY;

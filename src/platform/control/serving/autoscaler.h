@@ -17,6 +17,7 @@ struct scaling_rules {
     double queue_target; /* requests under way or waiting, for each replica */
     double up_seconds, down_seconds, idle_seconds;
     double awake_seconds; /* the least, once it has been woken */
+    bool needs_proof;     /* that it loads, which takes a replica whatever the minimum */
 };
 
 /* Means over a window, for all the replicas together. */

@@ -12,8 +12,9 @@
 #define SCALE_DOWN_SECONDS 120
 #define BATCH_SIZE 64
 #define QUEUE_TARGET 8
-#define START_SECONDS 1800 /* as in Vertex AI */
-#define UNHEALTHY_SECONDS 30
+#define START_SECONDS 1800         /* as in Vertex AI */
+#define LIVENESS_PERIOD_SECONDS 10 /* these two as well */
+#define LIVENESS_FAILURES 3
 #define DRAIN_SECONDS 600
 
 struct crew *crew_new(const char *endpoint, const char *id)
@@ -49,21 +50,27 @@ static double start_seconds_of(const json_t *container)
     return is_given && seconds > 0 ? seconds : START_SECONDS;
 }
 
+static double unhealthy_seconds_of(const json_t *container)
+{
+    const json_t *probe = json_object_get(container, "livenessProbe");
+    double period = json_get_number(probe, "periodSeconds");
+    double failures = json_get_number(probe, "failureThreshold");
+    return (period > 0 ? period : LIVENESS_PERIOD_SECONDS) *
+           (failures > 0 ? failures : LIVENESS_FAILURES);
+}
+
 /* The deployment's own options come first, and then the model's probes. */
 static void fill_in_options(struct crew *crew)
 {
     struct serving_options *o = &crew->options;
     const json_t *container = json_object_get(crew->version.model, "containerSpec");
     const json_t *health = json_object_get(container, "healthProbe");
-    const json_t *liveness = json_object_get(container, "livenessProbe");
     set_default(&o->tuning.probe_period_ms, 1000 * json_get_number(health, "periodSeconds"));
     set_default(&o->tuning.probe_timeout_ms, 1000 * json_get_number(health, "timeoutSeconds"));
     set_default(&o->tuning.probe_failures, json_get_number(health, "failureThreshold"));
     /* Only of our own servers is it known that a row's answer does not depend on its neighbours. */
     set_default(&o->tuning.batch_size, crew->routes.is_ours ? BATCH_SIZE : 1);
-    set_default(&o->unhealthy_seconds, json_get_number(liveness, "periodSeconds") *
-                                           fmax(json_get_number(liveness, "failureThreshold"), 1));
-    set_default(&o->unhealthy_seconds, UNHEALTHY_SECONDS);
+    set_default(&o->unhealthy_seconds, unhealthy_seconds_of(container));
     set_default(&o->scale_up_seconds, SCALE_UP_SECONDS);
     set_default(&o->scale_down_seconds, SCALE_DOWN_SECONDS);
     set_default(&o->queue_target, o->tuning.concurrency);
@@ -88,7 +95,8 @@ static bool read_settings(const struct yard *yard, struct txn *t, struct crew *c
     crew->routes = model_plan_routes(&crew->version, &place);
     fill_in_options(crew);
     crew->rules = (struct scaling_rules){
-        .min = MAX(d->min_replicas, (unsigned)crew_is_pending(crew)), /* to prove that it loads */
+        .min = d->min_replicas,
+        .needs_proof = crew_is_pending(crew),
         .max = d->max_replicas,
         .cpu_target = d->cpu_percent / 100.0,
         .queue_target = o->queue_target,
@@ -109,7 +117,7 @@ static void start_scaler(struct crew *crew)
         staying += !r->leave_time_us;
         is_rolling |= !r->leave_time_us && r->generation != crew->deployment.generation;
     }
-    unsigned wanted = staying - (is_rolling && staying > 1);
+    unsigned wanted = MAX(staying - (is_rolling && staying > 1), (unsigned)crew->rules.needs_proof);
     autoscaler_init(&crew->scaler, CLAMP(wanted, crew->rules.min, crew->rules.max),
                     clock_seconds());
 }
@@ -188,8 +196,7 @@ void crew_scale(const struct yard *yard, struct txn *t, struct crew *crew)
         traffic = (struct model_traffic){0};
     struct autoscaler *scaler = &crew->scaler;
     double now = clock_seconds();
-    bool is_busy = traffic.waiting || crew_is_pending(crew) ||
-                   (scaler->wanted && (traffic.in_flight || is_loading(crew)));
+    bool is_busy = traffic.waiting || (scaler->wanted && (traffic.in_flight || is_loading(crew)));
     crew->has_scaled |= autoscaler_review(scaler, &crew->rules, is_busy, traffic.last_request, now);
     if (isinf(scaler->window_end))
         meter_fini(&crew->meter);

@@ -16,7 +16,7 @@
 struct setbacks {
     unsigned count;
     int64_t last_us, retry_us;
-    struct err why;
+    struct err why; /* of the last */
 };
 
 struct crew {

@@ -87,7 +87,8 @@ static void count_setback(const struct tending *s, const struct serving_replica 
                           const struct err *why)
 {
     struct setbacks *b = &s->crew->setbacks;
-    b->why = *why;
+    /* Callers of the model may be shown this, and need not be allowed to read its log. */
+    err_format(&b->why, why->code, "%.*s", (int)strcspn(why->message, "\n"), why->message);
     if (r->create_time_us < b->last_us)
         return;
     int seconds = b->count ? MIN(1 << MIN(b->count - 1, 30), LONGEST_BACK_OFF_SECONDS) : 0;
@@ -108,14 +109,12 @@ static bool write_off(const struct tending *s, struct serving_replica *r,
          crew->setbacks.count >= CRASH_LOOP_COUNT))
         return true;
     double seconds = ceil((double)(crew->setbacks.retry_us - s->now_us) / 1e6);
-    const char *message = failure->why.message;
-    int size = (int)strcspn(message, "\n");
     if (seconds > 0)
         timeline_add(s->txn, crew->endpoint, crew->id, EVENT_REPLICA, -1,
-                     "%.*s Another starts in %.0f s.", size, message, seconds);
+                     "%s Another starts in %.0f s.", crew->setbacks.why.message, seconds);
     else
         timeline_add(s->txn, crew->endpoint, crew->id, EVENT_REPLICA, -1,
-                     "%.*s Another takes its place.", size, message);
+                     "%s Another takes its place.", crew->setbacks.why.message);
     return false;
 }
 
@@ -156,10 +155,8 @@ static bool inspect(const struct tending *s, struct err *err)
         if (r->leave_time_us)
             continue;
         note_progress(s, r);
-        if (r->is_routed && r->health.health >= HEALTH_DRAINING)
-            dismiss(s, r); /* the router was told, and then the commit failed */
-        else if (replica_has_failed(s->yard, s->txn, r, &s->limits, &failure) &&
-                 write_off(s, r, &failure))
+        if (replica_has_failed(s->yard, s->txn, r, &s->limits, &failure) &&
+            write_off(s, r, &failure))
             return give_up(s, r, &failure.why, err);
     }
     return true;

@@ -82,7 +82,7 @@ static json_t *new_terms(const struct yard *yard, struct txn *t, const struct su
     struct workload w = {0};
     struct deployment d = {.deployed_model = deployed_model};
     deployed_model_read(&d);
-    if (!serving_replica_check(yard, d.machine_type, err) ||
+    if (!serving_replicas_check(yard, &d, err) ||
         !workload_authorise(yard, t, by, json_get_string(deployed_model, "serviceAccount"), &w,
                             err))
         return NULL;

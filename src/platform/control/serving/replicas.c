@@ -61,15 +61,18 @@ struct machine_size serving_replica_size(const struct yard *yard, const char *ma
     return policy_charge(&yard->policy, asked);
 }
 
-bool serving_replica_check(const struct yard *yard, const char *machine_type, struct err *err)
+bool serving_replicas_check(const struct yard *yard, const struct deployment *d, struct err *err)
 {
-    struct machine_size size = serving_replica_size(yard, machine_type);
+    struct machine_size each = serving_replica_size(yard, d->machine_type);
     struct machine_size budget = yard->policy.serving_budget;
-    return (size.millicpus <= budget.millicpus && size.memory_bytes <= budget.memory_bytes) ||
-           err_set(err, ERR_FAILED_PRECONDITION,
-                   "a replica can never fit: it needs %s, and all replicas together may have %s "
-                   "(jobs.serving_budget)",
-                   machine_size_format(size).text, machine_size_format(budget).text);
+    int64_t count = MAX(d->required_replicas, 1);
+    struct machine_size all = {count * each.millicpus, count * each.memory_bytes};
+    return (all.millicpus <= budget.millicpus && all.memory_bytes <= budget.memory_bytes) ||
+           err_set(
+               err, ERR_FAILED_PRECONDITION,
+               "the deployment can never fit: it needs %s, and all replicas together may have %s "
+               "(jobs.serving_budget)",
+               machine_size_format(all).text, machine_size_format(budget).text);
 }
 
 static json_t *new_resource(const struct deployment *d, const struct model_version *version)

@@ -43,9 +43,9 @@ void replica_list_fini(struct replica_list *list);
 json_t *serving_replicas_describe(const struct yard *yard, struct txn *t, const char *endpoint,
                                   const char *model);
 
-/* Refuses a machine type of which not one replica fits the budget. */
-MUST_USE bool serving_replica_check(const struct yard *yard, const char *machine_type,
-                                    struct err *err);
+/* Refuses a deployment if the replicas that it must have could never fit the budget. */
+MUST_USE bool serving_replicas_check(const struct yard *yard, const struct deployment *d,
+                                     struct err *err);
 MUST_USE bool serving_replica_add(const struct yard *yard, struct txn *t,
                                   const struct deployment *d, const struct model_version *version,
                                   struct err *err);
