@@ -21,6 +21,8 @@ extern const struct command train_command, predict_command, evaluate_command, in
     serve_command, up_command, env_command, exec_command, login_command, doctor_command,
     jobs_command, endpoints_command, storage_command, users_command, drive_batch_command;
 
+extern const struct command models_command;
+
 /* For a `struct read_options`. */
 extern const struct flag reading_flags[];
 

@@ -46,7 +46,7 @@ static const json_t *uris_of(const json_t *dataset)
 static bool upload(struct remote *r, const char *data, const char *folder, json_t *uris,
                    struct err *err)
 {
-    struct path bucket = path_format("%.54s-staging", r->project);
+    struct path bucket = storage_staging_bucket(r);
     struct source source;
     bool ok = source_open(&source, data, err) && storage_fill_bucket(r, bucket.text, NULL, err);
     for (size_t i = 0; ok && i < source.count; i++) {

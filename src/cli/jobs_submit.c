@@ -92,8 +92,8 @@ static json_t *new_output_folder(const char *bucket)
 static json_t *new_job_for_command(struct remote *r, const struct options *o, char **command,
                                    struct err *err)
 {
-    char bucket[64];
-    snprintf(bucket, sizeof bucket, "%.54s-staging", r->project);
+    struct path staging = storage_staging_bucket(r);
+    const char *bucket = staging.text;
     bool needs_bucket = !o->no_snapshot || !o->output;
     json_t *container = !needs_bucket || storage_fill_bucket(r, bucket, NULL, err)
                             ? new_container(r, o, command, bucket, err)

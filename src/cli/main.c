@@ -17,8 +17,8 @@ static const struct command program = {
                                              &inspect_command, &serve_command, &up_command,
                                              &env_command, &exec_command, &login_command,
                                              &doctor_command, &jobs_command, &datasets_command,
-                                             &endpoints_command, &storage_command, &users_command,
-                                             &drive_batch_command, NULL},
+                                             &models_command, &endpoints_command, &storage_command,
+                                             &users_command, &drive_batch_command, NULL},
 };
 
 static const char *last_word(const struct command *command)

@@ -35,25 +35,33 @@ const char *resource_region(struct remote *r, const json_t *resource)
     return part_of_name(r, resource, 3);
 }
 
-json_t *resource_client_list(struct remote *r, const char *collection, const char *region,
-                             const char *filter, size_t most, struct err *err)
+json_t *resource_client_pages(struct remote *r, const char *path, const char *key, size_t most,
+                              struct err *err)
 {
     json_t *all = json_array();
     const char *token = "";
     do {
-        json_t *page = remote_ask(
-            r, "GET", NULL, err,
-            "/v1/projects/%s/locations/%s/%s?pageSize=%zu&filter=%s&pageToken=%s",
-            remote_escape(r, r->project), remote_escape(r, region), collection,
-            MIN(most - json_array_size(all), PAGE_SIZE), remote_escape(r, filter), token);
+        json_t *page = remote_ask(r, "GET", NULL, err, "%s&pageSize=%zu&pageToken=%s", path,
+                                  MIN(most - json_array_size(all), PAGE_SIZE), token);
         if (!page) {
             json_decref(all);
             return NULL;
         }
-        json_array_extend(all, json_object_get(page, collection));
+        json_array_extend(all, json_object_get(page, key));
         token = remote_escape(r, json_get_string(page, "nextPageToken"));
         json_decref(page);
     } while (*token && json_array_size(all) < most);
+    return all;
+}
+
+json_t *resource_client_list(struct remote *r, const char *collection, const char *region,
+                             const char *filter, size_t most, struct err *err)
+{
+    json_t *path =
+        json_sprintf("/v1/projects/%s/locations/%s/%s?filter=%s", remote_escape(r, r->project),
+                     remote_escape(r, region), collection, remote_escape(r, filter));
+    json_t *all = resource_client_pages(r, json_string_value(path), collection, most, err);
+    json_decref(path);
     return all;
 }
 

@@ -11,6 +11,10 @@ bool resource_is_id(const char *word);           /* whether it is made of what a
 const char *resource_project(struct remote *r, const json_t *resource);
 const char *resource_region(struct remote *r, const json_t *resource);
 
+/* The members `key` of each page at `path`, which has a query already, as one array. */
+MUST_USE json_t *resource_client_pages(struct remote *r, const char *path, const char *key,
+                                       size_t most, struct err *err);
+
 /* An array, newest first, of a collection such as "endpoints". */
 MUST_USE json_t *resource_client_list(struct remote *r, const char *collection, const char *region,
                                       const char *filter, size_t most, struct err *err);

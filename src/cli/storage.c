@@ -7,6 +7,11 @@
 #include "storage/temporary.h"
 #include "storage/transfer.h"
 
+struct path storage_staging_bucket(const struct remote *r)
+{
+    return path_format("%.54s-staging", r->project);
+}
+
 bool storage_fill_bucket(struct remote *r, const char *bucket, const char *folder, struct err *err)
 {
     struct errand e = {.store = STORE(r->client, r->url, r->project), .is_quiet = true};

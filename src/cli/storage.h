@@ -2,6 +2,8 @@
 #pragma once
 #include "cli/remote.h"
 
+struct path storage_staging_bucket(const struct remote *r); /* its name; it may not exist yet */
+
 /* Makes the bucket in the remote's project unless it is there, and copies into it all that is in
  * `folder`, if that is not NULL. */
 MUST_USE bool storage_fill_bucket(struct remote *r, const char *bucket, const char *folder,

@@ -26,6 +26,8 @@ extern const struct own_route access_routes[], credential_routes[], audit_routes
 void own_api_dispatch(struct call *call, const char *prefix,
                       const struct own_route *const *families);
 
+extern const struct own_route model_routes[];
+
 /* fields_read (base/fields.h) on the request's body. */
 struct field;
 MUST_USE bool own_read_body(const struct own_request *request, const struct field *fields,

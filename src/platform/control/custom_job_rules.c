@@ -42,7 +42,7 @@ const struct field_rule custom_job_rules[] = {
     {"jobSpec.tensorboard", REFUSED,
      "there is no Tensorboard service; write to AIP_TENSORBOARD_LOG_DIR, and run `tensorboard` on "
      "that folder"},
-    {"jobSpec.models", REFUSED, "there is no model registry; pass the model's gs:// URI instead"},
+    {"jobSpec.models", REFUSED, "pass the model's gs:// URI as an argument instead"},
     {"jobSpec.persistentResourceId", REFUSED,
      "there are no persistent resources, as jobs start at once without them"},
     {"jobSpec.network", REFUSED, NO_VPC},

@@ -7,7 +7,8 @@
 #include "platform/registry/export.h"
 
 #define AT_ONCE 3 /* which leaves chores for others, as one disk gains nothing from more */
-#define EXPORT_USE "export"
+#define HOLD_USE "task"
+#define REPORT_MAX_BYTES (64 * KIB)
 
 struct task {
     const struct yard *yard;
@@ -30,24 +31,23 @@ void model_task_upload(struct txn *t, const char *operation, int64_t project_num
                        const struct new_version *wish, const struct upload_extras *extras)
 {
     store(t, operation, project_number, "upload",
-          json_pack("{ss ss ss sO sO* sb ss sb sO*}", "location", wish->location, "parentModel",
+          json_pack("{ss ss ss sO sO* sb ss sb}", "location", wish->location, "parentModel",
                     wish->parent_model, "modelId", wish->model_id, "model", wish->model,
                     "provenance", wish->provenance, "mayJoin", wish->may_join, "uploadingJob",
-                    extras->uploading_job, "isStaged", extras->is_staged, "evaluation",
-                    extras->evaluation));
+                    extras->uploading_job, "isStaged", extras->is_staged));
 }
 
 void model_task_export(struct txn *t, const char *operation, int64_t project_number,
                        const char *version, const char *uri)
 {
-    registry_hold(t, version, operation_stored_name(operation).text, EXPORT_USE);
-    store(t, operation, project_number, "export",
+    registry_hold(t, version, operation_stored_name(operation).text, HOLD_USE);
+    store(t, operation, project_number, *uri ? "export" : "verify",
           json_pack("{ss ss}", "version", version, "uri", uri));
 }
 
 static void drop(struct txn *t, const struct task *task)
 {
-    registry_release(t, operation_stored_name(task->operation).text, EXPORT_USE);
+    registry_release(t, operation_stored_name(task->operation).text, HOLD_USE);
     sql_run(t, "DELETE FROM model_tasks WHERE operation = ?", sql_text(task->operation));
 }
 
@@ -60,7 +60,7 @@ static bool check_not_cancelled(struct txn *t, const struct task *task, struct e
 static bool add_version(struct txn *t, const struct task *task, struct artifact *artifact,
                         const json_t *provenance, struct err *err)
 {
-    json_t *w = task->wish, *evaluation = json_object_get(w, "evaluation");
+    json_t *w = task->wish, *evaluation = artifact_evaluation(artifact);
     const struct new_version wish = {json_get_string(w, "location"),
                                      json_get_string(w, "parentModel"),
                                      json_get_string(w, "modelId"),
@@ -114,32 +114,74 @@ static bool upload(const struct task *task, struct err *err)
     return ok;
 }
 
-static bool finish_export(const struct task *task, struct err *err)
+/* `damage` is NULL if all went well. */
+static bool finish(const struct task *task, const char *damage, struct err *err)
 {
     struct txn *t = db_begin_write(task->yard->site.db);
     drop(t, task);
-    return db_end(t, operation_succeed(t, task->operation, json_object(), err), err);
+    return db_end(t,
+                  damage ? operation_fail(t, task->operation, ERR_DATA_LOSS, damage, err)
+                         : operation_succeed(t, task->operation, json_object(), err),
+                  err);
+}
+
+/* Release both in either case. */
+static bool look_up(const struct task *task, struct model_version *version, json_t **files,
+                    struct err *err)
+{
+    const struct control_settings *site = &task->yard->site;
+    struct txn *t = db_begin_read(site->db);
+    bool ok =
+        registry_find(site->registry, t, json_get_string(task->wish, "version"), version, err);
+    *files = registry_files(t, version->name);
+    return db_end(t, ok && check_not_cancelled(t, task, err), err);
 }
 
 static bool export(const struct task *task, struct err *err)
 {
-    const struct control_settings *site = &task->yard->site;
+    struct registry *registry = task->yard->site.registry;
     const char *uri = json_get_string(task->wish, "uri");
     struct model_version version;
-    struct txn *t = db_begin_read(site->db);
+    json_t *files;
     bool ok =
-        registry_find(site->registry, t, json_get_string(task->wish, "version"), &version, err);
-    json_t *files = registry_files(t, version.name);
-    ok = ok && check_not_cancelled(t, task, err);
-    ok = db_end(t, ok, err) &&
-         version_export(site->registry, &version, files, &task->project, uri, task->is_stopping,
-                        err) &&
-         finish_export(task, err);
+        look_up(task, &version, &files, err) &&
+        version_export(registry, &version, files, &task->project, uri, task->is_stopping, err) &&
+        finish(task, NULL, err);
     if (!ok)
-        version_unexport(site->registry, files, &task->project, uri);
+        version_unexport(registry, files, &task->project, uri);
     json_decref(files);
     model_version_fini(&version);
     return ok;
+}
+
+static bool verify(const struct task *task, struct err *err)
+{
+    struct model_version version;
+    json_t *files;
+    json_t *problems = look_up(task, &version, &files, err)
+                           ? version_verify(&version, files, task->is_stopping, err)
+                           : NULL;
+    struct buf report = BUF_WITH_LIMIT(REPORT_MAX_BYTES);
+    buf_printf(&report,
+               "the registry's copy of %s is damaged; restore the home from a backup, or "
+               "upload the model again",
+               path_name(version.name));
+    for (size_t i = 0; i < json_array_size(problems); i++)
+        buf_printf(&report, "\n%s: %s", json_get_string(json_array_get(problems, i), "name"),
+                   json_get_string(json_array_get(problems, i), "problem"));
+    bool ok = problems && finish(task, json_array_size(problems) ? buf_string(&report) : NULL, err);
+    buf_fini(&report);
+    json_decref(problems);
+    json_decref(files);
+    model_version_fini(&version);
+    return ok;
+}
+
+typedef bool task_function(const struct task *task, struct err *err);
+
+static task_function *function_of(const char *kind)
+{
+    return strcmp(kind, "upload") == 0 ? upload : strcmp(kind, "export") == 0 ? export : verify;
 }
 
 /* Work that was stopped for any reason but a cancel is left for the next start. */
@@ -161,9 +203,9 @@ static bool perform(const struct yard *yard, const char *operation, const atomic
     struct txn *t = db_begin_read(yard->site.db);
     struct cursor c = sql_query(
         t, "SELECT kind, wish, project FROM model_tasks WHERE operation = ?", sql_text(operation));
-    bool (*run)(const struct task *, struct err *) = NULL;
+    task_function *run = NULL;
     if (cursor_next(&c) && project_find_by_number(t, cursor_int(&c, 2), &task.project)) {
-        run = strcmp(cursor_text(&c, 0), "upload") == 0 ? upload : export;
+        run = function_of(cursor_text(&c, 0));
         task.wish = cursor_new_json(&c, 1);
     }
     struct err why;

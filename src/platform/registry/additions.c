@@ -124,7 +124,7 @@ bool registry_add(struct txn *t, const struct new_version *wish, struct artifact
     *version = (struct model_version){0};
     sql_run(t, "UPDATE artifacts SET files = ? WHERE id = ?", sql_json(artifact->files),
             sql_text(artifact->id));
-    json_t *provenance = testimony_join(wish->provenance, artifact->provenance);
+    json_t *provenance = testimony_join(wish->provenance, artifact->told.provenance);
     bool ok = add(artifact->registry, t, wish, artifact->id, provenance, version, err);
     json_decref(provenance);
     return ok;

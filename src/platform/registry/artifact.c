@@ -53,14 +53,16 @@ static bool write_file(struct copy *c, const struct surveyed_file *file, int fro
     struct sha256_text sha256;
     bool ok = (c->file >= 0 || cannot_store(err)) &&
               contents_read(from, (uint64_t)file->mark.size, &reader, &sha256, err) &&
-              ((fchmod(c->file, FILE_MODE) == 0 && fsync(c->file) == 0) || cannot_store(err));
+              (fchmod(c->file, FILE_MODE) == 0 || cannot_store(err));
+    if (ok) /* the disk starts now, and files that are synced later share their commits */
+        sync_file_range(c->file, 0, 0, SYNC_FILE_RANGE_WRITE);
     if (ok)
         json_array_append_new(c->artifact->files,
                               json_pack("{ss sI ss}", "name", file->name, "size",
                                         (json_int_t)file->mark.size, "sha256", sha256.text));
     c->artifact->written_us = MAX(c->artifact->written_us, file->mark.ctime_ns / 1000);
-    if (c->file >= 0)
-        close(c->file);
+    if (c->file >= 0 && close(c->file) != 0)
+        ok = ok && cannot_store(err);
     close(parent);
     return ok;
 }
@@ -83,7 +85,16 @@ static bool copy_file(struct copy *c, const struct surveyed_file *file, struct e
     return ok;
 }
 
-/* Makes `name`, and each folder below it, read-only and durable. */
+static bool sync_file(int folder, const char *name)
+{
+    int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool ok = fsync(fd) == 0;
+    return close(fd) == 0 && ok;
+}
+
+/* Makes the folder `name`, and all below it, read-only and durable. */
 static bool seal_folders(int parent, const char *name)
 {
     DIR *folder = beneath_read_folder(parent, slice_of(name));
@@ -91,7 +102,7 @@ static bool seal_folders(int parent, const char *name)
         return false;
     bool ok = true, is_folder;
     for (const char *entry; ok && (entry = beneath_next_entry(folder, &is_folder));)
-        ok = !is_folder || seal_folders(dirfd(folder), entry);
+        ok = (is_folder ? seal_folders : sync_file)(dirfd(folder), entry);
     ok = ok && fchmod(dirfd(folder), FOLDER_MODE) == 0 && fsync(dirfd(folder)) == 0;
     int number = errno;
     closedir(folder);
@@ -153,11 +164,11 @@ struct artifact *artifact_copy(struct registry *registry, const struct project *
                                const char *uri, const atomic_bool *is_stopping, struct err *err)
 {
     struct artifact *a = NEW(struct artifact);
-    *a = (struct artifact){registry, .files = json_array(), .provenance = json_object()};
+    *a = (struct artifact){registry, .files = json_array(), .told.provenance = json_object()};
     if (!*uri)
         return a;
     if (fill(a, project, uri, is_stopping, err)) {
-        testimony_gather(artifact_folder(registry, a->bucket.text, a->id).text, a->provenance);
+        testimony_gather(artifact_folder(registry, a->bucket.text, a->id).text, &a->told);
         return a;
     }
     err_prefix(err, "%s", text_shown(slice_of(uri)).text);
@@ -174,6 +185,11 @@ struct path artifact_uri(const struct artifact *artifact)
 {
     return *artifact->id ? path_format("gs://%s/%s", artifact->bucket.text, artifact->id)
                          : (struct path){""};
+}
+
+json_t *artifact_evaluation(const struct artifact *artifact)
+{
+    return artifact->told.evaluation;
 }
 
 int64_t artifact_written_us(const struct artifact *artifact)
@@ -209,7 +225,8 @@ void artifact_free(struct artifact *a)
     if (*a->id && !artifact_remove(a->registry, a->id, &err))
         log_warning("an unused copy of a model stays until the next start: %s", err.message);
     json_decref(a->files);
-    json_decref(a->provenance);
+    json_decref(a->told.provenance);
+    json_decref(a->told.evaluation);
     free(a);
 }
 

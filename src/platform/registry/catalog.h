@@ -12,6 +12,10 @@
 /* Makes an item of such a list into the Model that registry_find gives. */
 void registry_complete(struct txn *t, json_t *model);
 
+/* Sets `version` to the one of the model's that has a resource at `below`, such as /evaluations/1,
+ * if any has. */
+void registry_find_owner(struct txn *t, const char *model, const char *below, struct path *version);
+
 /* `changes` has the members to set, where null removes one: for a model "displayName",
  * "description" and "labels", and for a version "versionDescription" and "labels". Both fail with
  * ABORTED if `etag` is neither "" nor current. */

@@ -76,8 +76,3 @@ const struct model_framework *framework_detect(const json_t *files, struct err *
                    "model.pt, saved_model.pb or model.onnx");
     return best ? best->framework : NULL;
 }
-
-bool framework_is_ours(const struct model_framework *framework)
-{
-    return framework == &ours;
-}

@@ -10,5 +10,3 @@ struct model_framework {
 /* `files` is an array of objects with a "name", below the model's folder, as registry_files gives.
  * Fails with INVALID_ARGUMENT if they suit no framework, or several equally. */
 MUST_USE const struct model_framework *framework_detect(const json_t *files, struct err *err);
-
-bool framework_is_ours(const struct model_framework *framework);

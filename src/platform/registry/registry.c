@@ -158,6 +158,16 @@ bool registry_find(const struct registry *registry, struct txn *t, const char *n
     return true;
 }
 
+void registry_find_owner(struct txn *t, const char *model, const char *below, struct path *version)
+{
+    struct cursor c = sql_query(t,
+                                "SELECT v.name FROM model_versions v CROSS JOIN resources r "
+                                "ON r.name = v.name || ? WHERE model = ?",
+                                sql_text(below), sql_text(model));
+    if (cursor_next(&c))
+        *version = path_format("%s", cursor_text(&c, 0));
+}
+
 void model_version_fini(struct model_version *version)
 {
     json_decref(version->model);

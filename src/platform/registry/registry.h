@@ -54,6 +54,8 @@ MUST_USE struct artifact *artifact_copy(struct registry *registry, const struct 
 const json_t *artifact_files(const struct artifact *artifact); /* as registry_files gives them */
 struct path artifact_uri(const struct artifact *artifact); /* the storage_uri that it will have */
 int64_t artifact_written_us(const struct artifact *artifact); /* when its source last changed */
+/* The metrics that one of our own models holds, as a ModelEvaluation; or NULL. */
+json_t *artifact_evaluation(const struct artifact *artifact);
 /* Call it after the transaction has ended. It deletes the files unless a version has them. */
 void artifact_free(struct artifact *artifact); /* accepts NULL */
 

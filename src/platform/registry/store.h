@@ -7,6 +7,7 @@
 #pragma once
 #include "platform/bucket/sealed.h"
 #include "platform/registry/registry.h"
+#include "platform/registry/testimony.h"
 
 #define DEFAULT_ALIAS "default"
 
@@ -22,7 +23,7 @@ struct artifact {
     struct bucket_name bucket;
     json_t *files;
     int64_t written_us;
-    json_t *provenance; /* what the files say of themselves */
+    struct testimony told;
 };
 
 static inline struct path artifact_folder(const struct registry *registry, const char *bucket,

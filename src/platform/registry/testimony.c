@@ -3,8 +3,10 @@
 #include <ctype.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 #define DESCRIPTION_MAX_BYTES (64 * MIB)
+#define METRICS_SCHEMAS "gs://google-cloud-aiplatform/schema/modelevaluation/"
 #define MAX_PINS 5000
 #define WORD_MAX_BYTES 128
 
@@ -66,15 +68,47 @@ json_t *requirements_pins(struct slice text)
     return pins;
 }
 
-static void read_requirements(struct slice text, json_t *provenance)
+static void read_requirements(struct slice text, struct testimony *told)
 {
     json_t *pins = requirements_pins(text);
     if (json_object_size(pins))
-        json_object_set(provenance, "packages", pins);
+        json_object_set(told->provenance, "packages", pins);
     json_decref(pins);
 }
 
-static void read_description(struct slice text, json_t *provenance)
+/* Figures that Vertex AI's schemas have no place for go in the metadata. */
+static json_t *evaluation_of(const json_t *training)
+{
+    static const struct {
+        const char *ours, *part, *theirs;
+    } figures[] = {
+        {"auc", "metrics", "auRoc"},
+        {"log_loss", "metrics", "logLoss"},
+        {"rmse", "metrics", "rootMeanSquaredError"},
+        {"mae", "metrics", "meanAbsoluteError"},
+        {"r2", "metrics", "rSquared"},
+        {"accuracy", "metadata", "accuracy"},
+        {"rows", "metadata", "rows"},
+    };
+    const json_t *metrics = json_object_get(training, "metrics");
+    if (json_object_size(metrics) == 0)
+        return NULL;
+    json_t *evaluation = json_pack(
+        "{so so s{} s{}}", "displayName",
+        json_sprintf("%s rows",
+                     text_shown(json_slice(json_object_get(training, "measured_on"))).text),
+        "metricsSchemaUri",
+        json_sprintf(METRICS_SCHEMAS "%s_metrics_1.0.0.yaml",
+                     json_object_get(metrics, "rmse") ? "regression" : "classification"),
+        "metrics", "metadata");
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        if (json_is_number(json_object_get(metrics, figures[i].ours)))
+            json_object_set(json_object_get(evaluation, figures[i].part), figures[i].theirs,
+                            json_object_get(metrics, figures[i].ours));
+    return evaluation;
+}
+
+static void read_description(struct slice text, struct testimony *told)
 {
     struct err ignored;
     /* XGBoost's models may have the same name, and a large one is not worth parsing. */
@@ -82,20 +116,21 @@ static void read_description(struct slice text, json_t *provenance)
     json_t *model = may_be_ours ? document_parse(&our_model, text, &ignored) : NULL;
     const json_t *training = json_object_get(model, "training");
     const json_t *data = json_object_get(training, "data");
+    told->evaluation = evaluation_of(training);
     if (data)
         json_object_set_new(
-            provenance, "data",
+            told->provenance, "data",
             json_pack("[{sO* sO* sO*}]", "checksum", json_object_get(data, "checksum"), "bytes",
                       json_object_get(data, "bytes"), "rows", json_object_get(training, "rows")));
     json_decref(model);
 }
 
-void testimony_gather(const char *folder, json_t *provenance)
+void testimony_gather(const char *folder, struct testimony *told)
 {
     static const struct {
         const char *name;
         size_t max_bytes;
-        void (*read)(struct slice text, json_t *provenance);
+        void (*read)(struct slice text, struct testimony *told);
     } witnesses[] = {
         {"model.json", DESCRIPTION_MAX_BYTES, read_description},
         {REQUIREMENTS_FILE, REQUIREMENTS_MAX_BYTES, read_requirements},
@@ -106,7 +141,7 @@ void testimony_gather(const char *folder, json_t *provenance)
         if (!file_map(path_join(folder, witnesses[i].name).text, &text, &ignored))
             continue;
         if (text.size && text.size <= witnesses[i].max_bytes)
-            witnesses[i].read(text, provenance);
+            witnesses[i].read(text, told);
         file_unmap(&text);
     }
 }

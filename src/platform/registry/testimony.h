@@ -5,9 +5,15 @@
 #define REQUIREMENTS_FILE "requirements.txt"
 #define REQUIREMENTS_MAX_BYTES (4 * MIB)
 
-/* Adds to `provenance` the "data" that one of our own models describes, and the "packages" of a
- * requirements.txt. What cannot be read says nothing. */
-void testimony_gather(const char *folder, json_t *provenance);
+struct testimony {
+    /* Gains the "data" that one of our own models describes, and the "packages" of a
+     * requirements.txt. */
+    json_t *provenance;
+    json_t *evaluation; /* becomes a new ModelEvaluation, if the files hold metrics */
+};
+
+/* What cannot be read says nothing. */
+void testimony_gather(const char *folder, struct testimony *told);
 
 /* A new provenance: what is `known`, which may be NULL, and then what only the files tell. */
 json_t *testimony_join(const json_t *known, const json_t *told);

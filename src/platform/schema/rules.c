@@ -104,6 +104,8 @@ static bool apply_to_field(struct walk *w, const struct message_field *field, st
                            json_t *message, const struct place *at)
 {
     json_t *value = json_object_get(message, at->name);
+    if (ruling.rule->treatment == VERBATIM)
+        return true;
     bool is_refused = ruling.rule->treatment == REFUSED && !ruling.has_exceptions;
     if (field->flags & FLAG_OUTPUT_ONLY || (is_refused && is_vacant(field, value))) {
         json_object_del(message, at->name);

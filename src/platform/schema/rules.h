@@ -6,7 +6,8 @@
 #pragma once
 #include "platform/schema/schema.h"
 
-enum treatment { HONOURED, HARMLESS, REFUSED };
+/* VERBATIM is honoured with all that is inside it, even what the descriptors call output only. */
+enum treatment { HONOURED, HARMLESS, REFUSED, VERBATIM };
 
 struct field_rule {
     /* JSON names joined by dots, through lists as if they were single. A rule for a message covers

@@ -10,8 +10,10 @@
 #include "platform/api/storage/describe.h"
 #include "platform/db/logs.h"
 
-static const char *const treatments[] = {
-    [HONOURED] = "honoured", [HARMLESS] = "harmless", [REFUSED] = "refused"};
+static const char *const treatments[] = {[HONOURED] = "honoured",
+                                         [HARMLESS] = "harmless",
+                                         [REFUSED] = "refused",
+                                         [VERBATIM] = "kept as given"};
 
 /* Ends a row. A rule's note is written to follow a colon in an error, and here is a sentence. */
 static void add_note(struct buf *out, const char *note)
@@ -116,7 +118,7 @@ static void add_rule(void *out, const struct field_rule *rule)
 
 static void add_fields(struct buf *out, const struct kind *kind)
 {
-    if (!kind)
+    if (!kind || !kind->rules)
         return;
     buf_printf(out, "\n| Field of %s | Treatment | Note |\n|---|---|---|\n",
                strrchr(kind->type, '.') + 1);

@@ -90,9 +90,8 @@ json_t *model_upload_with(struct rpc *rpc, const struct upload_options *options,
     json_t *operation =
         registry_check(t, &wish, err) ? operation_add_pending(rpc, t, &model, err) : NULL;
     if (operation)
-        model_task_upload(
-            t, json_get_string(operation, "name"), call->project.number, &wish,
-            &(struct upload_extras){call->caller.job, options->is_staged, options->evaluation});
+        model_task_upload(t, json_get_string(operation, "name"), call->project.number, &wish,
+                          &(struct upload_extras){call->caller.job, options->is_staged});
     return kind_commit(rpc, t, operation, err);
 }
 
@@ -154,26 +153,49 @@ static const char *export_folder(struct call *call, const char *prefix, const js
                        timestamp_format(timestamp_now()).text);
 }
 
-static json_t *begin_export(struct rpc *rpc, struct txn *t, const struct name *model,
-                            const struct model_version *version, const char *prefix,
-                            struct err *err)
+static json_t *add_export(const struct rpc *rpc, struct txn *t, const struct name *model,
+                          const struct model_version *version, const char *uri, struct err *err)
 {
-    if (!*version->folder.text) {
-        err_format(err, ERR_FAILED_PRECONDITION, "%s has no files to export", version->name);
-        return NULL;
-    }
-    const char *uri = rpc->call->detail = export_folder(rpc->call, prefix, version->model);
     json_t *operation = operation_add_pending(rpc, t, model, err);
     if (!operation)
         return NULL;
     const char *name = json_get_string(operation, "name");
     model_task_export(t, name, rpc->call->project.number, version->name, uri);
+    if (!*uri)
+        return operation;
     json_t *told = json_pack("{s{ss}}", "outputInfo", "artifactOutputUri", uri);
     json_object_update(json_object_get(operation, "metadata"), told);
     if (operation_add_metadata(t, name, told, err))
         return operation;
     json_decref(operation);
     return NULL;
+}
+
+/* `prefix` is NULL to write nothing. */
+static json_t *begin_export(struct rpc *rpc, const struct model_name *name, const char *prefix,
+                            struct err *err)
+{
+    struct call *call = rpc->call;
+    struct txn *t = db_begin_write(call->platform->db);
+    struct model_version version;
+    json_t *operation = NULL;
+    if (model_name_fetch(call, t, name, &version, err) &&
+        (!prefix || *version.folder.text ||
+         err_set(err, ERR_FAILED_PRECONDITION, "%s has no files to export", version.name))) {
+        const char *uri = prefix ? export_folder(call, prefix, version.model) : "";
+        call->detail = prefix ? uri : "only to verify it";
+        operation = add_export(rpc, t, &name->model, &version, uri, err);
+    }
+    model_version_fini(&version);
+    return kind_commit(rpc, t, operation, err);
+}
+
+json_t *model_verify(struct rpc *rpc, struct err *err)
+{
+    struct model_name name;
+    return model_name_allow(rpc, rpc_string(rpc, "name"), "", ONE_REGION, &name, err)
+               ? begin_export(rpc, &name, NULL, err)
+               : NULL;
 }
 
 static bool check_output(struct call *call, const char *format, const char *prefix, struct err *err)
@@ -196,11 +218,5 @@ json_t *model_export(struct rpc *rpc, struct err *err)
     if (!model_name_allow(rpc, rpc_string(rpc, "name"), "", ONE_REGION, &name, err) ||
         !check_output(rpc->call, json_get_string(config, "exportFormatId"), prefix, err))
         return NULL;
-    struct txn *t = db_begin_write(rpc->call->platform->db);
-    struct model_version version;
-    json_t *operation = model_name_fetch(rpc->call, t, &name, &version, err)
-                            ? begin_export(rpc, t, &name.model, &version, prefix, err)
-                            : NULL;
-    model_version_fini(&version);
-    return kind_commit(rpc, t, operation, err);
+    return begin_export(rpc, &name, prefix, err);
 }

@@ -217,8 +217,9 @@ static const struct field_rule rules[] = {
     {"modelId", HONOURED},
     {"sourceModel", HONOURED, "in the same project"},
     {"versionAliases", HONOURED},
+    {"outputConfig", HONOURED},
     {"outputConfig.exportFormatId", HONOURED, "only `" MODEL_EXPORT_FORMAT "`"},
-    {"outputConfig.artifactDestination", HONOURED},
+
     {"outputConfig.imageDestination", REFUSED, "the registry holds no images"},
     {"serviceAccount", HARMLESS, AS_CALLER},
     {"customServiceAccount", HARMLESS, AS_CALLER},
@@ -243,7 +244,8 @@ static const struct rpc_method methods[] = {
      "`versionDescription` and `labels`."},
     {MODELS "MergeVersionAliases", "aiplatform.models.update", merge_aliases, rules},
     {MODELS "ExportModel", "aiplatform.models.export", model_export, rules,
-     "Needs `storage.objects.create` too. Each file is compared with its checksum."},
+     "Needs `storage.objects.create` too. Each file is compared with its checksum. "
+     "`imageDestination` is refused."},
     {MODELS "DeleteModel", "aiplatform.models.delete", delete_model, standard_rules,
      "Not while a version is deployed or in use."},
     {MODELS "DeleteModelVersion", "aiplatform.models.delete", delete_version, standard_rules,

@@ -1,5 +1,6 @@
 #include "platform/api/rpc/selectors.h"
 
+#include "base/file.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "platform/db/resources_list.h"
@@ -165,9 +166,23 @@ static bool resolve_in_document(const struct subject *subject, struct walk *w)
     return ok;
 }
 
+/* Google's filters ask for a resource's id by the name of its type, as in model=123. */
+static void reword_id(const struct message_type *type, struct arena *arena, struct filter *test)
+{
+    if (test->path_size != 1 || (test->comparator != IS_EQUAL && test->comparator != IS_UNEQUAL) ||
+        strcasecmp(test->path[0], strrchr(message_type_name(type), '.') + 1) != 0 ||
+        message_field_find(type, slice_of(test->path[0])) || strpbrk(test->value, "*?[/"))
+        return;
+    test->path[0] = "name";
+    test->pattern = test->value =
+        arena_copy(arena, slice_of(path_format("*/%s", test->value).text)).data;
+    test->prefix_size = 0;
+}
+
 static bool resolve(const void *context, struct arena *arena, struct filter *test, struct err *err)
 {
     const struct subject *subject = context;
+    reword_id(subject->type, arena, test);
     if (test->path_size == 0) {
         bool has_display_name = message_field_find(subject->type, SLICE("displayName"));
         test->path[test->path_size++] = has_display_name ? "displayName" : "name";
