@@ -3,6 +3,7 @@
 import hashlib
 import os
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 
@@ -252,7 +253,8 @@ def test_a_damaged_copy_is_never_exported(site, shelf):
     damaged.chmod(0o644)
     damaged.write_bytes(FILES["model.joblib"].upper())
     error = error_of(site, shelf.export(version))
-    assert error["code"] == 15 and '"model.joblib": its contents have changed' in error["message"]
+    assert error["code"] == 15
+    assert '"model.joblib": its contents have changed' in error["message"]
     assert read_files(shelf.folder / "out") == {}
 
 
@@ -269,13 +271,11 @@ def test_a_version_records_the_job_that_wrote_its_files(site, churn_csv):
     assert site.wait_for_end({"name": job.name})["state"] == "JOB_STATE_SUCCEEDED"
 
     _, version = shelf.upload("run/model")
-    written = (shelf.folder / "run/model/model.json").stat().st_ctime
+    ended = datetime.fromisoformat(job.get()["updateTime"].replace("Z", "+00:00")).timestamp()
     late = shelf.folder / "run/late/model.joblib"
     wait_for(
-        lambda: (
-            write_files(late.parent, {late.name: b"x"}) and late.stat().st_ctime > written + 0.3
-        ),
-        "a file that is clearly later than the job",
+        lambda: write_files(late.parent, {late.name: b"x"}) and late.stat().st_ctime > ended,
+        "a file that is later than the job",
     )
     assert shelf.details(shelf.upload("run/late")[1])["provenance"] == {}
 
@@ -283,12 +283,13 @@ def test_a_version_records_the_job_that_wrote_its_files(site, churn_csv):
     provenance = shelf.details(version)["provenance"]
     assert (provenance["job"], provenance["image"]) == (job.name, "trainyard")
     named, measured = provenance["data"]
-    assert named == {"uri": data} and measured["bytes"] == churn_csv.stat().st_size
+    assert named == {"uri": data}
+    assert measured["bytes"] == churn_csv.stat().st_size
 
 
 def test_a_version_records_the_job_that_uploaded_it(site):
     shelf = Shelf(site)
-    script = f"$(command -v trainyard) models upload {shelf.uri()} --name {shelf.bucket}"
+    script = f"trainyard models upload {shelf.uri()} --name {shelf.bucket}"
     job = submit(site, script)
     assert site.wait_for_end({"name": job.name})["state"] == "JOB_STATE_SUCCEEDED", job.lines()
     assert shelf.details(f"{PARENT[4:]}/models/{shelf.bucket}")["provenance"]["job"] == job.name

@@ -50,7 +50,8 @@ def test_a_trained_model_from_upload_to_deletion(models, churn_model, tmp_path):
 
     assert models("list").stdout.splitlines()[1].split()[:4] == ["churn", "churn", "2", "trainyard"]
     versions = models("versions", "churn").stdout
-    assert "candidate,default" in versions and "\x1b" not in versions
+    assert "candidate,default" in versions
+    assert "\x1b" not in versions
     described = models.json("describe", "churn@candidate")
     assert described["model"]["artifactUri"] == described["details"]["storageUri"]
     assert "weights.safetensors" in models("describe", "churn").stdout

@@ -1,6 +1,7 @@
 """Uploads and exports that are cut short, cancelled, or have their source changed."""
 
 import os
+import shutil
 import signal
 from contextlib import contextmanager
 
@@ -87,3 +88,11 @@ def test_an_upload_that_is_cancelled_or_overtaken_leaves_nothing(shelf):
         assert f'"{name}" changed while' in error_of(site, operation)["message"]
         assert copies_in(site) == set()
     assert site.get(f"{shelf.parent}/models") == {}
+
+
+def test_a_model_that_the_disk_has_no_room_for_is_refused_before_any_copy(site):
+    shelf = Shelf(site)
+    with open(shelf.folder / "m/sparse", "wb") as file:
+        file.truncate(shutil.disk_usage(site.home).total + 1)
+    assert "not enough disk space" in error_of(site, shelf.begin())["message"]
+    (shelf.folder / "m/sparse").unlink()

@@ -62,8 +62,10 @@ json_t *requirements_pins(struct slice text)
     }
     slice_take_prefix(&text, SLICE("\xEF\xBB\xBF"));
     json_t *pins = json_object();
-    while (text.size && json_object_size(pins) < MAX_PINS)
-        add_pin(pins, slice_take_until(&text, '\n'));
+    while (text.size)
+        for (struct slice line = slice_take_until(&text, '\n');
+             line.size && json_object_size(pins) < MAX_PINS;)
+            add_pin(pins, slice_take_until(&line, '\r'));
     buf_fini(&plain);
     return pins;
 }
