@@ -62,7 +62,8 @@ def held_out(tmp_path_factory):
 
 @contextlib.contextmanager
 def flawless_load(endpoint, instances, folder):
-    with steady_load(endpoint, [{"instances": [one]} for one in instances], folder) as load:
+    bodies = [{"instances": [one]} for one in instances]
+    with steady_load(endpoint, bodies, folder, connections=8) as load:
         yield load
         load.flow()
     assert (load.failures()[:3], load.lost) == ([], 0)

@@ -10,8 +10,8 @@
 #include "platform/control/rollout/prediction.h"
 #include "platform/control/rollout/spread.h"
 
-#define ROUND_MS 50
-#define SAMPLES_IN_A_ROUND 64
+#define ROUND_MS 25
+#define SAMPLES_IN_A_ROUND 32
 #define LEAST_FRACTION 1e-4
 #define INSTANCES_OF_A_REQUEST 16 /* so that one large caller does not speak for all */
 #define MAX_ANSWER_BYTES (16 * MIB)
@@ -50,15 +50,20 @@ static bool is_new(const struct shadow *s, const json_t *instance)
 }
 
 /* Whether it answered with success. Failures are for the other checks to find. */
-static bool ask(struct shadow *s, enum side side, struct slice request, size_t count,
+static bool ask(struct shadow *s, enum side side, const struct sample *sample, size_t count,
                 json_t **predictions)
 {
+    const char *id = s->rollout.sides[side].id;
+    if (strcmp(sample->model, id) == 0) { /* it has given its answer already */
+        *predictions = sample->status == 200 ? predictions_parse(sample->response, count) : NULL;
+        return sample->status == 200;
+    }
     struct err err;
     struct buf response = BUF_WITH_LIMIT(MAX_ANSWER_BYTES);
     unsigned status = 0;
-    bool ok = router_ask(s->router, s->rollout.endpoint, s->rollout.sides[side].id, request,
-                         &status, &response, &err) &&
-              status == 200;
+    bool ok =
+        router_ask(s->router, s->rollout.endpoint, id, sample->request, &status, &response, &err) &&
+        status == 200;
     *predictions = ok ? predictions_parse(buf_slice(&response), count) : NULL;
     buf_fini(&response);
     return ok;
@@ -78,7 +83,7 @@ static void add_pairs(struct shadow *s, const json_t *instances, size_t count,
     }
 }
 
-static void compare(struct shadow *s, struct slice request, const json_t *instances)
+static void compare(struct shadow *s, const struct sample *sample, const json_t *instances)
 {
     size_t total = json_array_size(instances), count = MIN(total, INSTANCES_OF_A_REQUEST);
     bool has_news = false;
@@ -87,9 +92,9 @@ static void compare(struct shadow *s, struct slice request, const json_t *instan
     s->repeats = has_news ? 0 : s->repeats + 1;
 
     json_t *predictions[SIDES] = {0};
-    if (has_news && ask(s, SIDE_OLD, request, total, &predictions[SIDE_OLD])) {
+    if (has_news && ask(s, SIDE_OLD, sample, total, &predictions[SIDE_OLD])) {
         s->foreign += !predictions[SIDE_OLD];
-        if (predictions[SIDE_OLD] && ask(s, SIDE_NEW, request, total, &predictions[SIDE_NEW]))
+        if (predictions[SIDE_OLD] && ask(s, SIDE_NEW, sample, total, &predictions[SIDE_NEW]))
             add_pairs(s, instances, count, predictions);
     }
     json_decref(predictions[SIDE_OLD]);
@@ -110,7 +115,7 @@ static void take_sample(void *context, const struct sample *sample)
         json_loadb(sample->request.data, sample->request.size, JSON_DECODE_INT_AS_REAL, NULL);
     const json_t *instances = json_object_get(body, "instances");
     if (json_array_size(instances))
-        compare(s, sample->request, instances);
+        compare(s, sample, instances);
     else
         s->foreign += sample->status < 400;
     json_decref(body);

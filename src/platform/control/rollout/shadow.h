@@ -1,5 +1,5 @@
-/* shadow.h: a thread that samples an endpoint's requests, asks both versions each new one, and
- * compares the spread of their predictions.
+/* shadow.h: a thread that samples an endpoint's requests, gets both versions' answers to each new
+ * one, and compares the spread of their predictions.
  *
  * It is no chore because it lasts as long as a trial, and would keep uploads waiting.
  *
