@@ -246,11 +246,9 @@ static void stop(void *owner, bool at_once)
     static const struct err stalled = {ERR_DEADLINE_EXCEEDED,
                                        "the request's body stopped arriving"};
     struct exchange *x = owner;
-    if (at_once && is_awaited(x))
-        x->transport->cut(x->link);
-    else if (x->is_lent)
+    if (x->is_lent && !is_awaited(x))
         return;
-    else if (x->stage == STAGE_PAUSED)
+    if (x->stage == STAGE_PAUSED)
         hand_to_holder(x, call_resume);
     else if (at_once && exchange_wants_body(x) && !x->all->loop->stopping)
         exchange_refuse(x, MHD_HTTP_REQUEST_TIMEOUT, &stalled);

@@ -102,7 +102,7 @@ int router_rig_tear_down(void **state)
 void router_rig_publish(struct router_rig *rig)
 {
     router_publish(rig->router,
-                   &(struct router_endpoint){rig->endpoint, "demo", rig->models, rig->model_count});
+                   &(struct router_endpoint){rig->endpoint, rig->models, rig->model_count});
 }
 
 void router_rig_serve(struct router_rig *rig)

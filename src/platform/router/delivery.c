@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "base/mem.h"
 #include "platform/router/state.h"
 
@@ -293,11 +295,12 @@ static struct replica *find_least_loaded(const struct model *model)
 void delivery_fill_places(struct model *model)
 {
     struct router_request *gathered[MAX_PARCELS];
-    for (struct replica *replica; model->traffic.waiting && (replica = find_least_loaded(model));) {
+    for (unsigned places; model->traffic.waiting && (places = delivery_free_places(model));) {
+        struct replica *replica = find_least_loaded(model);
+        assert(replica);
         bool is_last_try = TAILQ_FIRST(&model->queue)->losses + 1 == MAX_LOSSES;
         if (is_last_try && replica->load)
             return;
-        unsigned places = delivery_free_places(model);
         deliver(replica, gathered,
                 gather(model, DIV_CEIL(model->traffic.waiting, places), gathered));
         replica->is_reserved = is_last_try;

@@ -56,15 +56,14 @@ struct router_model {
 
 struct router_endpoint {
     const char *name; /* projects/123/locations/L/endpoints/E */
-    const char *project_id;
     const struct router_model *models;
     size_t model_count;
 };
 
 /* Each copies what it is given, and holds for every request that arrives after it returns. Requests
  * under way on a replica that is no longer listed are still answered. */
-void router_publish(struct router *router, const struct router_endpoint *endpoint);
-void router_withdraw(struct router *router, const char *endpoint);
+void router_publish(struct router *router, const struct router_endpoint *given);
+void router_withdraw(struct router *router, const char *name);
 
 enum health {
     HEALTH_STARTING, /* it has passed no probe yet, or is being warmed up */
@@ -123,9 +122,9 @@ struct sample {
 };
 
 /* `fraction` is from 0, which closes the tap, to 1. It lasts until the endpoint is withdrawn. */
-void router_open_tap(struct router *router, const char *endpoint, enum tap tap, double fraction);
+void router_open_tap(struct router *router, const char *name, enum tap tap, double fraction);
 /* Visits the samples on the calling thread and forgets them. Returns how many had been dropped. */
-uint64_t router_drain_tap(struct router *router, const char *endpoint, enum tap tap,
+uint64_t router_drain_tap(struct router *router, const char *name, enum tap tap,
                           void (*visit)(void *context, const struct sample *sample), void *context);
 
 /* Sends a body to one model, whatever its percent, and waits for the answer: so not on the control

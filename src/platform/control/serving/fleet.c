@@ -121,7 +121,7 @@ static struct router_model model_for_router(struct executor *e, const struct cre
 }
 
 static void publish_to_router(const struct yard *yard, const struct station *station,
-                              const struct project *project, const json_t *split)
+                              const json_t *split)
 {
     struct arena arena = {0};
     struct router_model *models = arena_alloc(&arena, (station->count + 1) * sizeof *models);
@@ -130,8 +130,7 @@ static void publish_to_router(const struct yard *yard, const struct station *sta
         if (!station->crews[i]->is_gone)
             models[count++] =
                 model_for_router(yard->site.executor, station->crews[i], split, &arena);
-    router_publish(yard->site.router,
-                   &(struct router_endpoint){station->endpoint, project->id, models, count});
+    router_publish(yard->site.router, &(struct router_endpoint){station->endpoint, models, count});
     arena_fini(&arena);
 }
 
@@ -139,14 +138,12 @@ static bool publish(const struct yard *yard, struct txn *t, struct station *stat
                     struct err *err)
 {
     json_t *endpoint = resource_get(t, station->endpoint, err);
-    struct project project;
-    int64_t number = strtoll(station->endpoint + strlen("projects/"), NULL, 10);
-    station->is_deleted = !endpoint || !project_find_by_number(t, number, &project);
+    station->is_deleted = !endpoint;
     bool ok = db_check(t, err);
     if (ok && station->is_deleted)
         router_withdraw(yard->site.router, station->endpoint);
     else if (ok)
-        publish_to_router(yard, station, &project, json_object_get(endpoint, "trafficSplit"));
+        publish_to_router(yard, station, json_object_get(endpoint, "trafficSplit"));
     json_decref(endpoint);
     return ok;
 }
