@@ -218,7 +218,8 @@ bool crew_review(const struct yard *yard, struct txn *t, struct crew *crew)
         has_changed = !is_alike(&now.items[i], &crew->replicas.items[i]);
     replica_list_fini(&now);
     crew_scale(yard, t, crew);
-    return has_changed || crew->has_scaled || crew->due <= clock_seconds();
+    return has_changed || crew->has_scaled || crew->due <= clock_seconds() ||
+           (crew_is_pending(crew) && deployment_is_cancelled(t, &crew->deployment));
 }
 
 double crew_due(const struct crew *crew)
