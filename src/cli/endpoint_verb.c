@@ -56,3 +56,39 @@ json_t *endpoint_verb_create(const struct endpoint_call *call, const char *regio
                  resource_region(call->remote, endpoint));
     return endpoint;
 }
+
+/* Says why replicas are held up, whenever that changes. */
+struct teller {
+    struct remote *remote;
+    const json_t *endpoint;
+    char told[512];
+};
+
+static void tell_why_waiting(void *context)
+{
+    struct teller *t = context;
+    struct err passing;
+    json_t *deployments = endpoint_client_deployments(t->remote, t->endpoint, &passing);
+    json_t *deployment, *replica;
+    const char *why = "";
+    size_t i, j;
+    json_array_foreach(deployments, i, deployment)
+        json_array_foreach(json_object_get(deployment, "replicas"), j, replica)
+            if (strcmp(json_get_string(replica, "state"), "WAITING") == 0)
+                why = json_get_string(replica, "detail");
+    if (*why && strncmp(why, t->told, sizeof t->told - 1) != 0) {
+        snprintf(t->told, sizeof t->told, "%s", why);
+        log_info("A replica is waiting: %s", why);
+    }
+    json_decref(deployments);
+}
+
+json_t *endpoint_verb_await(const struct endpoint_call *c, const char *api, const char *verb,
+                            json_t *body, struct err *err)
+{
+    struct teller teller = {c->remote, c->endpoint};
+    json_t *operation = remote_ask(c->remote, "POST", body, err, "%s/%s:%s", api,
+                                   json_get_string(c->endpoint, "name"), verb);
+    return resource_client_wait(c->remote, operation,
+                                &(struct operation_watch){tell_why_waiting, &teller}, err);
+}

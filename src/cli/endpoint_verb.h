@@ -65,5 +65,9 @@ static inline const char *endpoint_call_operand(const struct endpoint_call *call
 MUST_USE json_t *endpoint_verb_create(const struct endpoint_call *call, const char *region,
                                       const char *name, struct err *err);
 
+/* Posts `body`, which it releases, to API/ENDPOINT:VERB, and returns the operation's response. */
+MUST_USE json_t *endpoint_verb_await(const struct endpoint_call *c, const char *api,
+                                     const char *verb, json_t *body, struct err *err);
+
 extern const struct command endpoints_deploy_verb, endpoints_scale_verb, endpoints_predict_verb,
     endpoints_logs_verb, endpoints_timeline_verb, endpoints_requests_verb;

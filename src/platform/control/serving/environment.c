@@ -60,12 +60,14 @@ json_t *environment_compare(const json_t *training, const json_t *serving)
     if (json_object_size(training) == 0 || json_object_size(serving) == 0)
         return NULL;
     json_t *trained = normalised(training), *served = normalised(serving), *version;
-    if (!json_object_get(trained, "python") || !json_object_get(served, "python")) {
+    bool is_whole = json_object_get(trained, "python") != NULL;
+    if (!is_whole || !json_object_get(served, "python")) {
         json_object_del(trained, "python"); /* not absent, but unknown */
         json_object_del(served, "python");
     }
     json_t *names = json_copy(trained);
-    json_object_update(names, served);
+    if (is_whole)
+        json_object_update(names, served);
 
     json_t **found = NEW_ARRAY(json_t *, json_object_size(names) + 1);
     size_t count = 0;
