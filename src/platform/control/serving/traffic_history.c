@@ -80,14 +80,15 @@ static void add_for_model(json_t *sums, const char *model, const json_t *tally)
 /* Moves each model's sum to the list. `time_us` is 0 for totals. */
 static void present_sums(json_t *sums, int64_t time_us, int64_t seconds, json_t *list)
 {
+    int64_t now = timestamp_now(), end_us = MIN(time_us + seconds * SECOND_US, now);
     const char *model;
     json_t *sum;
     json_object_foreach(sums, model, sum) {
         json_t *entry = json_pack("{ss}", "deployedModelId", model);
         if (time_us)
-            json_object_update_new(
-                entry, json_pack("{ss ss}", "time", timestamp_format(time_us).text, "endTime",
-                                 timestamp_format(time_us + seconds * SECOND_US).text));
+            json_object_update_new(entry,
+                                   json_pack("{ss ss}", "time", timestamp_format(time_us).text,
+                                             "endTime", timestamp_format(end_us).text));
         json_object_update_new(entry, tally_present(sum));
         json_array_append_new(list, entry);
     }
