@@ -16,7 +16,7 @@ int64_t queue_next(struct txn *t, const struct policy *policy); /* its id, or 0 
 
 /* How many more services of that size could start now. */
 int64_t queue_room_for_services(struct txn *t, const struct policy *policy,
-                                struct machine_size size);
+                                struct machine_size asked);
 
 struct wait_reason {
     char text[320];

@@ -33,7 +33,8 @@ struct replica_list {
 };
 
 #define EACH_REPLICA(r, list)                                                                      \
-    for (struct serving_replica *r = (list).items; r && r < (list).items + (list).count; r++)
+    for (struct serving_replica * (r) = (list).items; (r) && (r) < (list).items + (list).count;    \
+         (r)++)
 
 struct replica_list serving_replicas_load(const struct yard *yard, struct txn *t,
                                           const char *endpoint, const char *model);
