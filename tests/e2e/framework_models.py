@@ -88,6 +88,7 @@ def make_pytorch(top):
     import base64
 
     import torch
+    from torch.jit._script import script  # torch.jit.script, before PyTorch 2.16
 
     class Tokens(torch.nn.Module):
         def __init__(self):
@@ -97,7 +98,7 @@ def make_pytorch(top):
         def forward(self, ids, weight):
             return {"mean": self.table(ids).mean(1) * weight.unsqueeze(1), "first": ids[:, 0]}
 
-    net, tokens = torch.jit.script(torch.nn.Linear(3, 2)), Tokens()
+    net, tokens = script(torch.nn.Linear(3, 2)), Tokens()
     scores = net(torch.from_numpy(ROWS))
     net.save(str(case(top, "plain", ROWS, scores) / "model.pt"))
     net.save(str(case(top, "wrapped", [{"data": row} for row in ROWS], scores) / "model.pt"))
@@ -105,7 +106,7 @@ def make_pytorch(top):
     rows = [{"ids": [1, 2], "weight": 0.5}, {"ids": [8, 0, 3], "weight": 2}]
     outputs = [tokens(torch.tensor([r["ids"]]), torch.tensor([r["weight"]])) for r in rows]
     expected = [{name: value[0] for name, value in output.items()} for output in outputs]
-    torch.jit.script(tokens).save(str(case(top, "named", rows, expected) / "model.pt"))
+    script(tokens).save(str(case(top, "named", rows, expected) / "model.pt"))
 
     rows = [{"data": {"b64": base64.b64encode(str(r.tolist()).encode()).decode()}} for r in ROWS]
     folder = case(top, "archive", rows, [{"best": row.argmax()} for row in scores])

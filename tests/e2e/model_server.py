@@ -89,7 +89,12 @@ def python_serving(framework, folder):
         )
     with process:
         try:
-            yield Server(process, url)
+            server = Server(process, url)
+            with server.connect() as connection:  # which waits while the model loads
+                connection.sock.settimeout(None)
+                connection.request("GET", "/health")
+                assert connection.getresponse().status == 200
+            yield server
         finally:
             process.terminate()
     assert process.returncode == 0

@@ -32,7 +32,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.answer("AIP_PREDICT_ROUTE", {"predictions": [x * factor for x in request["instances"]]})
+        predictions = [x * factor for x in request["instances"]]
+        self.answer("AIP_PREDICT_ROUTE", {"predictions": predictions})
 
 server = HTTPServer(("0.0.0.0", int(os.environ["AIP_HTTP_PORT"])), Handler)
 open("/tmp/ready", "w").close()

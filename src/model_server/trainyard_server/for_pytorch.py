@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.jit._serialization import load as load_torchscript
 
 from .model import Json, LoadError, Model, Request, find_file
 from .tensors import Input, field_of, unstack
@@ -34,15 +35,15 @@ def named_outputs(result: Any) -> dict[str, Any]:
 
 
 class Script(Model):
-    input_errors = (*Model.input_errors, RuntimeError, torch.jit.Error)
+    input_errors: tuple[type[Exception], ...] = (*Model.input_errors, RuntimeError, torch.jit.Error)
 
     def __init__(self, path: Path) -> None:
         if not is_torchscript(path):
             raise LoadError(
                 f"{path.name} is not TorchScript. torch.save keeps no code; "
-                "use torch.jit.script(model).save(FILE)"
+                "save the model as TorchScript, or export it to ONNX"
             )
-        self.module = torch.jit.load(str(path), map_location="cpu").eval()
+        self.module = load_torchscript(str(path), map_location="cpu").eval()
         self.arguments = self.module.forward.schema.arguments[1:]
         floats = (p.dtype for p in self.module.parameters() if p.is_floating_point())
         self.float_type = next(floats, torch.float32)
@@ -77,7 +78,7 @@ class Script(Model):
 
     def predict(self, instances: list[Json], request: Request) -> list[Any]:
         choices = self.choices_for(instances)
-        failures = []
+        failures: list[Exception] = []
         for typing in itertools.islice(itertools.product(*choices.values()), MOST_TYPINGS):
             try:
                 with torch.no_grad():
@@ -94,6 +95,7 @@ def load(folder: Path) -> Model:
     path = find_file(folder, FILES)
     if path.suffix != ".mar":
         return Script(path)
+    torch.jit.load = load_torchscript  # handlers call it by the name that PyTorch 2.16 dropped
     from .torchserve import load_archive
 
     return load_archive(path)

@@ -62,7 +62,7 @@ class Estimator(Model):
             import pandas  # only a model that was fitted on a data frame needs it
 
             return pandas.DataFrame(dict(zip(self.columns, map(column_of, zip(*rows)))))
-        table = np.array(rows)
+        table: Any = np.array(rows)
         may_round = table.dtype.kind == "f" and (np.abs(table) >= EXACT_IN_A_DOUBLE).any()
         return table if table.dtype.kind in "biuf" and not may_round else np.array(rows, object)
 

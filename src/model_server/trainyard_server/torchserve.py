@@ -41,25 +41,23 @@ def unpack(path: Path) -> Path:
     return folder
 
 
-def find_entry(folder: Path, handler: str, context: Context) -> Callable[[Any, Context], Any]:
+def find_entry(folder: Path, handler: str, context: Context) -> Any:
     """A handler is FILE[:FUNCTION] or one of TorchServe's own. It has a function, or one class."""
     file, _, function = handler.partition(":")
     name = Path(file).stem
     is_own = (folder / f"{name}.py").exists()
     module = importlib.import_module(name if is_own else f"ts.torch_handler.{name}")
-    entry: Callable[[Any, Context], Any]
     if hasattr(module, function or "handle"):
         entry = getattr(module, function or "handle")
         entry(None, context)  # which is how it is told to load
         return entry
-    classes = [c for _, c in inspect.getmembers(module, inspect.isclass)]
+    classes: list[Any] = [c for _, c in inspect.getmembers(module, inspect.isclass)]
     classes = [c for c in classes if c.__module__ == module.__name__ and hasattr(c, "handle")]
     if len(classes) != 1:
         raise LoadError(f"{handler} must define handle(), or one class that has such a method")
     instance = classes[0]()
     instance.initialize(context)
-    entry = instance.handle
-    return entry
+    return instance.handle
 
 
 def row_of(instance: Json) -> Any:
