@@ -33,7 +33,7 @@ bool job_check_uri(struct txn *t, const struct project *project, const char *uri
     if (!bucket_find_project(t, bucket, &owner))
         return invalid(err,
                        "the bucket \"%.*s\" does not exist; create it with `gcloud storage buckets "
-                       "create`, or copy a file into it with `trainyard storage cp`",
+                       "create`, or with `trainyard storage mb`",
                        (int)bucket.size, bucket.data);
     return owner.number == project->number ||
            invalid(err, "the bucket \"%.*s\" is not in the job's project, %s", (int)bucket.size,
