@@ -17,6 +17,7 @@
 struct replica_plan {
     const char *name; /* such as workerpool0-0 */
     const char *image;
+    bool only_pulls; /* it pulls the image, if that runs in a container, and exits with 0 */
     const json_t *command, *args;
 
     /* Instead of a command: install these gs:// archives, and run `python -m MODULE ARGS`. */
@@ -42,6 +43,11 @@ struct gang_plan {
     const char *bucket_folder; /* what the replicas see as /gcs */
     const struct replica_plan *replicas;
     size_t replica_count;
+
+    /* For images that run in containers; each may be NULL. */
+    const json_t *logins; /* from a registry's HOST[:PORT] to {"username", "password"} */
+    const json_t *pins;   /* from an image to the digest that is to run, whatever its tag says */
+    const char *lineage;  /* gangs with the same one resolve a tag once between them */
 };
 
 struct capacity {
