@@ -11,7 +11,8 @@ static bool check_instance(void *count, struct slice instance, struct err *err)
 {
     struct buf strings = BUF_WITH_LIMIT(instance.size + KIB);
     struct json_scan s = json_scan_start(instance, &strings);
-    bool is_strict = json_scan_skip(&s) && json_scan_finish(&s);
+    /* 1e999, which stands for Infinity, is JSON although our scanner has no value for it. */
+    bool is_strict = (json_scan_skip(&s) && json_scan_finish(&s)) || strstr(s.problem, "too large");
     assert(is_strict && !memchr(instance.data, '\n', instance.size));
     buf_fini(&strings);
     ++*(size_t *)count;

@@ -102,7 +102,7 @@ static int compare_buckets(const void *a, const void *b)
 
 static json_t *summarise(const struct bucket *buckets, uint64_t total, uint64_t microseconds)
 {
-    json_t *latency = json_pack("{sf}", "mean", (double)(microseconds / total) / 1e6);
+    json_t *latency = json_pack("{sf}", "mean", round((double)microseconds / (double)total) / 1e6);
     uint64_t seen = buckets->count;
     for (size_t i = 0; i < COUNT_OF(percentiles); i++) {
         while (seen < DIV_CEIL(total * percentiles[i].percent, 100))
