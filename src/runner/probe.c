@@ -61,6 +61,7 @@ double probe_tend(struct probe *p, struct steps *s)
             p->pid = 0;
             count_failure(p);
         }
+        return now; /* it may have ended already, and starting it has then used up the signal */
     }
     return p->pid ? p->deadline : p->due;
 }

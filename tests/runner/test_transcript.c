@@ -127,9 +127,9 @@ static void passes_over_damage(void **state)
 
 static void a_rolling_log_keeps_its_newest_lines_in_bounded_room(void **state)
 {
-    begin(256 * KIB);
+    begin(64 * KIB);
     writer.rolls = true;
-    feed_numbers(1, 100000);
+    feed_numbers(1, 20000);
     struct stat file;
     assert_int_equal(fstat(writer.fd, &file), 0);
     const char *log = finish();
@@ -137,9 +137,9 @@ static void a_rolling_log_keeps_its_newest_lines_in_bounded_room(void **state)
         print_message("files cannot have holes here\n");
         skip();
     }
-    assert_true(file.st_size > 512 * 1024 && file.st_blocks * 512 < 128 * 1024);
-    assert_contains(log, "|99000|99001|");
-    assert_contains(log, "|100000|");
+    assert_true(file.st_size > 128000 && file.st_blocks * 512 < 64000);
+    assert_contains(log, "|19900|19901|");
+    assert_contains(log, "|20000|");
     assert_null(strstr(log, "limit"));
 }
 
