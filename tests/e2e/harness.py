@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = Path(os.environ.get("TRAINYARD_PROGRAM", ROOT / "build/trainyard"))
+PROGRAM = Path(os.environ.get("TRAINYARD_PROGRAM", ROOT / "build/trainyard")).absolute()
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
 
