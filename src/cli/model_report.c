@@ -116,7 +116,8 @@ void model_report_one(const json_t *model, const json_t *details)
     facts_add(&grid, "Copied from", strcmp(source, copy) == 0 ? "" : source);
     facts_add(&grid, "Kept at", copy);
     add_lines(&grid, "Files", json_object_get(details, "files"), MOST_FILES_SHOWN, describe_file);
-    facts_add(&grid, "Pipeline", path_name(json_get_string(model, "trainingPipeline")));
+    facts_add(&grid, "Pipeline", path_name(json_get_string(provenance, "pipeline")));
+    facts_add(&grid, "Dataset", path_name(json_get_string(provenance, "dataset")));
     facts_add(&grid, "Job", path_name(json_get_string(provenance, "job")));
     add_lines(&grid, "Data", json_object_get(provenance, "data"), SIZE_MAX, describe_data);
     facts_add(&grid, "Trained in", json_get_string(provenance, "image"));
