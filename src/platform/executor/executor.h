@@ -43,11 +43,27 @@ struct gang_plan {
     const char *bucket_folder; /* what the replicas see as /gcs */
     const struct replica_plan *replicas;
     size_t replica_count;
+    const char *pool; /* whose standbys its replicas may take; NULL or "" for none */
 
     /* For images that run in containers; each may be NULL. */
     const json_t *logins; /* from a registry's HOST[:PORT] to {"username", "password"} */
     const json_t *pins;   /* from an image to the digest that is to run, whatever its tag says */
     const char *lineage;  /* gangs with the same one resolve a tag once between them */
+};
+
+/* What a pool keeps ready for one image and size: its environment, and `count` interpreters that
+ * have imported `modules` and wait for a replica each. */
+struct warm_plan {
+    struct gang_plan gang; /* as a job of one replica would have it, less its id and its command */
+    int64_t generation;    /* a change of this, as of anything but the count, replaces them all */
+    const json_t *modules; /* an array of names; may be NULL */
+    size_t count;
+};
+
+struct warm_status {
+    bool is_built;
+    size_t waiting, starting;
+    char problem[768]; /* the last failure, until a later try succeeds; or "" */
 };
 
 struct capacity {
@@ -90,6 +106,12 @@ struct executor {
     void (*remove)(struct executor *e, const char *gang);
     /* A new array of the ids of the gangs that have not been removed. */
     json_t *(*list)(struct executor *e);
+
+    /* Moves towards these plans, ends every standby that is not in them, and fills in a status for
+     * each. Call it again whenever `change_fd` was readable, and within the seconds that it gives,
+     * which may be infinite. Standbys end with the server. NULL where nothing can be kept warm. */
+    double (*keep_warm)(struct executor *e, const struct warm_plan *plans, size_t count,
+                        struct warm_status *statuses);
 
     /* Readable when a status or a log may have changed, also of an adopted gang once its status has
      * been asked for. `next_change` then names such gangs, each at least once, until it gives NULL.
