@@ -73,12 +73,25 @@ static struct slice header_or_empty(const struct exchange *x, const char *name)
     return slice_of(value ? value : "");
 }
 
+/* TensorFlow's Storage client sends both headers: with no body, and with a file in chunks. Neither
+ * leaves the body's end in doubt, and the connection is closed after it, as RFC 9112 asks. */
+static bool is_tensorflows_framing(const struct exchange *x, const char *coding, const char *length)
+{
+    if (strcasecmp(coding, "identity") == 0)
+        return strcmp(length, "0") == 0;
+    return strcasecmp(coding, "chunked") == 0 && strcmp(x->head.method, "PUT") == 0;
+}
+
 /* Two parsers that disagree on where a body ends let a request be smuggled, so whatever is in doubt
  * is refused, and its length left unknown, which closes the connection. */
 static bool read_length(struct exchange *x, bool ends_here, struct err *err)
 {
     const char *length = exchange_header(x, "content-length");
     const char *coding = exchange_header(x, "transfer-encoding");
+    if (coding && length && is_tensorflows_framing(x, coding, length)) {
+        x->head.content_length = strcasecmp(coding, "identity") == 0 ? 0 : -1;
+        return true;
+    }
     if (coding)
         return (!length && strcasecmp(coding, "chunked") == 0) ||
                err_set(err, ERR_INVALID_ARGUMENT,

@@ -145,6 +145,12 @@ static ssize_t read_reply(void *owner, uint64_t position, char *out, size_t size
     return (ssize_t)taken;
 }
 
+static bool is_framed_twice(const struct connection *c)
+{
+    return exchange_header(c->exchange, "transfer-encoding") &&
+           exchange_header(c->exchange, "content-length");
+}
+
 static enum MHD_Result send_reply(struct connection *c, const struct reply *reply)
 {
     struct MHD_Response *response =
@@ -156,7 +162,7 @@ static enum MHD_Result send_reply(struct connection *c, const struct reply *repl
         return MHD_NO;
     for (const struct header *h = STAILQ_FIRST(&reply->headers); h; h = STAILQ_NEXT(h, link))
         MHD_add_response_header(response, h->name, h->value);
-    if (c->member.loop->stopping)
+    if (c->member.loop->stopping || is_framed_twice(c))
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
     set_timeout(c, NEVER_SECONDS);
     c->is_answered = true;
@@ -209,6 +215,24 @@ static void begin(struct connection *c, const char *method)
     exchange_begin(c->exchange, true);
 }
 
+/* Under "Transfer-Encoding: identity", libmicrohttpd would wait for a body until the client closed.
+ * So an empty one is ended here, and the answer is the connection's last words. */
+static enum MHD_Result answer_without_body(struct connection *c)
+{
+    if (c->part != PART_ALL) {
+        c->part = PART_ALL;
+        exchange_end_body(c->exchange);
+    }
+    const struct reply *reply = exchange_reply(c->exchange);
+    if (!reply) {
+        suspend(c);
+        return MHD_YES;
+    }
+    if (is_small(reply))
+        write_last_words(c, reply);
+    return MHD_NO;
+}
+
 /* Called for the headers, for each piece of the body and at its end; after a suspension, the same
  * call is made again. */
 static enum MHD_Result on_request(void *context, struct MHD_Connection *mhd, const char *url,
@@ -230,6 +254,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *mhd, con
         exchange_end_body(x);
     }
 
+    if (exchange_head(x)->content_length == 0 && is_framed_twice(c))
+        return answer_without_body(c);
     const struct reply *reply = exchange_reply(x);
     if (reply && c->part == PART_ALL)
         return send_reply(c, reply);

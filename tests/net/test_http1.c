@@ -175,6 +175,7 @@ static void bad_requests_never_reach_the_service(void **state)
     } cases[] = {
         {"POST /echo HTTP/1.1\r\nContent-Length: 0\r\nContent-Length: 9", 400, "one whole number"},
         {"POST /echo HTTP/1.1\r\nContent-Length: 5\r\nTransfer-Encoding: chunked", 400, "chunked"},
+        {"POST /echo HTTP/1.1\r\nContent-Length: 5\r\nTransfer-Encoding: identity", 400, "chunked"},
         {"POST /echo HTTP/1.1\r\nTransfer-Encoding: gzip", 400, "must be chunked"},
         {"GET /head HTTP/1.1\r\nHost: a\r\nHost: b", 400, "Host header"},
         {"GET /head HTTP/1.1\r\nHost: a/b", 400, "Host header"},
@@ -230,6 +231,27 @@ static void connect_is_answered_for_google_and_for_us(void **state)
     rig_stop(rig);
 }
 
+static void tensorflows_double_framing_is_answered_and_ends_the_connection(void **state)
+{
+    const char *requests[] = {
+        "POST /sum HTTP/1.1\r\nHost: localhost\r\nContent-Length: 0\r\n"
+        "Transfer-Encoding: identity\r\n\r\n",
+        "PUT /sum HTTP/1.1\r\nHost: localhost\r\nContent-Length: 4\r\n"
+        "Transfer-Encoding: chunked\r\n\r\n4\r\nsome\r\n0\r\n\r\n",
+    };
+    struct rig *rig = rig_start((struct gateway_settings){0});
+    for (enum way way = 0; way < WAYS; way++) {
+        for (size_t i = 0; i < COUNT_OF(requests); i++) {
+            struct client c = client_open(rig, way, NULL);
+            client_say(&c, "%sGET /head HTTP/1.1\r\nHost: localhost\r\n\r\n", requests[i]);
+            assert_sum(client_answer(&c), slice_of(i ? "some" : ""));
+            assert_int_equal(client_drain(&c), 0);
+            client_close(&c);
+        }
+    }
+    rig_stop(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -242,6 +264,7 @@ int main(void)
         cmocka_unit_test(a_short_file_cuts_the_connection),
         cmocka_unit_test(bad_requests_never_reach_the_service),
         cmocka_unit_test(connect_is_answered_for_google_and_for_us),
+        cmocka_unit_test(tensorflows_double_framing_is_answered_and_ends_the_connection),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

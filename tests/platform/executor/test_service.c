@@ -221,8 +221,9 @@ static void a_gang_reaches_its_servers_but_cannot_replace_them(void **state)
                   "s = socket.socket(socket.AF_UNIX); s.connect(os.environ[\"TRAINYARD_SOCKETS\"] "
                   "+ \"/server\")\n"
                   "s.sendall(b\"ping\"); print(s.recv(4))'");
-    struct replica_plan replicas[] = {{RIG_REPLICA, "any", driver},
-                                      {"server", "any", server, .http_port = PORT}};
+    struct replica_plan replicas[] = {
+        {.name = RIG_REPLICA, .image = "any", .command = driver},
+        {.name = "server", .image = "any", .command = server, .http_port = PORT}};
     struct gang_plan plan = {"batch", "demo", rig->project.text, replicas, 2};
     struct executor *e = rig->executor;
     struct err err;
