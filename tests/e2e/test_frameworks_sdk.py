@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -34,7 +35,7 @@ import json, sys
 from google.cloud import aiplatform
 
 project, region, image, folder = sys.argv[1:]
-aiplatform.init(project=project, location=region, staging_bucket="gs://staging")
+aiplatform.init(project=project, location=region)
 model = aiplatform.Model.upload(artifact_uri=folder, serving_container_image_uri=image)
 endpoint = model.deploy(machine_type="n1-standard-2")
 print(json.dumps(endpoint.predict(json.load(sys.stdin)).predictions))
@@ -123,7 +124,9 @@ def test_the_server_predicts_as_the_framework_does(models, framework, name):
 def test_the_sdk_deploys_it(site, models, framework):
     folder = models(framework) / "named"
     case = case_in(folder)
-    command = [sys.executable, "-c", CLIENT, PROJECT, REGION, IMAGES[framework], folder]
+    shutil.copytree(folder, site.staging / framework)
+    uri = f"gs://staging/{framework}"
+    command = [sys.executable, "-c", CLIENT, PROJECT, REGION, IMAGES[framework], uri]
     done = site.run_client(*command, input=json.dumps(case["instances"]))
     assert json.loads(done.stdout.splitlines()[-1]) == near(case["predictions"])
 
