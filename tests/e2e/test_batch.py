@@ -48,7 +48,8 @@ def test_our_model_answers_as_on_an_endpoint_in_the_order_of_the_input(site, chu
     pairs = zip(rows, online, strict=True)
     assert job.records() == [{"instance": row, "prediction": answer} for row, answer in pairs]
 
-    assert job.counts() == [2500, 0, 0] and job.get()["modelVersionId"] == "1"
+    assert job.counts() == [2500, 0, 0]
+    assert job.get()["modelVersionId"] == "1"
     assert re.fullmatch(r"prediction-churn-\d{4}_\d\d_\d\dT[\d_]+Z", job.folder().name)
     names = [f"prediction.results-0000{i}-of-00003" for i in range(3)]
     assert sorted(file.name for file in job.folder().iterdir()) == names
@@ -63,7 +64,8 @@ def test_csv_gives_what_the_predict_command_does(site, churn, churn_model, tmp_p
     file.write_bytes(text.encode("cp1252"))
     run("predict", churn_model, file, "--keep", "all", "--out", tmp_path / "expected.csv")
     expected = (tmp_path / "expected.csv").read_bytes().decode("cp1252").replace("\r\n", "\n")
-    assert ";'=1+1;" in expected and ";input_prediction;prediction;prob_no;" in expected
+    assert ";'=1+1;" in expected
+    assert ";input_prediction;prediction;prob_no;" in expected
 
     uri = put(site, gzip.compress(file.read_bytes()))
     job = run_batch(site, churn, uri, reads="csv", writes="csv")
@@ -156,7 +158,8 @@ def test_instance_config_shapes_what_is_sent_and_shown(site, picky, reads, confi
     uri = put(site, TABLE if reads == "csv" else LINES)
     job = run_batch(site, picky, uri, reads=reads, instanceConfig=config)
     first = job.records()[0]
-    assert first.pop("prediction")["got"] == got and first == shown
+    assert first.pop("prediction")["got"] == got
+    assert first == shown
     if not config:
         assert sent(job)[1] == [2, "10001", None, ""]
 
@@ -180,7 +183,9 @@ def test_every_named_file_is_read_once_and_an_unreadable_one_is_reported(site, p
     job = run_batch(site, picky, *(f"gs://{BUCKET}/{name}" for name in names))
     assert sent(job) == [1, 2, 10, 5]
     [error] = job.records("errors")
-    assert error["file"] == broken and "line" not in error and job.counts() == [4, 1, 0]
+    assert error["file"] == broken
+    assert "line" not in error
+    assert job.counts() == [4, 1, 0]
     assert broken in job.get()["partialFailures"][0]["message"]
 
 
@@ -196,7 +201,8 @@ def test_replicas_share_the_rows_in_requests_of_the_batch_size(site):
     put(site, "", "shared-work-go")
     job.wait()
     answers = [record["prediction"] for record in job.records()]
-    assert [a["of"] for a in answers] == [4] * 8 + [2] * 2 and answers[0]["by"] != answers[4]["by"]
+    assert [a["of"] for a in answers] == [4] * 8 + [2] * 2
+    assert answers[0]["by"] != answers[4]["by"]
 
 
 def test_a_job_that_cannot_work_fails_with_the_cause(site, churn, picky):
@@ -216,7 +222,8 @@ def test_a_job_that_cannot_work_fails_with_the_cause(site, churn, picky):
 
     job = run_batch(site, churn, rows, state="FAILED")
     assert f'{rows} line 1: field "usage" is missing' in job.get()["error"]["message"]
-    assert job.counts() == [0, 30, 0] and len(job.get()["partialFailures"]) == 20
+    assert job.counts() == [0, 30, 0]
+    assert len(job.get()["partialFailures"]) == 20
 
 
 def test_what_could_never_run_is_refused_by_name(site, churn):

@@ -73,7 +73,8 @@ def test_a_killed_process_costs_only_the_shard_under_way(site, program, number):
     wait_for(lambda: "starts again" in stalled.job.said(), "the restart")
     stalled.flag.set()
     stalled.check_whole()
-    assert stalled.redone()[0] == 2000 and len(stalled.job.summaries()) == 2
+    assert stalled.redone()[0] == 2000
+    assert len(stalled.job.summaries()) == 2
 
 
 def test_a_job_ends_while_the_server_is_down_and_is_counted_afterwards(site):
@@ -83,7 +84,8 @@ def test_a_job_ends_while_the_server_is_down_and_is_counted_afterwards(site):
     wait_for(lambda: not processes_with(stalled.folder.name, "cmdline"), "the driver to end")
     site.start()
     stalled.check_whole()
-    assert stalled.redone() == [] and len(stalled.job.summaries()) == 1
+    assert stalled.redone() == []
+    assert len(stalled.job.summaries()) == 1
 
 
 def test_shards_of_an_input_that_has_since_changed_are_not_mixed_in(site):
@@ -105,7 +107,8 @@ def test_a_job_holds_its_version_until_it_is_cancelled_and_its_shards_stay(site)
     assert "has not ended" in site.request("DELETE", f"/v1/{job.name}", status=400).text
     job.cancel()
     job.wait("CANCELLED")
-    assert job.counts() == [1998, 2, 1500] and len(job.records()) == 1998
+    assert job.counts() == [1998, 2, 1500]
+    assert len(job.records()) == 1998
     assert not processes_with(stalled.seen.name)
     site.request("DELETE", model)
 
@@ -114,4 +117,5 @@ def test_a_job_runs_for_an_ordinary_user_without_a_sandbox(churn_model, churn_cs
     with ordinary_site(namespaces=False) as site:
         uri = put(site, churn_csv.read_text(), "rows.csv")
         job = run_batch(site, upload(site, churn_model), uri, reads="csv")
-        assert job.counts() == [600, 0, 0] and len(job.records()) == 600
+        assert job.counts() == [600, 0, 0]
+        assert len(job.records()) == 600

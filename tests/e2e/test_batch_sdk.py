@@ -118,10 +118,12 @@ def test_scikit_learn_predicts_lines_and_tables(outcomes, iris):
     records = [json.loads(line) for line in lines["lines"]]
     assert np.array_equal([record["instance"] for record in records], features)
     assert [record["prediction"] for record in records] == expected
-    assert lines["counts"] == [150, 2] and " line 71: " in lines["failures"][0]
+    assert lines["counts"] == [150, 2]
+    assert " line 71: " in lines["failures"][0]
 
     header, *rows = outcomes["grpc"]["table"]["lines"]
-    assert header == "a,b,c,d,prediction" and [int(row[-1]) for row in rows] == expected
+    assert header == "a,b,c,d,prediction"
+    assert [int(row[-1]) for row in rows] == expected
 
 
 def test_a_model_that_cannot_load_raises_its_own_error(outcomes):
@@ -129,4 +131,5 @@ def test_a_model_that_cannot_load_raises_its_own_error(outcomes):
 
 
 def test_jobs_are_listed_by_label(outcomes, wishes):
-    assert outcomes["grpc"]["listed"] == sorted(wishes) and outcomes["rest"]["listed"] == ["ours"]
+    assert outcomes["grpc"]["listed"] == sorted(wishes)
+    assert outcomes["rest"]["listed"] == ["ours"]

@@ -45,8 +45,7 @@ static void echo(int fd, const char *body)
     json_t *parameters = json_object_get(request, "parameters");
     json_t *predictions = json_array(), *answer = json_pack("{so}", "predictions", predictions);
     size_t i;
-    json_array_foreach(instances, i, instance)
-    {
+    json_array_foreach(instances, i, instance) {
         if (slice_equal(json_slice(instance), SLICE("bad"))) {
             json_object_set_new(answer, "error", json_sprintf("instances[%zu] is bad", i));
             break;

@@ -14,8 +14,8 @@ struct fake_replica {
     const char *name;
     struct path socket;
 
-    atomic_bool is_sick;  /* it fails its probes */
-    atomic_bool is_stuck; /* predictions wait until this is false again */
+    atomic_bool is_sick;          /* it fails its probes */
+    atomic_bool is_stuck;         /* predictions wait until this is false again */
     _Atomic(const char *) script; /* if set, it is the answer to a prediction, and then it closes */
     atomic_uint probes, calls, connections;
 
