@@ -13,7 +13,8 @@
 static const char *const stop_words[] = {[STOP_NONE] = "",
                                          [STOP_DECIDED] = "decided",
                                          [STOP_CANCEL] = "cancel",
-                                         [STOP_TIMEOUT] = "timeout"};
+                                         [STOP_TIMEOUT] = "timeout",
+                                         [STOP_EVICTION] = "eviction"};
 
 static const char *const phase_words[] = {[REPLICA_ABSENT] = "absent",
                                           [REPLICA_PREPARING] = "preparing",
@@ -148,6 +149,12 @@ void attempt_save_replicas(struct txn *t, const struct attempt *a)
     }
 }
 
+void attempt_save_eviction(struct txn *t, const struct attempt *a, const char *reason)
+{
+    sql_run(t, "UPDATE attempts SET eviction = ? WHERE workload = ? AND number = ?",
+            sql_text(reason), sql_int(a->workload), sql_int(a->number));
+}
+
 void attempt_save_packages(struct txn *t, const struct attempt *a, const json_t *packages)
 {
     sql_run(t, "UPDATE attempts SET packages = ? WHERE workload = ? AND number = ?",
@@ -254,6 +261,15 @@ json_t *attempts_packages(struct txn *t, int64_t workload)
     return cursor_next(&c) ? cursor_new_json(&c, 0) : NULL;
 }
 
+static void describe_eviction(struct txn *t, const struct attempt *a, json_t *entry)
+{
+    struct cursor c = sql_query(
+        t, "SELECT eviction FROM attempts WHERE workload = ? AND number = ? AND eviction != ''",
+        sql_int(a->workload), sql_int(a->number));
+    if (cursor_next(&c))
+        json_object_set_new(entry, "preemption", json_of_slice(cursor_bytes(&c, 0)));
+}
+
 json_t *attempts_describe(struct txn *t, const struct workload *w)
 {
     json_t *attempts = json_array();
@@ -265,6 +281,7 @@ json_t *attempts_describe(struct txn *t, const struct workload *w)
                 json_array_append_new(replicas, describe_replica(&a.replicas[i]));
             set_time(entry, "startTime", a.start_time_us);
             set_time(entry, "endTime", a.end_time_us);
+            describe_eviction(t, &a, entry);
             json_array_append_new(attempts, entry);
         }
         attempt_fini(&a);

@@ -12,7 +12,13 @@ struct replica {
 };
 
 /* Why the replicas that are left are being stopped. */
-enum stop_reason { STOP_NONE, STOP_DECIDED /* by a replica's end */, STOP_CANCEL, STOP_TIMEOUT };
+enum stop_reason {
+    STOP_NONE,
+    STOP_DECIDED /* by a replica's end */,
+    STOP_CANCEL,
+    STOP_TIMEOUT,
+    STOP_EVICTION
+};
 
 struct gang_id {
     char text[80];
@@ -45,6 +51,7 @@ void attempt_fini(struct attempt *a);
 
 void attempt_save(struct txn *t, const struct attempt *a);
 void attempt_save_replicas(struct txn *t, const struct attempt *a); /* those that have changed */
+void attempt_save_eviction(struct txn *t, const struct attempt *a, const char *reason);
 void attempt_save_packages(struct txn *t, const struct attempt *a, const json_t *packages);
 
 size_t attempt_count_in(const struct attempt *a, enum replica_phase phase);

@@ -117,8 +117,9 @@ static void remove_orphans(struct control *c)
 
 static void notice_cancels(struct txn *t, struct control *c)
 {
-    struct cursor cancelled = sql_query(t, "SELECT id FROM workloads INDEXED BY workloads_active "
-                                           "WHERE phase = 'active' AND is_cancelled");
+    struct cursor cancelled =
+        sql_query(t, "SELECT id FROM workloads INDEXED BY workloads_active "
+                     "WHERE phase = 'active' AND (is_cancelled OR eviction != '')");
     while (cursor_next(&cancelled)) {
         struct watch *watch = find_watch(c, cursor_int(&cancelled, 0));
         if (watch && watch->stop_time == 0)
@@ -151,8 +152,11 @@ static void review_queue(struct control *c)
     c->queue_due = is_held_up              ? clock_seconds() + RETRY_SECONDS
                    : next || must_announce ? 0
                                            : INFINITY;
-    if (next && !is_held_up)
-        step(c, add_watch(c, next));
+    if (next && !is_held_up) {
+        struct watch *watch = add_watch(c, next);
+        watch->is_admitted = true;
+        step(c, watch);
+    }
 }
 
 static void step_those_due(struct control *c)

@@ -12,6 +12,12 @@ static bool is_overdue(const struct workload *w, int64_t now)
     return w->deadline_us && now >= w->deadline_us;
 }
 
+/* The attempts so far, less those that ended because their room was needed. */
+static int count_tries(const struct workload *w)
+{
+    return w->attempt_count - w->eviction_count;
+}
+
 static bool end_timed_out(struct txn *t, struct workload *w, struct err *err)
 {
     char message[128];
@@ -27,14 +33,16 @@ static bool begin_attempt(struct txn *t, const struct yard *yard, struct workloa
     struct roster roster = {0};
     if (!dispatch_outline(t, yard, w, &roster, err))
         return false;
-    bool is_first = w->attempt_count++ == 0;
-    if (is_first) {
+    bool was_waiting = w->phase == WORKLOAD_WAITING;
+    w->attempt_count++;
+    if (was_waiting) {
         w->phase = WORKLOAD_ACTIVE;
-        w->deadline_us = w->timeout_us ? timestamp_now() + w->timeout_us : 0;
+        w->phase_time_us = timestamp_now();
+        w->deadline_us = w->timeout_us ? w->phase_time_us + w->timeout_us - w->time_used_us : 0;
     }
     workload_save(t, w);
     bool ok = attempt_create(t, w, &roster, err) &&
-              (!is_first || workload_show(t, w, STAGE_STARTING, err));
+              (!was_waiting || workload_show(t, w, STAGE_STARTING, err));
     roster_fini(&roster);
     return ok;
 }
@@ -46,6 +54,8 @@ bool lifecycle_begin(struct txn *t, const struct yard *yard, struct workload *w,
         return workload_end_cancelled(t, w, err);
     if (is_overdue(w, now))
         return end_timed_out(t, w, err);
+    if (*w->eviction)
+        return workload_requeue(t, w, err);
     return now < w->restart_time_us || begin_attempt(t, yard, w, err);
 }
 
@@ -73,8 +83,8 @@ static bool end_failed(struct txn *t, struct workload *w, const struct replica *
 {
     struct buf message = BUF_WITH_LIMIT(64 * KIB);
     buf_printf(&message, "The replica %s %s.", culprit->name, replica_summarise(culprit).text);
-    if (w->attempt_count > 1)
-        buf_printf(&message, " The job was tried %d times.", w->attempt_count);
+    if (count_tries(w) > 1)
+        buf_printf(&message, " The job was tried %d times.", count_tries(w));
     add_last_lines(t, w, culprit, &message);
     bool ok = workload_end(t, w, code_of_failure(culprit), buf_string(&message), err);
     buf_fini(&message);
@@ -84,7 +94,7 @@ static bool end_failed(struct txn *t, struct workload *w, const struct replica *
 static bool may_restart(const struct policy *policy, const struct workload *w,
                         const struct replica *culprit)
 {
-    return (uint64_t)w->attempt_count <= policy->max_restarts &&
+    return (uint64_t)count_tries(w) <= policy->max_restarts &&
            (w->restarts == RESTART_ON_FAILURE ||
             (w->restarts == RESTART_IF_INTERRUPTED && replica_was_interrupted(culprit)));
 }
@@ -92,14 +102,33 @@ static bool may_restart(const struct policy *policy, const struct workload *w,
 static void plan_restart(struct txn *t, const struct policy *policy, struct workload *w,
                          const struct replica *culprit)
 {
-    int seconds = MIN(1 << MIN(w->attempt_count - 1, 30), LONGEST_BACK_OFF_SECONDS);
+    int seconds = MIN(1 << MIN(count_tries(w) - 1, 30), LONGEST_BACK_OFF_SECONDS);
     w->restart_time_us = timestamp_now() + seconds * SECOND_US;
     workload_save(t, w);
     workload_say(
         t, w, SEVERITY_WARNING,
         "The replica %s %s. The whole job starts again in %d s (restart %d of at most %d).",
-        culprit->name, replica_summarise(culprit).text, seconds, w->attempt_count,
+        culprit->name, replica_summarise(culprit).text, seconds, count_tries(w),
         (int)policy->max_restarts);
+}
+
+/* A program may well exit with 0 on SIGTERM, so only an end before the signal is a success. */
+static bool had_finished(const struct attempt *a)
+{
+    int64_t end_time_us = a->replicas->status.end_time_us;
+    return attempt_decider(a) == a->replicas && replica_succeeded(a->replicas) && end_time_us &&
+           end_time_us < a->stop_time_us;
+}
+
+static bool conclude_eviction(struct txn *t, struct workload *w, const struct attempt *a,
+                              struct err *err)
+{
+    if (had_finished(a) && !w->kind->is_service)
+        return workload_end(t, w, 0, "The job succeeded.", err);
+    if (is_overdue(w, a->end_time_us))
+        return end_timed_out(t, w, err);
+    w->eviction_count++;
+    return workload_requeue(t, w, err);
 }
 
 /* The decider is chosen afresh, as the replica that failed first need not be the first seen to. */
@@ -111,6 +140,8 @@ static bool conclude(struct txn *t, const struct policy *policy, struct workload
     access_revoke_for_job(t, w->owner);
     if (a->stop_reason == STOP_TIMEOUT && !w->is_cancelled)
         return end_timed_out(t, w, err);
+    if (a->stop_reason == STOP_EVICTION && !w->is_cancelled)
+        return conclude_eviction(t, w, a, err);
     const struct replica *decider = a->stop_reason == STOP_DECIDED ? attempt_decider(a) : NULL;
     if (decider && replica_succeeded(decider) && !w->kind->is_service)
         return workload_end(t, w, 0, "The job succeeded.", err);
@@ -119,7 +150,18 @@ static bool conclude(struct txn *t, const struct policy *policy, struct workload
     if (!may_restart(policy, w, decider))
         return end_failed(t, w, decider, err);
     plan_restart(t, policy, w, decider);
-    return true;
+    return !*w->eviction || workload_requeue(t, w, err);
+}
+
+static void tell_of_eviction(struct txn *t, const struct policy *policy, const struct workload *w,
+                             const struct attempt *a)
+{
+    attempt_save_eviction(t, a, w->eviction);
+    workload_say(t, w, SEVERITY_NOTICE,
+                 "The %s is pre-empted, as %s. It gets SIGTERM, has %d s to save its work, and "
+                 "goes back in the queue (pre-emption %d).",
+                 workload_title(w).text, w->eviction, (int)policy->stop_grace_seconds,
+                 w->eviction_count + 1);
 }
 
 /* A replica's own end counts before the time, as it may have come while the server was down. */
@@ -130,6 +172,7 @@ static void consider_stopping(struct txn *t, const struct policy *policy, const 
     a->stop_reason = decider              ? STOP_DECIDED
                      : w->is_cancelled    ? STOP_CANCEL
                      : is_overdue(w, now) ? STOP_TIMEOUT
+                     : *w->eviction       ? STOP_EVICTION
                                           : STOP_NONE;
     if (a->stop_reason == STOP_NONE)
         return;
@@ -137,6 +180,10 @@ static void consider_stopping(struct txn *t, const struct policy *policy, const 
     bool lingers = has_succeeded && !w->kind->has_helpers;
     a->stop_time_us = now + (lingers ? (int64_t)policy->linger_seconds * SECOND_US : 0);
     attempt_save(t, a);
+    if (a->stop_reason == STOP_EVICTION) {
+        tell_of_eviction(t, policy, w, a);
+        return;
+    }
     if (attempt_count_in(a, REPLICA_ENDED) == a->count || w->kind->is_service ||
         (has_succeeded && !lingers))
         return;
@@ -173,7 +220,7 @@ bool lifecycle_advance(struct txn *t, const struct yard *yard, struct workload *
     }
     if (a->stop_reason == STOP_NONE)
         consider_stopping(t, &yard->policy, w, a, now);
-    if (w->is_cancelled && a->stop_time_us > now) {
+    if ((w->is_cancelled || *w->eviction) && a->stop_time_us > now) {
         a->stop_time_us = now;
         attempt_save(t, a);
     }

@@ -20,6 +20,8 @@ static const struct field settings[] = {
     {"max_restarts", FIELD_COUNT, offsetof(struct policy, max_restarts)},
     {"stop_grace_seconds", FIELD_COUNT, offsetof(struct policy, stop_grace_seconds)},
     {"linger_seconds", FIELD_COUNT, offsetof(struct policy, linger_seconds)},
+    {"patience_seconds", FIELD_COUNT, offsetof(struct policy, patience_seconds)},
+    {"shares", FIELD_MAP, offsetof(struct policy, shares)},
     {0},
 };
 
@@ -43,6 +45,18 @@ static bool check_machine_types(json_t *types, struct err *err)
             return err_set(err, ERR_INVALID_ARGUMENT,
                            "the machine type \"%s\" must be like {cpus: 8, memory_gib: 32}",
                            text_shown(slice_of(name)).text);
+    return true;
+}
+
+static bool check_shares(json_t *shares, struct err *err)
+{
+    const char *project;
+    json_t *weight;
+    json_object_foreach(shares, project, weight)
+        if (json_number_value(weight) < 0.001 || json_number_value(weight) > 1000)
+            return err_set(err, ERR_INVALID_ARGUMENT,
+                           "shares: the weight of \"%s\" must be a number from 0.001 to 1000",
+                           text_shown(slice_of(project)).text);
     return true;
 }
 
@@ -86,6 +100,7 @@ bool policy_read(struct policy *p, const json_t *section, struct capacity capaci
         .max_restarts = 3,
         .stop_grace_seconds = 30,
         .linger_seconds = 10,
+        .patience_seconds = 3600,
     };
     if (!fields_read(section, settings, p, err) || !check_machine_types(p->machine_types, err) ||
         !check_range("overcommit", p->overcommit, json_object_get(section, "overcommit") != NULL,
@@ -94,7 +109,8 @@ bool policy_read(struct policy *p, const json_t *section, struct capacity capaci
         !check_range("max_restarts", p->max_restarts, 0, 1000, err) ||
         !check_range("stop_grace_seconds", p->stop_grace_seconds, 0, 3600, err) ||
         !check_range("linger_seconds", p->linger_seconds, 0, 86400, err) ||
-        !read_serving_budget(p, err))
+        !check_range("patience_seconds", p->patience_seconds, 1, 365 * 86400, err) ||
+        !check_shares(p->shares, err) || !read_serving_budget(p, err))
         return err_wrap(err, "jobs");
     struct machine_size usual;
     policy_find_size(p, DEFAULT_MACHINE_TYPE, &usual);
@@ -116,6 +132,26 @@ struct machine_size policy_charge(const struct policy *p, struct machine_size as
 {
     return (struct machine_size){MIN(asked.millicpus, p->machine.millicpus),
                                  MIN(asked.memory_bytes, p->machine.memory_bytes)};
+}
+
+enum dimension policy_dimension(const struct policy *p, const char *accelerator)
+{
+    for (unsigned i = 0; i < p->accelerator_kinds; i++)
+        if (strcmp(p->accelerators[i].name, accelerator) == 0)
+            return DIM_ACCELERATORS + i;
+    return DIM_COUNT;
+}
+
+struct amount policy_amount(const struct policy *p, struct machine_size asked,
+                            const char *accelerator, int64_t count)
+{
+    struct machine_size charge = policy_charge(p, asked);
+    struct amount a = {
+        {[DIM_MILLICPUS] = charge.millicpus, [DIM_MEMORY_BYTES] = charge.memory_bytes}};
+    enum dimension kind = count ? policy_dimension(p, accelerator) : DIM_COUNT;
+    if (kind != DIM_COUNT)
+        a.of[kind] = count;
+    return a;
 }
 
 static int64_t share_of(int64_t machine, int64_t replica, int64_t total)

@@ -3,8 +3,14 @@
 #pragma once
 #include "platform/control/machine_types.h"
 #include "platform/executor/executor.h"
+#include "platform/scheduler/amount.h"
 
 #define GANG_MAX_REPLICAS 256
+
+struct accelerator_stock {
+    char name[64]; /* Google's, such as NVIDIA_L4 */
+    int64_t count;
+};
 
 struct policy {
     struct machine_size machine;        /* no gang gets more */
@@ -15,7 +21,11 @@ struct policy {
     uint64_t max_running, max_restarts;
     uint64_t stop_grace_seconds; /* between SIGTERM and SIGKILL */
     uint64_t linger_seconds;     /* for the others, once the primary replica has succeeded */
+    uint64_t patience_seconds;   /* after which the job that has waited longest goes first */
     json_t *machine_types, *serving_size;
+    json_t *shares; /* projects' weights in the queue, by id */
+    struct accelerator_stock accelerators[MAX_ACCELERATOR_KINDS]; /* in the order of `dimension` */
+    size_t accelerator_kinds;
 };
 
 /* `section` may be NULL, and must outlast the policy. Fails with INVALID_ARGUMENT. */
@@ -29,6 +39,12 @@ bool policy_find_size(const struct policy *policy, const char *machine_type,
 
 /* What a gang counts as against a budget. */
 struct machine_size policy_charge(const struct policy *policy, struct machine_size asked);
+
+/* DIM_COUNT if the site has no accelerator of that name. */
+enum dimension policy_dimension(const struct policy *policy, const char *accelerator);
+/* That charge as the scheduler counts it, with `count` accelerators if the site has their kind. */
+struct amount policy_amount(const struct policy *policy, struct machine_size asked,
+                            const char *accelerator, int64_t count);
 
 /* What a replica gets, when its whole gang has asked for `total`. */
 struct machine_size policy_scale(const struct policy *policy, struct machine_size replica,

@@ -21,7 +21,7 @@ struct step {
     struct watch *watch;
 
     struct workload workload;
-    bool is_gone;           /* it has ended, and may have been deleted */
+    bool is_gone;           /* it waits, or has ended and may have been deleted */
     struct attempt attempt; /* has no replicas unless one is under way */
     struct log_batch batch;
     json_t *packages;
@@ -31,7 +31,8 @@ struct step {
 static void find_workload(struct txn *t, struct step *s)
 {
     s->is_gone = !workload_find(t, s->yard->kinds, s->watch->workload, &s->workload) ||
-                 s->workload.phase == WORKLOAD_ENDED;
+                 s->workload.phase == WORKLOAD_ENDED ||
+                 (s->workload.phase == WORKLOAD_WAITING && !s->watch->is_admitted);
 }
 
 static void find_attempt(struct txn *t, struct step *s)
@@ -244,7 +245,7 @@ static bool act(struct step *s, struct err *err)
         s->executor->remove(s->executor, a->gang.text);
     if (a->end_time_us || a->count == 0) {
         *watch = (struct watch){watch->workload, .due = watch->due,
-                                .is_done = s->is_gone || s->workload.phase == WORKLOAD_ENDED};
+                                .is_done = s->is_gone || s->workload.phase != WORKLOAD_ACTIVE};
         wake_at(watch, s->workload.restart_time_us);
         wake_by_deadline(s);
         return true;
@@ -274,6 +275,7 @@ void watch_step(const struct yard *yard, struct watch *watch)
                     s.workload.kind && s.workload.kind->is_service ? "replica" : "job",
                     s.workload.job_id, err.message);
     watch->has_warned |= !ok;
+    watch->is_admitted = false;
     if (!ok)
         watch->due = watch->rests_until = clock_seconds() + RETRY_SECONDS;
     json_decref(s.packages);

@@ -13,7 +13,8 @@ struct watch {
     struct gang_id gang; /* empty between attempts */
     double due;          /* for the next step, by clock_seconds; a change may bring it forward */
     double rests_until;  /* but not to before this */
-    bool is_done;
+    bool is_admitted;    /* the queue lets it start, in this one step */
+    bool is_done;        /* it has ended, or is back in the queue */
 
     struct token token;           /* of this attempt, as the database has only its hash */
     double start_time, stop_time; /* when the executor was last asked to, or 0 */

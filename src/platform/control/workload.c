@@ -83,16 +83,20 @@ bool workload_enqueue(const struct yard *yard, struct txn *t, const struct roste
     if (!measure(&yard->policy, roster, &w->asked, err))
         return false;
     snprintf(w->job_id, sizeof w->job_id, "%s", path_name(w->owner));
+    w->phase_time_us = timestamp_now();
     sql_run(t,
             "INSERT INTO workloads (owner, kind, job_id, project, submitter, identity, is_trusted, "
             "parent, depth, millicpus, memory_bytes, timeout, restarts, is_service, is_anonymous, "
-            "shared_log) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''))",
+            "shared_log, accelerator, accelerator_count, pool, priority, is_spot, phase_time) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, ?)",
             sql_text(w->owner), sql_text(w->kind->name), sql_text(w->job_id),
             sql_int(w->project.number), sql_text(w->submitter), sql_int(w->identity),
             sql_int(w->is_trusted), sql_int(parent.id), sql_int(parent.depth + 1),
             sql_int(w->asked.millicpus), sql_int(w->asked.memory_bytes), sql_int(w->timeout_us),
             sql_text(restart_words[w->restarts]), sql_int(w->kind->is_service),
-            sql_int(w->is_anonymous), sql_text(w->log));
+            sql_int(w->is_anonymous), sql_text(w->log), sql_text(w->accelerator),
+            sql_int(w->accelerator_count), sql_text(w->pool), sql_int(w->priority),
+            sql_int(w->is_spot), sql_int(w->phase_time_us));
     w->id = sql_last_id(t);
     if (!*w->log)
         snprintf(w->log, sizeof w->log, "%s", w->job_id);
@@ -130,7 +134,9 @@ bool workload_find(struct txn *t, const struct workload_kind *const *kinds, int6
         t,
         "SELECT kind, owner, job_id, submitter, project, identity, is_trusted, millicpus, "
         "memory_bytes, timeout, restarts, phase, is_cancelled, deadline, restart_time, "
-        "attempt_count, is_anonymous, ifnull(shared_log, job_id), is_muted "
+        "attempt_count, is_anonymous, ifnull(shared_log, job_id), is_muted, accelerator, "
+        "accelerator_count, pool, priority, is_spot, phase_time, time_used, eviction_count, "
+        "eviction "
         "FROM workloads WHERE id = ?",
         sql_int(id));
     if (!cursor_next(&c))
@@ -152,7 +158,16 @@ bool workload_find(struct txn *t, const struct workload_kind *const *kinds, int6
         .attempt_count = (int)cursor_int(&c, 15),
         .is_anonymous = cursor_int(&c, 16),
         .is_muted = cursor_int(&c, 18),
+        .accelerator_count = cursor_int(&c, 20),
+        .priority = (int)cursor_int(&c, 22),
+        .is_spot = cursor_int(&c, 23),
+        .phase_time_us = cursor_int(&c, 24),
+        .time_used_us = cursor_int(&c, 25),
+        .eviction_count = (int)cursor_int(&c, 26),
     };
+    snprintf(w->accelerator, sizeof w->accelerator, "%s", cursor_text(&c, 19));
+    snprintf(w->pool, sizeof w->pool, "%s", cursor_text(&c, 21));
+    snprintf(w->eviction, sizeof w->eviction, "%s", cursor_text(&c, 27));
     snprintf(w->log, sizeof w->log, "%s", cursor_text(&c, 17));
     snprintf(w->owner, sizeof w->owner, "%s", cursor_text(&c, 1));
     snprintf(w->job_id, sizeof w->job_id, "%s", cursor_text(&c, 2));
@@ -170,9 +185,10 @@ void workload_save(struct txn *t, const struct workload *w)
 {
     sql_run(t,
             "UPDATE workloads SET phase = ?, is_cancelled = ?, deadline = ?, restart_time = ?, "
-            "attempt_count = ? WHERE id = ?",
+            "attempt_count = ?, phase_time = ?, time_used = ?, eviction_count = ? WHERE id = ?",
             sql_text(phase_words[w->phase]), sql_int(w->is_cancelled), sql_int(w->deadline_us),
-            sql_int(w->restart_time_us), sql_int(w->attempt_count), sql_int(w->id));
+            sql_int(w->restart_time_us), sql_int(w->attempt_count), sql_int(w->phase_time_us),
+            sql_int(w->time_used_us), sql_int(w->eviction_count), sql_int(w->id));
 }
 
 enum workload_phase workload_phase_named(const char *word)
@@ -273,4 +289,29 @@ bool workload_cancel(struct txn *t, struct workload *w, struct err *err)
         return workload_end_cancelled(t, w, err);
     workload_save(t, w);
     return workload_show(t, w, STAGE_CANCELLING, err);
+}
+
+void workload_evict(struct txn *t, struct workload *w, const char *reason)
+{
+    if (w->phase != WORKLOAD_ACTIVE || w->is_cancelled || *w->eviction)
+        return;
+    struct slice text = {reason, strnlen(reason, sizeof w->eviction - 1)};
+    snprintf(w->eviction, sizeof w->eviction, "%.*s", (int)text_utf8_prefix(text), reason);
+    sql_run(t, "UPDATE workloads SET eviction = ? WHERE id = ?", sql_text(w->eviction),
+            sql_int(w->id));
+}
+
+/* It keeps its id, and so its place among its project's. Its timeout stands still meanwhile. */
+bool workload_requeue(struct txn *t, struct workload *w, struct err *err)
+{
+    int64_t now = timestamp_now();
+    w->time_used_us += MAX(now - w->phase_time_us, 0);
+    w->phase = WORKLOAD_WAITING;
+    w->phase_time_us = now;
+    w->deadline_us = w->restart_time_us = 0;
+    *w->eviction = '\0';
+    workload_save(t, w);
+    sql_run(t, "UPDATE workloads SET eviction = '', was_announced = 0 WHERE id = ?",
+            sql_int(w->id));
+    return workload_show(t, w, STAGE_QUEUED, err);
 }

@@ -1,5 +1,7 @@
 /* workload.h: the wish that a gang should run, on behalf of a resource such as a CustomJob.
  *
+ *        ,--------(evicted)---------.
+ *        v                          |
  *     waiting --(there is room)--> active --(its last attempt has ended)--> ended
  *        `-------------------------(cancelled)------------------------------^
  *
@@ -10,7 +12,7 @@
  * Invariants:
  *  1. An active workload holds its share of the machine, also between attempts.
  *  2. Once a workload has ended, its processes are gone and its log is whole.
- *  3. Only the control loop changes an active workload, but for `is_cancelled`.
+ *  3. Only the control loop changes an active workload, but for `is_cancelled` and `eviction`.
  *
  * Threads: any, inside a transaction. */
 #pragma once
@@ -39,14 +41,23 @@ struct workload {
     struct machine_size asked; /* by all its replicas together */
     int64_t timeout_us;        /* 0 for none */
     enum restart_rule restarts;
-    bool is_anonymous; /* it never calls the server, so it gets no credential */
-    char log[320];     /* the job_id of its lines: its own, unless it shares a log */
+    bool is_anonymous;         /* it never calls the server, so it gets no credential */
+    char log[320];             /* the job_id of its lines: its own, unless it shares a log */
+    char accelerator[64];      /* Google's name for the one kind that it is given, or "" */
+    int64_t accelerator_count; /* for all its replicas together */
+    char pool[256];            /* the name of the reservation that it runs in, or "" */
+    int priority;              /* the higher starts first; 0 is usual */
+    bool is_spot;              /* it borrows room, and is evicted when that is needed */
 
     enum workload_phase phase;
     bool is_cancelled;
     bool is_muted;                        /* what it prints is no longer kept */
     int64_t deadline_us, restart_time_us; /* each 0 if it has none */
+    int64_t phase_time_us;                /* when it began to wait, or to be active */
+    int64_t time_used_us;                 /* of its timeout, before that */
     int attempt_count;
+    int eviction_count; /* of those attempts, the ones that an eviction ended */
+    char eviction[256]; /* why it must go back to the queue, or "" */
 };
 
 enum stage { STAGE_QUEUED, STAGE_STARTING, STAGE_RUNNING, STAGE_CANCELLING, STAGE_ENDED };
@@ -147,3 +158,10 @@ MUST_USE bool workload_end(struct txn *t, struct workload *w, enum err_code code
 MUST_USE bool workload_end_cancelled(struct txn *t, struct workload *w, struct err *err);
 /* Ends one that waits, and has the control loop stop one that is active. May be repeated. */
 MUST_USE bool workload_cancel(struct txn *t, struct workload *w, struct err *err);
+
+/* Has the control loop stop one that is active, with SIGTERM and the grace period, and put it back
+ * in the queue. That counts as no restart. `reason` is a clause for its log, such as "its room is
+ * needed". It does nothing to one that is not active, or is on its way out already. */
+void workload_evict(struct txn *t, struct workload *w, const char *reason);
+/* For one that has been evicted, and has no attempt under way. */
+MUST_USE bool workload_requeue(struct txn *t, struct workload *w, struct err *err);
