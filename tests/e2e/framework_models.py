@@ -4,6 +4,7 @@ Each model's folder gets a case.json of instances, and of what the framework its
 """
 
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -113,7 +114,8 @@ def make_pytorch(top):
     (top / "handler.py").write_text(HANDLER)
     archiver = [Path(sys.executable).with_name("torch-model-archiver"), "--model-name=model", "-v1"]
     files = ["--serialized-file", top / "plain/model.pt", "--handler", top / "handler.py"]
-    subprocess.run([*archiver, *files, "--export-path", folder], check=True)
+    own = os.environ | {"TMPDIR": str(top)}  # it makes and removes $TMPDIR/model
+    subprocess.run([*archiver, *files, "--export-path", folder], check=True, env=own)
 
     (top / "weights").mkdir()
     torch.save(tokens.state_dict(), top / "weights/model.pt")
