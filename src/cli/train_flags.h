@@ -10,9 +10,9 @@ struct override_list {
 
 struct train_options {
     struct train_settings settings;
-    struct override_list overrides;
-    const char **inputs;         /* the caller's to free */
-    const char *validation_name; /* free `items` */
+    struct override_list overrides; /* its `items` are the caller's to free */
+    const char **inputs;            /* and so is this */
+    const char *validation_name;
     bool json;
 };
 

@@ -15,6 +15,7 @@ static bool parse_words(struct line *line, char **words, struct err *err)
     while (words[count])
         count++;
     free(line->options.overrides.items);
+    free(line->options.inputs);
     line->options = (struct train_options){.settings = train_settings_default()};
     return flags_parse(train_flag_groups, count, words, &line->options, &line->operands, err) &&
            train_options_finish(&line->options, err);
@@ -139,12 +140,17 @@ static void every_flag_that_shapes_the_model_is_part_of_the_run(void **state)
     for (const struct flag_group *group = train_flag_groups; group->flags; group++) {
         for (const struct flag *flag = group->flags; flag->name; flag++) {
             struct path word = path_format("--%s=%s", flag->name, some_value(flag));
-            assert_ok(PARSE(&line, word.text));
+            if (strcmp(flag->name, "objective-level") == 0)
+                assert_ok(PARSE(&line, word.text, "--objective=precision-at-recall"));
+            else
+                assert_ok(PARSE(&line, word.text));
             json_t *changed = train_settings_to_json(&line.options.settings);
             struct buf changes = BUF_WITH_LIMIT(KIB);
             train_settings_describe_changes(defaults, changed, &changes);
-            bool is_free = strstr(" out json threads checkpoint-every checkpoint-dir overwrite ",
-                                  path_format(" %s ", flag->name).text);
+            /* The validation data counts too, but by its contents, in the data's checksum. */
+            bool is_free = strstr(
+                " out json threads checkpoint-every checkpoint-dir overwrite validation-data ",
+                path_format(" %s ", flag->name).text);
             if (is_free ? changes.size > 0 : !strstr(buf_string(&changes), flag->name))
                 fail_with("%s gives the changes \"%s\"", word.text, buf_string(&changes));
             buf_fini(&changes);

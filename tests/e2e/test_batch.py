@@ -130,7 +130,7 @@ LINES = [{"id": 2**53 + 1, "zip": "00501", "size": 1.5, "note": "a"}]
 
 
 @pytest.mark.parametrize(
-    "reads, config, got, shown",
+    ("reads", "config", "got", "shown"),
     [
         ("csv", {}, [2**53 + 1, "00501", 1.5, "a"], {"instance": [2**53 + 1, "00501", 1.5, "a"]}),
         ("csv", {"keyField": "id", "excludedFields": ["note"]}, ["00501", 1.5], {"key": 2**53 + 1}),

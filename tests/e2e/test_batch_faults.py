@@ -64,7 +64,7 @@ class Stalled:
 
 
 @pytest.mark.parametrize(
-    "program, number",
+    ("program", "number"),
     [("driver", signal.SIGKILL), ("driver", signal.SIGTERM), ("model", signal.SIGKILL)],
 )
 def test_a_killed_process_costs_only_the_shard_under_way(site, program, number):

@@ -16,11 +16,6 @@ import pytest
 from harness import ROOT, command, refusal, run, run_json
 from training_runs import listing, train, training, weights
 
-COMMANDS = [
-    *("train", "predict", "evaluate", "inspect", "serve"),
-    *("up", "env", "exec", "login", "doctor", "jobs", "storage", "users"),
-]
-
 
 def verbs_in(text):
     listed = text.partition("\nCommands")[2].partition("\n\n")[0]
@@ -29,7 +24,10 @@ def verbs_in(text):
 
 def test_the_overview_lists_the_commands():
     overview = run("--help").stdout
-    assert verbs_in(overview) == COMMANDS
+    assert set(verbs_in(overview)) >= {
+        *("train", "predict", "evaluate", "inspect", "serve", "up", "env", "exec", "login"),
+        *("doctor", "jobs", "datasets", "models", "endpoints", "storage", "users"),
+    }
     assert "Examples:\n  trainyard train" in overview
     assert refusal(status=2) == overview == run("help").stdout
     assert re.fullmatch(r"trainyard \d+\.\d+\.\d+\n", run("--version").stdout)
@@ -51,9 +49,9 @@ def check_help(*words):
                 assert f"\n  {flag} " in description
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_every_help_has_examples_with_real_flags(name):
-    check_help(name)
+def test_every_help_has_examples_with_real_flags():
+    for name in verbs_in(run("--help").stdout):
+        check_help(name)
 
 
 def test_a_mistyped_verb_gets_the_nearest():

@@ -13,14 +13,15 @@ static int compare_with_row(const void *name, const void *row)
     return text_compare(*(const struct slice *)name, *(const uint32_t *)row);
 }
 
-/* In rows that start with their name, and are in order of it. */
+/* In rows that start with their name, and are in order of it. Most of v1beta1 goes by v1's. */
 static const void *find_row(struct slice name, const void *rows, size_t count, size_t row_size)
 {
     char twin[NAME_MAX_BYTES] = VERTEX_V1;
-    if (name.size < sizeof twin && slice_take_prefix(&name, SLICE(VERTEX_V1BETA1))) {
-        memcpy(twin + strlen(VERTEX_V1), name.data, name.size);
-        name = (struct slice){twin, strlen(VERTEX_V1) + name.size};
-    }
+    const void *row = bsearch(&name, rows, count, row_size, compare_with_row);
+    if (row || name.size >= sizeof twin || !slice_take_prefix(&name, SLICE(VERTEX_V1BETA1)))
+        return row;
+    memcpy(twin + strlen(VERTEX_V1), name.data, name.size);
+    name = (struct slice){twin, strlen(VERTEX_V1) + name.size};
     return bsearch(&name, rows, count, row_size, compare_with_row);
 }
 
