@@ -74,6 +74,8 @@ static void describe_attempt(struct buf *out, const json_t *attempt)
         buf_printf(out, "%s: %s\n", json_get_string(replica, "name"),
                    json_get_string(replica, "summary"));
     }
+    if (json_object_get(attempt, "preemption"))
+        buf_printf(out, "Pre-empted, as %s\n", json_get_string(attempt, "preemption"));
 }
 
 static void add_each(struct grid *grid, const char *title, size_t first_number, const json_t *items,

@@ -223,7 +223,7 @@ const struct command jobs_command = {
     .description = "These are the same CustomJobs that Google's SDK and gcloud see.\n",
     .examples = "  trainyard jobs submit --follow -- python train.py\n"
                 "  trainyard jobs list\n",
-    .verbs = (const struct command *const[]){&jobs_submit_command, &list_verb, &describe_verb,
-                                             &logs_verb, &cancel_verb, &delete_verb,
+    .verbs = (const struct command *const[]){&jobs_submit_command, &list_verb, &jobs_queue_command,
+                                             &describe_verb, &logs_verb, &cancel_verb, &delete_verb,
                                              &jobs_replay_command, NULL},
 };

@@ -1,5 +1,5 @@
-/* jobs.h: the verbs of `trainyard jobs` that start one. */
+/* jobs.h: the verbs of `trainyard jobs` that have files of their own. */
 #pragma once
 #include "cli/command.h"
 
-extern const struct command jobs_submit_command, jobs_replay_command;
+extern const struct command jobs_submit_command, jobs_replay_command, jobs_queue_command;

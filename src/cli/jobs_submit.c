@@ -9,14 +9,15 @@
 #include "cli/job_file.h"
 #include "cli/jobs.h"
 #include "cli/storage.h"
+#include "platform/control/job_priority.h"
 #include "platform/control/machine_types.h"
 #include "platform/executor/images.h"
 
 struct options {
     struct remote_options remote;
     const char *config, *name, *region, *output;
-    json_t *labels, *timeout;
-    bool follow;
+    json_t *labels, *timeout, *priority;
+    bool follow, spot;
 
     /* For a command. */
     const char *image, *machine_type, *requirements;
@@ -127,6 +128,10 @@ static void apply_flags(json_t *job, const struct options *o)
                             text_or(o->name, o->config ? path_name(o->config) : ""));
     if (o->labels)
         json_object_update(member(job, "labels"), o->labels);
+    if (o->priority)
+        json_object_set(member(job, "labels"), PRIORITY_LABEL, o->priority);
+    if (o->spot)
+        json_object_set_new(member(spec, "scheduling"), "strategy", json_string("SPOT"));
     if (o->timeout)
         json_object_set(member(spec, "scheduling"), "timeout", o->timeout);
     if (o->output)
@@ -241,6 +246,7 @@ static enum exit_status run(const struct command *verb, int argc, char **argv)
         status = command ? submit_new(&o, command) : replay(&o, operands.items[0]);
     json_decref(o.labels);
     json_decref(o.timeout);
+    json_decref(o.priority);
     json_decref(o.env);
     return status;
 }
@@ -265,6 +271,17 @@ static bool parse_timeout(void *field, const char *text, struct err *err)
     return true;
 }
 
+static bool parse_priority(void *field, const char *text, struct err *err)
+{
+    int priority;
+    if (!job_priority_parse(text, &priority))
+        return err_set(err, ERR_INVALID_ARGUMENT, "give a whole number from -%d to %d",
+                       MAX_PRIORITY, MAX_PRIORITY);
+    json_decref(*(json_t **)field);
+    *(json_t **)field = json_sprintf("%d", priority);
+    return true;
+}
+
 #define OPTION(field) offsetof(struct options, field)
 
 static const struct flag job_flags[] = {
@@ -275,6 +292,10 @@ static const struct flag job_flags[] = {
      .parse = flag_parse_pair},
     {"timeout", "TIME", "Such as 90s, 20m or 12h.", FLAG_CUSTOM, OPTION(timeout),
      .parse = parse_timeout},
+    {"priority", "N", "From -100 to 100; the higher starts first. Above 0 is for admins.",
+     FLAG_CUSTOM, OPTION(priority), .parse = parse_priority},
+    {"spot", NULL, "Borrow idle room, and go back in the queue when it is needed.", FLAG_SWITCH,
+     OPTION(spot)},
     {0},
 };
 

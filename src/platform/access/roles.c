@@ -85,6 +85,7 @@ static const struct permission {
     {"storage.objects.get", VIEWER},
     {"storage.objects.list", VIEWER},
     {"storage.objects.update", EDITOR},
+    {"trainyard.jobs.prioritize", ADMIN},
     {"trainyard.sampledRequests.list", EDITOR},
 };
 

@@ -1,6 +1,9 @@
-/* The route that tells what a CustomJob's own message has no place for. */
+/* The routes that tell what a CustomJob's own message has no place for. */
 #include "platform/api/own_api.h"
 #include "platform/control/custom_job.h"
+#include "platform/control/queue_report.h"
+
+#define MOST_LISTED 10000
 
 static json_t *describe_job(const struct own_request *request, struct err *err)
 {
@@ -14,7 +17,23 @@ static json_t *describe_job(const struct own_request *request, struct err *err)
     return own_end_read(t, details, err);
 }
 
+static json_t *show_queue(const struct own_request *request, struct err *err)
+{
+    struct call *call = request->call;
+    const char *project = request->parts[0];
+    const char *resource = call_format(call, "projects/%s/queue", project);
+    int64_t limit = 100;
+    if (!call_allow(call, slice_of(project), "aiplatform.customJobs.list", resource, err) ||
+        !own_read_number(parameters_get(&call->query, "limit"), "limit", &limit, err))
+        return NULL;
+    struct txn *t = db_begin_read(call->platform->db);
+    json_t *queue = queue_report(t, control_yard(call->platform->control), &call->project,
+                                 (size_t)MIN(limit, MOST_LISTED));
+    return own_end_read(t, queue, err);
+}
+
 const struct own_route job_routes[] = {
     {"GET", "projects/*/jobs/*", describe_job},
+    {"GET", "projects/*/queue", show_queue},
     {0},
 };

@@ -19,6 +19,8 @@
 #include "platform/control/watch.h"
 
 #define RETRY_SECONDS 1.0
+#define REVIEW_SECONDS 10.0 /* at most between passes, while anything waits */
+#define QUICK_PASS_SECONDS 0.002
 #define ORPHAN_SECONDS 1.0 /* between killing a gang that nobody owns and deleting its files */
 #define LAST_GRACE_SECONDS 2.0
 #define LAST_WAIT_SECONDS 20.0
@@ -41,13 +43,14 @@ struct control {
     pthread_mutex_t sync_lock;
     pthread_cond_t synced;
     uint64_t syncs_asked, syncs_done;
+    struct pass_times passes; /* under that lock too */
 
     /* The rest is the loop's own. Times are by clock_seconds. */
     struct watch *watches; /* of the active workloads, and of one that is about to be */
     size_t count, capacity;
     struct reconcilers *reconcilers;
     bool has_news; /* for the reconcilers */
-    double queue_due, reconcilers_due;
+    double queue_due, queue_rests_until, reconcilers_due;
     json_t *orphans; /* an array of gangs' ids */
     double orphans_due;
 };
@@ -115,16 +118,18 @@ static void remove_orphans(struct control *c)
     c->orphans_due = INFINITY;
 }
 
-static void notice_cancels(struct txn *t, struct control *c)
+static bool notice_stops(struct control *c, struct err *err)
 {
-    struct cursor cancelled =
+    struct txn *t = db_begin_read(c->yard.site.db);
+    struct cursor stopped =
         sql_query(t, "SELECT id FROM workloads INDEXED BY workloads_active "
                      "WHERE phase = 'active' AND (is_cancelled OR eviction != '')");
-    while (cursor_next(&cancelled)) {
-        struct watch *watch = find_watch(c, cursor_int(&cancelled, 0));
+    while (cursor_next(&stopped)) {
+        struct watch *watch = find_watch(c, cursor_int(&stopped, 0));
         if (watch && watch->stop_time == 0)
             watch->due = MIN(watch->due, watch->rests_until);
     }
+    return db_end(t, true, err);
 }
 
 static void step(struct control *c, struct watch *watch)
@@ -133,30 +138,51 @@ static void step(struct control *c, struct watch *watch)
     c->has_news = true;
 }
 
-/* Admits one workload at most, so that a long queue keeps no running job waiting. */
+/* One that has a watch already has failed to start, and is tried again when that has rested. */
+static void admit(struct control *c, int64_t workload)
+{
+    struct watch *watch = find_watch(c, workload);
+    if (watch && watch->rests_until > clock_seconds()) {
+        c->queue_due = MIN(c->queue_due, watch->rests_until);
+        return;
+    }
+    watch = watch ? watch : add_watch(c, workload);
+    watch->is_admitted = true;
+    step(c, watch);
+    c->queue_due = 0;
+}
+
+static void note_pass(struct control *c, double seconds)
+{
+    pthread_mutex_lock(&c->sync_lock);
+    c->passes =
+        (struct pass_times){c->passes.count + 1, seconds, MAX(c->passes.longest_seconds, seconds)};
+    pthread_mutex_unlock(&c->sync_lock);
+    /* While jobs pour into a long queue, passes must leave time for everything else. */
+    c->queue_rests_until = seconds < QUICK_PASS_SECONDS ? 0 : clock_seconds() + 2 * seconds;
+}
+
 static void review_queue(struct control *c)
 {
-    struct db *db = c->yard.site.db;
     struct err err;
-    struct txn *t = db_begin_read(db);
-    notice_cancels(t, c);
-    int64_t next = queue_next(t, &c->yard.policy);
-    bool must_announce = !next && queue_has_unannounced(t);
-    bool ok = db_end(t, true, &err);
-    if (ok && must_announce) {
-        t = db_begin_write(db);
-        ok = db_end(t, queue_announce(t, &c->yard, &err), &err);
-        c->has_news = true;
-    }
-    bool is_held_up = !ok || (next && find_watch(c, next));
-    c->queue_due = is_held_up              ? clock_seconds() + RETRY_SECONDS
-                   : next || must_announce ? 0
-                                           : INFINITY;
-    if (next && !is_held_up) {
-        struct watch *watch = add_watch(c, next);
-        watch->is_admitted = true;
-        step(c, watch);
-    }
+    struct queue_review review;
+    bool ok = queue_review(&c->yard, &review, &err) && notice_stops(c, &err);
+    note_pass(c, review.seconds);
+    double longest = MIN((double)c->yard.policy.patience_seconds, REVIEW_SECONDS);
+    c->queue_due = !ok                  ? clock_seconds() + RETRY_SECONDS
+                   : review.has_changed ? 0
+                   : review.has_waiting ? clock_seconds() + longest
+                                        : INFINITY;
+    c->has_news |= review.has_changed;
+    for (size_t i = 0; ok && i < review.start_count && !c->is_stopping; i++)
+        admit(c, review.starts[i]);
+    if (ok && review.uses_turn && !queue_end_turn(&c->yard, &err))
+        c->queue_due = clock_seconds() + RETRY_SECONDS;
+}
+
+static double next_review(const struct control *c)
+{
+    return MAX(c->queue_due, c->queue_rests_until);
 }
 
 static void step_those_due(struct control *c)
@@ -191,7 +217,7 @@ static void reconcile(struct control *c)
 
 static void wait_for_events(struct control *c, double latest)
 {
-    double due = MIN(latest, MIN(c->queue_due, c->orphans_due));
+    double due = MIN(latest, MIN(next_review(c), c->orphans_due));
     for (size_t i = 0; i < c->count; i++)
         due = MIN(due, c->watches[i].due);
     int timeout_ms = isinf(due) ? -1 : (int)ceil(fmax(due - clock_seconds(), 0) * 1000);
@@ -218,7 +244,7 @@ static void *run(void *argument)
     if (!c->is_stopping)
         stop_orphans(c);
     while (!c->is_stopping) {
-        if (c->queue_due <= clock_seconds())
+        if (next_review(c) <= clock_seconds())
             review_queue(c);
         step_those_due(c);
         if (c->orphans_due <= clock_seconds())
@@ -294,6 +320,14 @@ void control_sync(struct control *c)
            pthread_cond_timedwait(&c->synced, &c->sync_lock, &deadline) == 0)
         continue;
     pthread_mutex_unlock(&c->sync_lock);
+}
+
+struct pass_times control_pass_times(struct control *c)
+{
+    pthread_mutex_lock(&c->sync_lock);
+    struct pass_times passes = c->passes;
+    pthread_mutex_unlock(&c->sync_lock);
+    return passes;
 }
 
 const struct yard *control_yard(const struct control *c)

@@ -32,5 +32,13 @@ void control_wake(struct control *control); /* from any thread, after a commit *
  * the loop itself. */
 void control_sync(struct control *control);
 
+/* Of the loop's scheduling passes so far, each with its reading of the database. */
+struct pass_times {
+    uint64_t count;
+    double last_seconds, longest_seconds;
+};
+
+struct pass_times control_pass_times(struct control *control); /* from any thread */
+
 /* Cancels every job, and returns when their processes are gone. For a home that is about to go. */
 void control_end_all(struct control *control);

@@ -7,6 +7,7 @@
 #include "platform/control/attempt.h"
 #include "platform/control/job_checks.h"
 #include "platform/control/job_plan.h"
+#include "platform/control/job_priority.h"
 #include "platform/control/job_resource.h"
 #include "platform/control/queue.h"
 
@@ -52,8 +53,11 @@ bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct workload 
     const json_t *spec = json_object_get(job, "jobSpec");
     w->kind = &custom_job_kind;
     w->restarts = restart_rule_of(json_object_get(spec, "scheduling"));
+    w->is_spot =
+        strcmp(json_get_string(json_object_get(spec, "scheduling"), "strategy"), "SPOT") == 0;
     snprintf(w->owner, sizeof w->owner, "%s", json_get_string(job, "name"));
-    if (!job_check_timeout(spec, &w->timeout_us, err) ||
+    if (!job_priority_read(job, &w->priority, err) ||
+        !job_check_timeout(spec, &w->timeout_us, err) ||
         !job_check(yard, t, &w->project, w->owner, spec, err))
         return false;
 
@@ -75,7 +79,8 @@ bool custom_job_admit(struct control *control, struct txn *t, const struct submi
     const struct yard *yard = control_yard(control);
     const char *account = json_get_string(json_object_get(job, "jobSpec"), "serviceAccount");
     struct workload w = {0};
-    return workload_authorise(yard, t, by, account, &w, err) &&
+    return job_priority_allow(t, by, job, err) &&
+           workload_authorise(yard, t, by, account, &w, err) &&
            custom_job_enqueue(yard, t, &w, job, err);
 }
 
@@ -97,7 +102,7 @@ json_t *custom_job_describe(const struct control *control, struct txn *t,
     json_t *details = json_pack("{ss ss}", "name", w.owner, "submitter", w.submitter);
     if (w.phase == WORKLOAD_WAITING)
         json_object_set_new(details, "waiting",
-                            json_string(queue_explain(t, &control_yard(control)->policy, &w).text));
+                            json_string(queue_explain(t, control_yard(control), &w).text));
     json_object_update_new(details, attempts_describe(t, &w));
     return details;
 }

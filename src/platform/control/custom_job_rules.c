@@ -30,7 +30,8 @@ const struct field_rule custom_job_rules[] = {
     {"jobSpec.scheduling.timeout", HONOURED},
     {"jobSpec.scheduling.restartJobOnWorkerRestart", HONOURED},
     {"jobSpec.scheduling.disableRetries", HONOURED},
-    {"jobSpec.scheduling.strategy", HARMLESS, "there is one queue, and nothing is pre-empted"},
+    {"jobSpec.scheduling.strategy", HONOURED,
+     "SPOT borrows idle room, and is pre-empted; every other strategy is an ordinary job"},
     {"jobSpec.scheduling.maxWaitDuration", HARMLESS,
      "it belongs to FLEX_START; a queued job waits until it starts or is cancelled"},
 

@@ -4,6 +4,7 @@
 
 #include "base/timestamp.h"
 #include "platform/control/dispatch.h"
+#include "platform/control/past_use.h"
 
 #define LONGEST_BACK_OFF_SECONDS 60
 
@@ -36,6 +37,7 @@ static bool begin_attempt(struct txn *t, const struct yard *yard, struct workloa
     bool was_waiting = w->phase == WORKLOAD_WAITING;
     w->attempt_count++;
     if (was_waiting) {
+        past_use_begin(t, &yard->policy, w);
         w->phase = WORKLOAD_ACTIVE;
         w->phase_time_us = timestamp_now();
         w->deadline_us = w->timeout_us ? w->phase_time_us + w->timeout_us - w->time_used_us : 0;

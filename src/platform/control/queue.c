@@ -1,167 +1,236 @@
 #include "platform/control/queue.h"
 
-#include <stdio.h>
+#include "base/clock.h"
+#include "base/timestamp.h"
+#include "platform/control/queue_reasons.h"
+#include "platform/scheduler/scheduler.h"
+#include "platform/scheduler/tally.h"
 
-#define MAX_LENDING_DEPTH 4 /* so that a job which submits itself cannot fill the machine */
-#define ANNOUNCE_AT_ONCE 32
-#define MOST_COUNTED 1000
+#define ANNOUNCE_AT_ONCE 256
 
-struct usage {
-    uint64_t count;
-    struct machine_size held;
-};
-
-static struct usage measure_usage(struct txn *t, const struct policy *p, bool of_services)
+static bool refuse(struct census *s, const char *what, const struct gang *g, struct decision v,
+                   struct err *err)
 {
-    struct cursor c = sql_query(
-        t,
-        "SELECT count(*), sum(min(millicpus, ?)), sum(min(memory_bytes, ?)) "
-        "FROM workloads INDEXED BY workloads_active WHERE phase = 'active' AND is_service = ?",
-        sql_int(p->machine.millicpus), sql_int(p->machine.memory_bytes), sql_int(of_services));
-    if (!cursor_next(&c))
-        return (struct usage){0};
-    return (struct usage){(uint64_t)cursor_int(&c, 0), {cursor_int(&c, 1), cursor_int(&c, 2)}};
+    return err_set(err, v.scope == SCOPE_PROJECT ? ERR_RESOURCE_EXHAUSTED : ERR_FAILED_PRECONDITION,
+                   "the %s can never fit: %s", what,
+                   reason_too_large(s, g->tenant, g->reserve, &g->need, v).text);
 }
 
-static int64_t count_fitting(const struct policy *p, struct machine_size budget, struct usage usage,
-                             struct machine_size asked)
+static bool check_size(struct census *s, const char *what, const struct gang *g, struct err *err)
 {
-    struct machine_size charge = policy_charge(p, asked);
-    int64_t by_cpus = (budget.millicpus - usage.held.millicpus) / MAX(charge.millicpus, 1);
-    int64_t by_memory =
-        (budget.memory_bytes - usage.held.memory_bytes) / MAX(charge.memory_bytes, 1);
-    return MAX(MIN(by_cpus, by_memory), 0);
+    struct decision v = g->tenant ? scheduler_screen(&s->scene, g) : (struct decision){0};
+    if (v.ruling == RULED_HELD)
+        return err_set(err, ERR_FAILED_PRECONDITION, "the %s can never start. %s", what, g->hold);
+    return v.ruling != RULED_TOO_LARGE || refuse(s, what, g, v, err);
 }
 
-static bool has_room(const struct policy *p, struct usage usage, struct machine_size asked)
+bool queue_check_job(struct txn *t, const struct yard *yard, const struct workload *w,
+                     struct err *err)
 {
-    return usage.count < p->max_running && count_fitting(p, p->budget, usage, asked) > 0;
+    struct census s;
+    census_take(t, yard, CENSUS_LIMITS, w->project.number, &s);
+    struct gang g = census_imagine(&s, w);
+    bool ok = check_size(&s, "job", &g, err);
+    census_fini(&s);
+    return ok;
 }
 
-int64_t queue_room_for_services(struct txn *t, const struct policy *p, struct machine_size asked)
+bool queue_check_reservation(struct txn *t, const struct yard *yard, int64_t project_number,
+                             struct amount wanted, struct err *err)
 {
-    return count_fitting(p, p->serving_budget, measure_usage(t, p, true), asked);
+    struct census s;
+    census_take(t, yard, CENSUS_LIMITS, project_number, &s);
+    struct gang g = {.need = wanted, .tenant = census_tenant(&s, project_number)};
+    bool ok = check_size(&s, "pool", &g, err);
+    census_fini(&s);
+    return ok;
 }
 
-static int64_t next_service(struct txn *t, const struct policy *p)
+bool queue_rehearse(struct txn *t, const struct yard *yard, int64_t workload,
+                    struct wait_reason *why)
 {
-    struct cursor c = sql_query(
-        t, "SELECT id, millicpus, memory_bytes FROM workloads INDEXED BY "
-           "workloads_waiting_services WHERE phase = 'waiting' AND is_service ORDER BY id");
-    if (!cursor_next(&c))
-        return 0;
-    struct usage usage = measure_usage(t, p, true);
-    do {
-        struct machine_size asked = {cursor_int(&c, 1), cursor_int(&c, 2)};
-        if (count_fitting(p, p->serving_budget, usage, asked))
-            return cursor_int(&c, 0);
-    } while (cursor_next(&c));
-    return 0;
+    struct census s;
+    census_take(t, yard, CENSUS_ALL, 0, &s);
+    scheduler_pass(&s.scene);
+    const struct gang *g = census_gang(&s, workload);
+    bool starts = g && g->decision.ruling == RULED_START;
+    *why = g ? reason_of_gang(&s, g) : (struct wait_reason){""};
+    census_fini(&s);
+    return starts;
 }
 
-static int64_t next_child(struct txn *t)
+struct wait_reason queue_explain(struct txn *t, const struct yard *yard, const struct workload *w)
 {
-    struct cursor c = sql_query(
-        t,
-        "SELECT (SELECT id FROM workloads INDEXED BY workloads_waiting_by_parent "
-        "        WHERE phase = 'waiting' AND parent AND parent = lender.id ORDER BY id) AS child "
-        "FROM workloads AS lender INDEXED BY workloads_active "
-        "WHERE phase = 'active' AND depth < ? AND NOT is_cancelled AND child AND NOT EXISTS "
-        "(SELECT 1 FROM workloads INDEXED BY workloads_active "
-        " WHERE phase = 'active' AND parent = lender.id) LIMIT 1",
-        sql_int(MAX_LENDING_DEPTH));
-    return cursor_next(&c) ? cursor_int(&c, 0) : 0;
+    struct wait_reason why;
+    queue_rehearse(t, yard, w->id, &why);
+    return why;
 }
 
-static int64_t next_job(struct txn *t, const struct policy *p)
+struct wait_reason queue_explain_pool(struct txn *t, const struct yard *yard, const char *pool)
 {
-    struct cursor c = sql_query(t, "SELECT id, millicpus, memory_bytes FROM workloads INDEXED BY "
-                                   "workloads_waiting WHERE phase = 'waiting' AND NOT is_service "
-                                   "ORDER BY id LIMIT 1");
-    if (!cursor_next(&c))
-        return 0;
-    struct machine_size asked = {cursor_int(&c, 1), cursor_int(&c, 2)};
-    return has_room(p, measure_usage(t, p, false), asked) ? cursor_int(&c, 0) : next_child(t);
+    struct census s;
+    census_take(t, yard, CENSUS_ALL, 0, &s);
+    scheduler_pass(&s.scene);
+    const struct reserve *r = census_reserve(&s, pool);
+    struct wait_reason why = r ? reason_of_reserve(&s, r) : (struct wait_reason){""};
+    census_fini(&s);
+    return why;
 }
 
-int64_t queue_next(struct txn *t, const struct policy *p)
+static void open_books(struct txn *t, const struct yard *yard, int64_t project_number,
+                       struct census *s)
 {
-    int64_t service = next_service(t, p);
-    return service ? service : next_job(t, p);
+    census_take(t, yard, CENSUS_ACTIVE, project_number, s);
+    tally_open(&s->scene);
 }
 
-static struct wait_reason explain_service(struct txn *t, const struct policy *p,
-                                          const struct workload *w)
+struct amount queue_project_use(struct txn *t, const struct yard *yard, int64_t project_number)
 {
-    struct usage usage = measure_usage(t, p, true);
-    struct wait_reason out = {"It is about to start."};
-    if (!count_fitting(p, p->serving_budget, usage, w->asked))
-        snprintf(out.text, sizeof out.text,
-                 "It needs %s, but running replicas hold %s of the %s that they may "
-                 "(jobs.serving_budget).",
-                 machine_size_format(policy_charge(p, w->asked)).text,
-                 machine_size_format(usage.held).text, machine_size_format(p->serving_budget).text);
-    return out;
+    struct census s;
+    open_books(t, yard, project_number, &s);
+    const struct tenant *tenant = census_tenant(&s, project_number);
+    struct amount use = {0};
+    if (tenant) /* its spot jobs may be in its own idle reservations */
+        EACH_DIMENSION(d)
+            use.of[d] = MAX(tenant->tally.claimed.of[d], tenant->tally.used.of[d]);
+    census_fini(&s);
+    return use;
 }
 
-struct wait_reason queue_explain(struct txn *t, const struct policy *p, const struct workload *w)
+struct amount queue_pool_use(struct txn *t, const struct yard *yard, const char *pool)
 {
-    if (w->kind->is_service)
-        return explain_service(t, p, w);
-    struct cursor c = sql_query(t,
-                                "SELECT count(*) FROM (SELECT 1 FROM workloads INDEXED BY "
-                                "workloads_waiting WHERE phase = 'waiting' AND NOT is_service "
-                                "AND id < ? LIMIT ?)",
-                                sql_int(w->id), sql_int(MOST_COUNTED));
-    int ahead = cursor_next(&c) ? (int)cursor_int(&c, 0) : 0;
-    struct usage usage = measure_usage(t, p, false);
-    struct wait_reason out;
-    if (ahead)
-        snprintf(out.text, sizeof out.text,
-                 "Jobs start in order of submission, and %d%s ahead of this one.", ahead,
-                 ahead == 1              ? " is"
-                 : ahead == MOST_COUNTED ? " or more are"
-                                         : " are");
-    else if (has_room(p, usage, w->asked))
-        snprintf(out.text, sizeof out.text, "It is about to start.");
-    else if (usage.count >= p->max_running)
-        snprintf(out.text, sizeof out.text,
-                 "It is next, but the server runs at most %d at once (jobs.max_running).",
-                 (int)p->max_running);
-    else
-        snprintf(out.text, sizeof out.text,
-                 "It is next, and needs %s, but running jobs hold %s of the %s that they may.",
-                 machine_size_format(policy_charge(p, w->asked)).text,
-                 machine_size_format(usage.held).text, machine_size_format(p->budget).text);
-    return out;
+    struct census s;
+    open_books(t, yard, 0, &s);
+    const struct reserve *r = census_reserve(&s, pool);
+    struct amount use = r ? r->tally.used : (struct amount){0};
+    census_fini(&s);
+    return use;
 }
 
-static int64_t first_unannounced(struct txn *t)
+int64_t queue_room_for_services(struct txn *t, const struct yard *yard, const struct workload *like)
 {
+    struct census s;
+    open_books(t, yard, like->project.number, &s);
+    struct gang g = census_imagine(&s, like);
+    int64_t room = g.tenant && !g.hold ? UNLIMITED : 0;
+    for (enum scope scope = SCOPE_PROJECT; room && scope < SCOPE_COUNT; scope++) {
+        const struct tally *tally = tally_of(&s.scene, &g, scope);
+        struct amount use = tally_use(&g, scope),
+                      left = amount_excess(tally->limit, &tally->claimed);
+        EACH_DIMENSION(d) {
+            bool keeps_last = d == DIM_SERVING_MILLICPUS || d == DIM_SERVING_MEMORY_BYTES;
+            if (use.of[d])
+                room = MIN(room, MAX(left.of[d] / use.of[d] - keeps_last, 0));
+        }
+    }
+    census_fini(&s);
+    return room;
+}
+
+static void grant(struct txn *t, const struct census *s)
+{
+    for (size_t i = 0; i < s->scene.reserve_count; i++)
+        if (s->scene.reserves[i].decision.ruling == RULED_START)
+            reservation_grant(t, &s->yard->policy, s->reservations[i].pool,
+                              s->scene.reserves[i].reserved);
+}
+
+static bool evict_or_fail(struct txn *t, struct census *s, const struct gang *g, struct err *err)
+{
+    struct workload w;
+    if (!workload_find(t, s->yard->kinds, g->id, &w))
+        return true;
+    if (g->decision.ruling == RULED_EVICT)
+        workload_evict(t, &w,
+                       g->decision.scope == SCOPE_PROJECT
+                           ? "other work of its project needs the quota that it borrowed"
+                           : "other work needs the room that it borrowed");
+    return g->decision.ruling != RULED_DEADLOCK || w.phase != WORKLOAD_WAITING ||
+           workload_end(t, &w, ERR_RESOURCE_EXHAUSTED,
+                        path_format("The job is deadlocked. %s", reason_of_gang(s, g).text).text,
+                        err);
+}
+
+static bool needs_storing(const struct gang *g)
+{
+    return g->decision.ruling == RULED_EVICT || g->decision.ruling == RULED_DEADLOCK;
+}
+
+/* Those that wait, and whose owners do not show that yet. */
+static size_t list_unannounced(struct txn *t, const struct census *s, const struct gang **gangs)
+{
+    size_t count = 0;
     struct cursor c = sql_query(t, "SELECT id FROM workloads INDEXED BY workloads_unannounced "
                                    "WHERE phase = 'waiting' AND NOT was_announced ORDER BY id");
-    return cursor_next(&c) ? cursor_int(&c, 0) : 0;
-}
-
-bool queue_has_unannounced(struct txn *t)
-{
-    return first_unannounced(t) != 0;
-}
-
-bool queue_announce(struct txn *t, const struct yard *yard, struct err *err)
-{
-    if (queue_next(t, &yard->policy))
-        return true; /* it has just come, and need not wait */
-    int64_t id;
-    for (int i = 0; i < ANNOUNCE_AT_ONCE && (id = first_unannounced(t)); i++) {
-        struct workload w;
-        sql_run(t, "UPDATE workloads SET was_announced = 1 WHERE id = ?", sql_int(id));
-        if (!workload_find(t, yard->kinds, id, &w))
-            continue;
-        workload_say(t, &w, SEVERITY_INFO, "The %s is queued. %s", workload_title(&w).text,
-                     queue_explain(t, &yard->policy, &w).text);
-        if (!workload_show(t, &w, STAGE_QUEUED, err))
-            return false;
+    while (count < ANNOUNCE_AT_ONCE && cursor_next(&c)) {
+        const struct gang *g = census_gang(s, cursor_int(&c, 0));
+        if (g && g->decision.ruling != RULED_START)
+            gangs[count++] = g;
     }
-    return true;
+    return count;
+}
+
+static bool announce(struct txn *t, struct census *s, const struct gang *g, struct err *err)
+{
+    struct workload w;
+    sql_run(t, "UPDATE workloads SET was_announced = 1 WHERE id = ?", sql_int(g->id));
+    if (!workload_find(t, s->yard->kinds, g->id, &w) || w.phase != WORKLOAD_WAITING)
+        return true;
+    workload_say(t, &w, SEVERITY_INFO, "The %s is queued. %s", workload_title(&w).text,
+                 reason_of_gang(s, g).text);
+    return workload_show(t, &w, STAGE_QUEUED, err);
+}
+
+static bool store(struct census *s, const struct gang **unannounced, size_t count, struct err *err)
+{
+    struct txn *t = db_begin_write(s->yard->site.db);
+    grant(t, s);
+    bool ok = true;
+    for (size_t i = 0; ok && i < s->scene.gang_count; i++)
+        ok = !needs_storing(&s->scene.gangs[i]) || evict_or_fail(t, s, &s->scene.gangs[i], err);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = announce(t, s, unannounced[i], err);
+    return db_end(t, ok, err);
+}
+
+static void sum_up(const struct scene *scene, struct queue_review *review)
+{
+    for (size_t i = 0; i < scene->holder_count && review->start_count < QUEUE_MOST_STARTS; i++) {
+        const struct gang *g = scene->holders[i];
+        if (g->decision.ruling == RULED_START) {
+            review->starts[review->start_count++] = g->id;
+            review->uses_turn |= g->has_turn;
+        }
+    }
+    for (size_t i = 0; i < scene->gang_count; i++)
+        review->has_changed |= needs_storing(&scene->gangs[i]);
+    for (size_t i = 0; i < scene->reserve_count; i++)
+        review->has_changed |= scene->reserves[i].decision.ruling == RULED_START;
+    review->has_waiting = scene->queue_count > 0;
+}
+
+bool queue_review(const struct yard *yard, struct queue_review *review, struct err *err)
+{
+    double start = clock_seconds();
+    const struct gang *unannounced[ANNOUNCE_AT_ONCE];
+    struct census s;
+    struct txn *t = db_begin_read(yard->site.db);
+    census_take(t, yard, CENSUS_ALL, 0, &s);
+    scheduler_pass(&s.scene);
+    size_t count = list_unannounced(t, &s, unannounced);
+    bool ok = db_end(t, true, err);
+
+    *review = (struct queue_review){.has_changed = count > 0};
+    sum_up(&s.scene, review);
+    review->seconds = clock_seconds() - start;
+    ok = ok && (!review->has_changed || store(&s, unannounced, count, err));
+    census_fini(&s);
+    return ok;
+}
+
+bool queue_end_turn(const struct yard *yard, struct err *err)
+{
+    struct txn *t = db_begin_write(yard->site.db);
+    sql_run(t, "UPDATE last_turn SET time = ?", sql_int(timestamp_now()));
+    return db_end(t, true, err);
 }

@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 #include "base/timestamp.h"
+#include "platform/control/past_use.h"
+#include "platform/control/queue.h"
 #include "platform/control/words.h"
 #include "platform/db/resources.h"
 
@@ -81,6 +83,9 @@ bool workload_enqueue(const struct yard *yard, struct txn *t, const struct roste
 {
     struct parent parent = find_parent(t, w);
     if (!measure(&yard->policy, roster, &w->asked, err))
+        return false;
+    /* A replica has nobody to refuse. It waits, and its deployment says why. */
+    if (!w->kind->is_service && !queue_check_job(t, yard, w, err))
         return false;
     snprintf(w->job_id, sizeof w->job_id, "%s", path_name(w->owner));
     w->phase_time_us = timestamp_now();
@@ -265,6 +270,7 @@ bool workload_end(struct txn *t, struct workload *w, enum err_code code, const c
 {
     workload_say(t, w, code && code != ERR_CANCELLED ? SEVERITY_ERROR : SEVERITY_INFO, "%.*s",
                  (int)strcspn(message, "\n"), message);
+    past_use_end(t, w);
     w->phase = WORKLOAD_ENDED;
     workload_save(t, w);
     if (w->kind->release)
@@ -305,6 +311,7 @@ void workload_evict(struct txn *t, struct workload *w, const char *reason)
 bool workload_requeue(struct txn *t, struct workload *w, struct err *err)
 {
     int64_t now = timestamp_now();
+    past_use_end(t, w);
     w->time_used_us += MAX(now - w->phase_time_us, 0);
     w->phase = WORKLOAD_WAITING;
     w->phase_time_us = now;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "platform/control/batch/batch_plan.h"
+#include "platform/control/job_priority.h"
 #include "platform/control/job_resource.h"
 #include "platform/control/serving/deployed_model.h"
 #include "platform/db/resources.h"
@@ -159,6 +160,7 @@ static bool submit(const struct yard *yard, struct txn *t, const struct submitte
     struct roster roster = {0};
     batch_plan_outline(yard, job, &roster);
     bool ok =
+        job_priority_allow(t, by, job, err) && job_priority_read(job, &w.priority, err) &&
         batch_plan_complete(job, by->project, version, NULL, &roster, err) &&
         e->check(e, &roster.replicas[1], err) &&
         workload_submit(yard, t, by, json_get_string(job, "serviceAccount"), &roster, &w, err);

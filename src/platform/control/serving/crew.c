@@ -181,8 +181,9 @@ static bool close_window(const struct yard *yard, struct txn *t, struct crew *cr
                                   (double)size.millicpus / 1000, traffic);
     if (is_first)
         return false;
-    /* The last room is kept for a model that wakes, or has its replicas replaced. */
-    int64_t room = queue_room_for_services(t, &yard->policy, size) - 1;
+    struct workload like = {
+        .kind = &serving_replica_kind, .project = crew->deployment.project, .asked = size};
+    int64_t room = queue_room_for_services(t, yard, &like);
     load.room = (unsigned)CLAMP(room, 0, crew->rules.max);
     return autoscaler_close_window(&crew->scaler, &crew->rules, &load, clock_seconds());
 }

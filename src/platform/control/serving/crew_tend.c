@@ -137,7 +137,7 @@ static void note_progress(const struct tending *s, struct serving_replica *r)
         crew->has_told_of_wait = true;
         timeline_add(s->txn, crew->endpoint, crew->id, EVENT_REPLICA, -1,
                      "The replica %s waits for room. %s", r->id,
-                     queue_explain(s->txn, &s->yard->policy, &w).text);
+                     queue_explain(s->txn, s->yard, &w).text);
     }
     if (r->ready_time_us >= crew->setbacks.last_us && r->ready_time_us &&
         s->now_us - r->ready_time_us >= STEADY_US)

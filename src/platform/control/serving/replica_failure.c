@@ -55,7 +55,7 @@ static void explain_delay(const struct yard *yard, struct txn *t, const struct s
     const char *detail = r->is_routed && *r->health.detail ? r->health.detail : "it gave no answer";
     if (r->phase == WORKLOAD_WAITING)
         err_format(why, ERR_RESOURCE_EXHAUSTED, "The replica %s found no room in %g s. %s", r->id,
-                   limits->start_seconds, queue_explain(t, &yard->policy, w).text);
+                   limits->start_seconds, queue_explain(t, yard, w).text);
     else if (r->ready_time_us)
         err_format(why, ERR_UNAVAILABLE, "The replica %s failed its health probes for %g s: %s.",
                    r->id, limits->unhealthy_seconds, detail);

@@ -212,7 +212,7 @@ static json_t *describe(const struct yard *yard, struct txn *t, const struct ser
         json_object_set_new(out, "readyTime", json_string(timestamp_format(r->ready_time_us).text));
     struct workload w;
     if (r->phase == WORKLOAD_WAITING && serving_replica_workload(t, r, &w))
-        json_object_set_new(out, "detail", json_string(queue_explain(t, &yard->policy, &w).text));
+        json_object_set_new(out, "detail", json_string(queue_explain(t, yard, &w).text));
     else if (r->is_routed && *r->health.detail && !r->leave_time_us && !serving_replica_is_ready(r))
         json_object_set_new(out, "detail", json_of_slice(slice_of(r->health.detail)));
     return out;

@@ -1,4 +1,5 @@
 #include "platform/control/training/pipeline.h"
+#include "platform/control/job_priority.h"
 
 #include "platform/control/custom_job.h"
 #include "platform/control/job_checks.h"
@@ -42,7 +43,7 @@ bool pipeline_admit(struct control *control, struct txn *t, const struct submitt
     const struct yard *yard = control_yard(control);
     struct pipeline_progress p = {json_incref(pipeline), plan_new(t, by->project, pipeline, err)};
     pipeline_set_state(pipeline, "PENDING");
-    bool ok = p.plan &&
+    bool ok = p.plan && job_priority_allow(t, by, pipeline, err) &&
               workload_authorise(yard, t, by, service_account_of(p.plan), &p.authority, err) &&
               check_jobs(yard, t, &p, err) && check_model(t, &p, err) &&
               steps_begin_next(yard, t, &p, err) && pipeline_save(t, &p, err);

@@ -33,3 +33,11 @@ CREATE TABLE past_use (
 -- When the job that had waited longest last started. It has one row.
 CREATE TABLE last_turn (time INTEGER NOT NULL) STRICT;
 INSERT INTO last_turn VALUES (0);
+
+-- All that a scheduling pass reads of the waiting workloads, so that it need not visit their rows.
+CREATE INDEX workloads_queue ON workloads (id, project, millicpus, memory_bytes, accelerator_count,
+    accelerator, pool, priority, is_spot, is_service, phase_time, timeout, time_used, parent, depth,
+    phase) WHERE phase = 'waiting';
+CREATE INDEX workloads_live_by_project ON workloads (project) WHERE phase != 'ended';
+DROP INDEX workloads_waiting_by_parent;
+DROP INDEX workloads_waiting_services;
