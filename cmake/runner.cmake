@@ -36,6 +36,12 @@ set_target_properties(trainyard-gcs PROPERTIES C_VISIBILITY_PRESET hidden)
 # It is handed null paths, which the headers deny, and defines what the compiler knows as built in.
 target_compile_options(trainyard-gcs PRIVATE -fno-builtin -fno-delete-null-pointer-checks)
 
+# A standby's Python runs this script, with this library preloaded.
+add_library(trainyard-witness MODULE src/standby/witness.c)
+stand_alone(trainyard-witness)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/standby/standby.py ${PROJECT_BINARY_DIR}/standby.py SYMBOLIC)
+install(FILES src/standby/standby.py DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/trainyard)
+
 # The Python model server is source, which a replica's own interpreter runs.
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/model_server ${PROJECT_BINARY_DIR}/model-server SYMBOLIC)
 install(DIRECTORY src/model_server/ DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/trainyard/model-server

@@ -78,6 +78,14 @@ bool cgroup_limit_memory(const struct cgroup *group, struct err *err)
     return true;
 }
 
+void cgroup_yield(const struct cgroup *group, bool yields)
+{
+    bool is_new = group->version == 2;
+    if (group->cpu_folder)
+        kernel_file_write(group->cpu_folder, is_new ? "cpu.weight" : "cpu.shares", "%d",
+                          (is_new ? 100 : 1024) / (yields ? 10 : 1));
+}
+
 static bool enter(const struct cgroup *group, const char *folder, struct err *err)
 {
     /* A thread that moves only itself is spared a lock that takes many milliseconds. */

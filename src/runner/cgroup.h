@@ -14,6 +14,8 @@ struct cgroup {
 /* Each makes its folder and sets its limit. */
 MUST_USE bool cgroup_limit_cpu(const struct cgroup *group, struct err *err);
 MUST_USE bool cgroup_limit_memory(const struct cgroup *group, struct err *err);
+/* While it yields, it counts for a tenth of any other group that wants the CPU. */
+void cgroup_yield(const struct cgroup *group, bool yields);
 
 /* Moves the calling process, which must have one thread, into the folders that exist. */
 MUST_USE bool cgroup_enter(const struct cgroup *group, struct err *err);

@@ -18,6 +18,7 @@
 #include "runner/report.h"
 #include "runner/service.h"
 #include "runner/untar.h"
+#include "runner/warm_start.h"
 #include "shim/gcs.h"
 #include "shim/static_program.h"
 
@@ -117,6 +118,9 @@ static bool run_job(struct steps *s, int *wait_status, struct err *err)
     if (s->plan.interpreter && !python_make_layer(&s->plan, err))
         return false;
     report_send(REPORT_READY, SLICE(""));
+    struct warm_python warm = {0};
+    if (s->plan.standby.is_one && !warm_python_wait(s, &warm, err))
+        return false;
     if (!unpack_source(s, err) || !python_install_packages(s, err))
         return false;
     pid_t pid;
@@ -124,8 +128,10 @@ static bool run_job(struct steps *s, int *wait_status, struct err *err)
     int64_t now_us = timestamp_now();
     bool serves = s->plan.service.socket;
     step_work *exec = s->plan.bubblewrap ? step_exec : exec_with_real_paths;
-    if (!(serves ? service_start(s, exec, &pid, err)
-                 : step_start(s, exec, s->plan.command.items, &pid, err)))
+    if (warm.pid && warm_python_run(s, &warm))
+        pid = warm.pid;
+    else if (!(serves ? service_start(s, exec, &pid, err)
+                      : step_start(s, exec, s->plan.command.items, &pid, err)))
         return false;
     report_send(REPORT_STARTED, (struct slice){(const char *)&now_us, sizeof now_us});
     if (!serves)

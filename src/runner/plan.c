@@ -31,7 +31,11 @@ static const struct entry {
 } entries[] = {
     ENTRY(runner, TEXT),
     ENTRY(banner, TEXT),
+    ENTRY(start_note, TEXT),
     ENTRY(warnings, LIST),
+    ENTRY(standby.is_one, NUMBER),
+    ENTRY(standby.only_builds, NUMBER),
+    ENTRY(standby.yields, NUMBER),
     ENTRY(bubblewrap, TEXT),
     ENTRY(needs_user_namespace, NUMBER),
     ENTRY(cgroup.version, NUMBER),

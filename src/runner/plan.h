@@ -41,11 +41,20 @@ struct service_plan {
     struct probe_plan startup, health, liveness;
 };
 
+/* For a runner that has no replica yet. See standby.h. */
+struct standby_plan {
+    uint64_t is_one;
+    uint64_t only_builds; /* it provides the environment, and ends */
+    uint64_t yields;      /* the CPU to jobs, until it has one itself */
+};
+
 /* Text that does not apply is NULL. */
 struct run_plan {
     const char *runner;
-    const char *banner; /* the first line of the log */
+    const char *banner;     /* the first line of the log */
+    const char *start_note; /* the second, if it says why no standby was taken */
     struct words warnings;
+    struct standby_plan standby;
 
     const char *bubblewrap;
     uint64_t needs_user_namespace;

@@ -19,6 +19,7 @@
 #define STOP_SUFFIX ".stop"         /* a FIFO, which takes a grace in seconds as a double */
 #define SCRATCH_SUFFIX ".scratch"
 
+#define COLD_START_FORMAT "A cold start, since %s."
 #define PACKAGES_FIRST_LINE "trainyard-packages 1\n"
 
 /* Descriptors that are handed down. */
@@ -42,6 +43,9 @@ enum report_kind {
     REPORT_FAILED,   /* why the command was not started */
     REPORT_FINISHED, /* a wait status, as an int */
     REPORT_WAY_OUT,  /* comes with a listener, whose connections are for the server */
+    REPORT_WAITING,  /* a standby's; the variables that have been read */
+    REPORT_TAKEN,    /* it has its replica's plan, and will now act on it */
+    REPORT_WARM,     /* its Python is about to run the command; the modules that it has */
 };
 
 #define REPORT_MAX_BYTES 65536

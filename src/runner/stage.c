@@ -46,7 +46,10 @@ static void grant_grace(struct supervisor *s, double seconds)
 
 static bool take_stop_requests(struct supervisor *s)
 {
-    for (double seconds; read(PARENT_FD, &seconds, sizeof seconds) == sizeof seconds;) {
+    if (s->standby.stage == STANDBY_UNCLAIMED)
+        standby_answer_door(s);
+    for (double seconds; s->standby.stage != STANDBY_UNCLAIMED &&
+                         read(PARENT_FD, &seconds, sizeof seconds) == sizeof seconds;) {
         s->was_stopped = true;
         grant_grace(s, seconds);
     }
@@ -134,7 +137,7 @@ static bool sync_folder(const char *path)
 
 /* What keeps a replica from running twice if the machine dies. It overlaps with the making of the
  * sandbox, whose init process waits for our answer. */
-static bool sync_claim(struct supervisor *s, struct err *err)
+bool stage_sync_claim(struct supervisor *s, struct err *err)
 {
     struct path gang = path_format("%.*s", (int)(path_name(s->stem) - s->stem), s->stem);
     s->is_claim_synced =
@@ -199,6 +202,14 @@ static void take_report(struct stage *stage, enum report_kind kind, struct slice
         s->status.phase = REPLICA_RUNNING;
         if (!claim_write(CLAIM_FD, &s->status, &err))
             transcript_say(&s->log, STREAM_WARNING, "%s", err.message);
+    } else if (kind == REPORT_WAITING) {
+        standby_announce(body);
+    } else if (kind == REPORT_TAKEN) {
+        s->standby.stage = STANDBY_NONE;
+    } else if (kind == REPORT_WARM) {
+        transcript_say(&s->log, STREAM_NOTICE, "A warm start, on a standby that has imported %.*s.",
+                       (int)body.size, body.data);
+        standby_replay_output(s);
     } else if (kind == REPORT_PACKAGES) {
         save_packages(s, body);
     } else if (kind == REPORT_FAILED) {
@@ -283,7 +294,7 @@ static void watch(struct stage *stage)
 static struct stage_result run(struct supervisor *s, bool is_build, int lock_fd)
 {
     struct stage stage = {s, is_build, .sources = {{-1}, {-1}, {-1}, [WAY_OUT] = {-1}}};
-    if (launch(&stage, lock_fd, &stage.result.err) && sync_claim(s, &stage.result.err))
+    if (launch(&stage, lock_fd, &stage.result.err) && stage_sync_claim(s, &stage.result.err))
         watch(&stage);
     else
         stage.result.end = STAGE_FAILED;

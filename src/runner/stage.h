@@ -3,6 +3,7 @@
 #pragma once
 #include "runner/claim.h"
 #include "runner/plan.h"
+#include "runner/standby.h"
 #include "runner/transcript.h"
 
 struct supervisor {
@@ -16,7 +17,12 @@ struct supervisor {
     bool was_stopped;    /* by the server */
     bool was_terminated; /* by a signal, as when the machine shuts down */
     double deadline;     /* when the grace ends, on the monotonic clock; infinite at first */
+    struct standby standby;
 };
+
+/* Reads the plan at its stem, and opens the log there. */
+MUST_USE bool supervisor_open_files(struct supervisor *s, struct err *err);
+void supervisor_introduce(struct supervisor *s); /* writes the log's first lines */
 
 enum stage_end { STAGE_VANISHED, STAGE_FAILED, STAGE_FINISHED };
 
@@ -30,6 +36,8 @@ struct stage_result {
 /* These return when all the stage's processes are gone. */
 struct stage_result stage_run_job(struct supervisor *s);
 struct stage_result stage_run_build(struct supervisor *s, int lock_fd);
+
+MUST_USE bool stage_sync_claim(struct supervisor *s, struct err *err);
 
 /* Between stages: waits that long for a request to stop, and says whether there has been one. */
 bool stage_await_stop(struct supervisor *s, int timeout_ms);

@@ -40,7 +40,7 @@ static bool make_scratch(const struct run_plan *plan, struct err *err)
             err_system(err, "cannot make %s", link.text));
 }
 
-static void introduce(struct supervisor *s)
+void supervisor_introduce(struct supervisor *s)
 {
     const struct run_plan *plan = &s->plan;
     struct kernel_text note = {""};
@@ -48,6 +48,8 @@ static void introduce(struct supervisor *s)
         note = kernel_file_read(plan->environment, PYTHON_NOTE_FILE);
     transcript_say(&s->log, STREAM_NOTICE, "%s%s%s", plan->banner, *note.text ? " " : "",
                    note.text);
+    if (plan->start_note)
+        transcript_say(&s->log, STREAM_NOTICE, "%s", plan->start_note);
     for (size_t i = 0; i < plan->warnings.count; i++)
         transcript_say(&s->log, STREAM_WARNING, "%s", plan->warnings.items[i]);
 }
@@ -129,11 +131,18 @@ static struct stage_result run_replica(struct supervisor *s)
 {
     struct stage_result result = {STAGE_FAILED};
     s->log.rolls = s->plan.service.socket; /* a server runs for months */
-    introduce(s);
-    if (!provide_environment(s, &result.err) || !make_scratch(&s->plan, &result.err) ||
-        stage_await_stop(s, 0))
+    s->standby.stage = s->plan.standby.is_one ? STANDBY_UNCLAIMED : STANDBY_NONE;
+    supervisor_introduce(s);
+    if (!provide_environment(s, &result.err))
+        return result;
+    if (s->plan.standby.only_builds)
+        return (struct stage_result){STAGE_FINISHED};
+    if (!make_scratch(&s->plan, &result.err) || stage_await_stop(s, 0) ||
+        (s->plan.standby.is_one && !standby_begin(s, &result.err)))
         return result;
     set_limits(s);
+    if (s->plan.standby.yields)
+        cgroup_yield(&s->plan.cgroup, true);
     return stage_run_job(s);
 }
 
@@ -190,6 +199,11 @@ static bool take_charge(struct supervisor *s, struct err *err)
     s->signal_fd = signalfd(-1, &watched, SFD_NONBLOCK | SFD_CLOEXEC);
     if (s->signal_fd < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 || chdir("/") != 0)
         return err_system(err, "cannot set the runner up");
+    return supervisor_open_files(s, err);
+}
+
+bool supervisor_open_files(struct supervisor *s, struct err *err)
+{
     struct path plan = path_format("%s" PLAN_SUFFIX, s->stem);
     s->plan_fd = open(plan.text, O_RDONLY | O_CLOEXEC);
     if (s->plan_fd < 0)
@@ -208,6 +222,9 @@ static bool supervise(struct supervisor *s, struct err *err)
         return false;
     if (take_charge(s, err)) {
         struct stage_result result = run_replica(s);
+        if (s->standby.stage ==
+            STANDBY_CLAIMED) /* it died as its replica came, which has not run */
+            result = run_replica(s);
         s->status.end_time_us = timestamp_now();
         judge(s, &result);
         if (!run_plan_clean_up(&s->plan, err))
@@ -237,6 +254,7 @@ int supervisor_main(const char *stem)
     s->deadline = INFINITY;
     struct err err;
     bool ok = supervise(s, &err);
+    buf_fini(&s->standby.early_log);
     arena_fini(&s->arena);
     free(s);
     return !ok;

@@ -199,6 +199,11 @@ void transcript_close(struct transcript *t)
     transcript_end_lines(t);
     write_waiting(t, UINT64_MAX);
     fdatasync(t->fd);
+    transcript_drop(t);
+}
+
+void transcript_drop(struct transcript *t)
+{
     close(t->fd);
     buf_fini(&t->waiting);
 }

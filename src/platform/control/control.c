@@ -232,6 +232,7 @@ static void wait_for_events(struct control *c, double latest)
     }
     for (const char *gang; events[1].revents && (gang = e->next_change(e));) {
         struct watch *watch = find_gang(c, gang);
+        c->has_news |= !*gang;
         if (watch)
             watch->due = MIN(watch->due, watch->rests_until);
     }

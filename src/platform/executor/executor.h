@@ -115,7 +115,7 @@ struct executor {
 
     /* Readable when a status or a log may have changed, also of an adopted gang once its status has
      * been asked for. `next_change` then names such gangs, each at least once, until it gives NULL.
-     */
+     * It gives "" for news that `keep_warm` would tell. */
     int change_fd;
     const char *(*next_change)(struct executor *e);
 };

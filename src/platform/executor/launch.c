@@ -12,6 +12,7 @@
 #include "base/unix_socket.h"
 #include "runner/claim.h"
 #include "runner/descendants.h"
+#include "runner/door.h"
 #include "runner/protocol.h"
 
 #define PROCESS_NAME_BYTES 15 /* the kernel keeps no more */
@@ -79,7 +80,8 @@ static bool listen_at(const char *path, int *fd, struct err *err)
            err_system(err, "cannot listen on %s", path);
 }
 
-bool launch_runner(const char *stem, const struct run_plan *plan, struct err *err)
+/* Without a door, it spawns a runner. */
+static bool launch(const char *stem, const struct run_plan *plan, int door, struct err *err)
 {
     int claim;
     if (!claim_take(path_format("%s" CLAIM_SUFFIX, stem).text, &claim, err))
@@ -91,12 +93,39 @@ bool launch_runner(const char *stem, const struct run_plan *plan, struct err *er
     int listener = -1;
     bool ok = (fifo >= 0 || err_system(err, "cannot make %s", path.text)) &&
               listen_at(plan->service.socket, &listener, err) && write_plan(stem, plan, err) &&
-              spawn(plan->runner, stem, claim, fifo, listener, err);
+              (door < 0 ? spawn(plan->runner, stem, claim, fifo, listener, err)
+                        : door_send(door, slice_of(stem), (int[]){claim, fifo}) ||
+                              err_set(err, ERR_UNAVAILABLE, "the standby had just ended"));
     if (listener >= 0)
         close(listener);
     if (fifo >= 0)
         close(fifo);
     close(claim);
+    return ok;
+}
+
+bool launch_runner(const char *stem, const struct run_plan *plan, struct err *err)
+{
+    return launch(stem, plan, -1, err);
+}
+
+bool launch_through_door(const char *stem, const struct run_plan *plan, int door, struct err *err)
+{
+    return launch(stem, plan, door, err);
+}
+
+bool launch_standby(const char *stem, const struct run_plan *plan, int *door, struct err *err)
+{
+    int claim, pair[2];
+    *door = -1;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0)
+        return err_system(err, "cannot make a socket");
+    *door = pair[0];
+    bool ok = claim_take(path_format("%s" CLAIM_SUFFIX, stem).text, &claim, err) &&
+              write_plan(stem, plan, err) && spawn(plan->runner, stem, claim, pair[1], -1, err);
+    if (claim >= 0)
+        close(claim);
+    close(pair[1]);
     return ok;
 }
 

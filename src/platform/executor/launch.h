@@ -4,6 +4,12 @@
 
 /* Does nothing unless the replica is ABSENT. When it returns, the replica no longer is. */
 MUST_USE bool launch_runner(const char *stem, const struct run_plan *plan, struct err *err);
+/* The same, but a standby becomes its runner. If this fails, the replica is still ABSENT. */
+MUST_USE bool launch_through_door(const char *stem, const struct run_plan *plan, int door,
+                                  struct err *err);
+/* The caller closes `*door`, even after a failure, unless it is -1. */
+MUST_USE bool launch_standby(const char *stem, const struct run_plan *plan, int *door,
+                             struct err *err);
 
 void launch_request_stop(const char *fifo, double grace_seconds);
 

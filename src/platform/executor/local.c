@@ -1,5 +1,6 @@
-/* The executor keeps no state of its own. Each gang has a folder, which holds its replicas' files
- * (see runner/protocol.h), the folder that they share, and a marker once it has been stopped. */
+/* The executor keeps no state but its standbys. Each gang has a folder, which holds its replicas'
+ * files (see runner/protocol.h), the folder that they share, and a marker once it has been stopped.
+ */
 #include "platform/executor/local.h"
 
 #include <dirent.h>
@@ -18,10 +19,12 @@
 #include "platform/executor/planner.h"
 #include "platform/executor/records.h"
 #include "platform/executor/runtime.h"
+#include "platform/executor/standbys.h"
 #include "runner/protocol.h"
 
 #define SHARED_FOLDER "shared"
 #define SOCKETS_FOLDER "sockets"
+#define STANDBYS_FOLDER ".standbys" /* which is no gang's name */
 #define STOPPED_MARKER "stopped"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 #define NAME_MAX_BYTES 128
@@ -32,6 +35,7 @@ struct local {
     struct capacity capacity;
     const char *gangs, *environments, *pip_caches; /* real paths */
     struct changes changes;
+    struct standbys standbys;
 };
 
 static struct local *local_of(struct executor *e)
@@ -117,20 +121,22 @@ static void local_status(struct executor *e, const char *gang, const char *repli
         launch_clean_up(replica_file(l, gang, replica, PLAN_SUFFIX).text, true);
 }
 
-static bool start_replica(struct local *l, const char *gang, const struct replica_plan *replica,
-                          struct replica_places places, struct err *err)
+static bool start_replica(struct local *l, const struct gang_plan *gang,
+                          const struct replica_plan *replica, struct replica_places places,
+                          struct err *err)
 {
     struct replica_status status;
-    local_status(&l->executor, gang, replica->name, &status);
+    local_status(&l->executor, gang->id, replica->name, &status);
     if (status.phase != REPLICA_ABSENT)
         return true;
-    struct path stem = replica_file(l, gang, replica->name, "");
+    struct path stem = replica_file(l, gang->id, replica->name, "");
     places.stem = stem.text;
     struct arena arena = {0};
     struct run_plan plan;
     bool ok = check_name(replica->name, err) &&
               plan_replica(&arena, &l->host, replica, &places, &plan, err) &&
-              launch_runner(stem.text, &plan, err);
+              (standbys_offer(&l->standbys, &arena, gang, &places, &plan) ||
+               launch_runner(stem.text, &plan, err));
     arena_fini(&arena);
     return ok || err_wrap(err, "starting %s", replica->name);
 }
@@ -152,32 +158,43 @@ static bool start_replicas(struct local *l, const struct gang_plan *plan,
     for (int serves = 1; serves >= 0; serves--)
         for (const struct replica_plan *r = plan->replicas;
              r < plan->replicas + plan->replica_count; r++)
-            if ((r->http_port != 0) == serves && !start_replica(l, plan->id, r, places, err))
+            if ((r->http_port != 0) == serves && !start_replica(l, plan, r, places, err))
                 return false;
     return true;
+}
+
+static bool find_places(void *local, struct arena *arena, const struct gang_plan *plan,
+                        struct replica_places *places, struct err *err)
+{
+    const struct local *l = local;
+    const char *pip_cache = word_format(arena, "%s/%s", l->pip_caches, plan->project_id);
+    if (!check_name(plan->project_id, err) || !folder_create(l->environments, err) ||
+        !make_private(l->pip_caches, err) || !make_private(pip_cache, err) ||
+        !folder_create(plan->bucket_folder, err))
+        return false;
+    chmod(pip_cache, 0700); /* whatever the last job did to it */
+    *places = (struct replica_places){.buckets = path_real(arena, plan->bucket_folder),
+                                      .environments = l->environments,
+                                      .pip_cache = pip_cache,
+                                      .project_id = plan->project_id};
+    return places->buckets || err_system(err, "cannot find %s", plan->bucket_folder);
 }
 
 static bool local_start(struct executor *e, const struct gang_plan *plan, struct err *err)
 {
     struct local *l = local_of(e);
-    struct path shared, buckets, pip_cache = path_join(l->pip_caches, plan->project_id);
+    struct path shared;
     if (!local_make_folder(e, plan->id, &shared, err))
         return false;
     if (file_exists(replica_file(l, plan->id, STOPPED_MARKER, "").text))
         return true;
-    if (!check_name(plan->project_id, err) || !folder_create(l->environments, err) ||
-        !make_private(l->pip_caches, err) || !make_private(pip_cache.text, err) ||
-        !folder_create(plan->bucket_folder, err))
-        return false;
-    chmod(pip_cache.text, 0700); /* whatever the last job did to it */
-    if (!realpath(plan->bucket_folder, buckets.text))
-        return err_system(err, "cannot find %s", plan->bucket_folder);
-    struct replica_places places = {.buckets = buckets.text,
-                                    .environments = l->environments,
-                                    .pip_cache = pip_cache.text,
-                                    .shared = shared.text,
-                                    .project_id = plan->project_id};
-    return start_replicas(l, plan, places, err);
+    struct arena arena = {0};
+    struct replica_places places = {0};
+    bool ok = find_places(l, &arena, plan, &places, err);
+    places.shared = shared.text;
+    ok = ok && start_replicas(l, plan, places, err);
+    arena_fini(&arena);
+    return ok;
 }
 
 static void local_read_log(struct executor *e, const char *gang, const char *replica,
@@ -248,8 +265,16 @@ static json_t *local_list(struct executor *e)
     return gangs;
 }
 
+static double local_keep_warm(struct executor *e, const struct warm_plan *plans, size_t count,
+                              struct warm_status *statuses)
+{
+    return standbys_keep(&local_of(e)->standbys, plans, count, statuses);
+}
+
 static const char *local_next_change(struct executor *e)
 {
+    if (standbys_listen(&local_of(e)->standbys))
+        return "";
     const char *gang = changes_next(&local_of(e)->changes);
     if (!gang)
         launch_reap_orphans();
@@ -261,6 +286,7 @@ static void local_free(struct executor *e)
     struct local *l = local_of(e);
     if (!l)
         return;
+    standbys_fini(&l->standbys);
     changes_fini(&l->changes);
     host_fini(&l->host);
     free(l);
@@ -283,7 +309,11 @@ static bool set_up(struct local *l, const struct local_settings *settings, struc
     l->pip_caches = word_format(arena, "%s/pip", cache);
     l->capacity = (struct capacity){(double)machine_cpu_count(), machine_memory_bytes(),
                                     l->host.bubblewrap != NULL};
-    return changes_init(&l->changes, l->gangs, err);
+    if (!changes_init(&l->changes, l->gangs, err))
+        return false;
+    const char *slots = word_format(arena, "%s/" STANDBYS_FOLDER, l->gangs);
+    l->standbys = (struct standbys){{&l->host, l->gangs, slots, l->changes.fd}, find_places, l};
+    return true;
 }
 
 struct executor *local_executor_new(const struct local_settings *settings, struct err *err)
@@ -307,6 +337,7 @@ struct executor *local_executor_new(const struct local_settings *settings, struc
         .stop = local_stop,
         .remove = local_remove,
         .list = local_list,
+        .keep_warm = local_keep_warm,
         .change_fd = l->changes.fd,
         .next_change = local_next_change,
     };
