@@ -11,8 +11,9 @@
 #define REPLACEMENT_SECONDS 0.5 /* the job that took a standby has this long to itself */
 #define FIRST_RETRY_SECONDS 1.0
 #define LONGEST_RETRY_SECONDS 300.0
-#define STEADY_SECONDS 60 /* after waiting this long, a standby's death starts the back-off anew   \
-                           */
+#define STEADY_SECONDS                                                                             \
+    60 /* after waiting this long, a standby's death starts the back-off anew                      \
+        */
 #define SWEEP_SECONDS 0.1
 
 /* The standbys of one warm_plan. */
