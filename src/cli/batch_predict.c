@@ -1,5 +1,6 @@
 /* `trainyard models batch-predict`. */
 #include "cli/batch_predict.h"
+#include "cli/accelerator_flag.h"
 
 #include "base/log.h"
 #include "base/text.h"
@@ -15,6 +16,7 @@ static const char *const format_names[] = {"auto", "jsonl", "csv", NULL};
 struct options {
     struct remote_options remote;
     const char *out, *name, *machine_type;
+    struct accelerators accelerators;
     const char *key, *instance_type;
     json_t *included, *excluded, *parameters;
     enum format format, out_format;
@@ -49,7 +51,7 @@ static json_t *new_job(const struct options *o, const json_t *model, const char 
                                   new_text(o->instance_type), "includedFields", o->included,
                                   "excludedFields", o->excluded);
     json_t *resources =
-        json_pack("{s{so*} si}", "machineSpec", "machineType", new_text(o->machine_type),
+        json_pack("{so si}", "machineSpec", machine_spec_new(o->machine_type, o->accelerators),
                   "startingReplicaCount", (int)o->replicas);
     struct slice name = slice_of(json_get_string(model, "name"));
     name = slice_take_until(&name, '@');
@@ -183,6 +185,7 @@ static const struct flag flags[] = {
      .parse = parse_json},
     {"replicas", "N", "Model servers. 1 by default.", FLAG_SIZE, OPTION(replicas), 1, 255},
     {"machine-type", "TYPE", "Of each. n1-standard-2 by default.", FLAG_TEXT, OPTION(machine_type)},
+    ACCELERATOR_FLAG(OPTION(accelerators)),
     {"batch-size", "N", "The most rows in a request.", FLAG_SIZE, OPTION(batch_size), 1, 100000},
     {"name", "TEXT", "The job's display name. By default, the model's.", FLAG_TEXT, OPTION(name)},
     {"no-wait", NULL, "Print the job's id, and leave it running.", FLAG_SWITCH, OPTION(no_wait)},

@@ -1,5 +1,6 @@
 /* endpoint_verb.h: what the verbs of `trainyard endpoints` share. */
 #pragma once
+#include "cli/accelerator_flag.h"
 #include "cli/command.h"
 #include "cli/endpoint_client.h"
 
@@ -15,6 +16,7 @@ struct endpoint_options {
 
     /* For deploy and scale. The sizes start as NOT_GIVEN. */
     const char *endpoint, *machine_type, *service_account, *warm_up;
+    struct accelerators accelerators;
     size_t min_replicas, max_replicas, cpu_percent, traffic_percent;
     json_t *settings; /* as in serving_options.h */
 

@@ -5,7 +5,8 @@
 static bool asks_for_resources(const struct endpoint_options *o)
 {
     return o->min_replicas != NOT_GIVEN || o->max_replicas != NOT_GIVEN ||
-           o->cpu_percent != NOT_GIVEN || o->machine_type || o->service_account;
+           o->cpu_percent != NOT_GIVEN || o->machine_type || o->accelerators.name ||
+           o->service_account;
 }
 
 static bool change_options(const struct endpoint_call *c, const char *id, json_t *options,

@@ -56,9 +56,12 @@ static void describe_pool(struct buf *out, const json_t *pool)
     const char *count = json_get_string(pool, "replicaCount");
     if (!container && !package)
         return;
-    buf_printf(out, "%s x %s, %s%s\n", *count ? count : "1",
-               json_get_string(json_object_get(pool, "machineSpec"), "machineType"),
-               json_get_string(container, "imageUri"),
+    const json_t *machine = json_object_get(pool, "machineSpec");
+    buf_printf(out, "%s x %s", *count ? count : "1", json_get_string(machine, "machineType"));
+    if (json_object_get(machine, "acceleratorType"))
+        buf_printf(out, " with %g %s", MAX(json_get_number(machine, "acceleratorCount"), 1),
+                   json_get_string(machine, "acceleratorType"));
+    buf_printf(out, ", %s%s\n", json_get_string(container, "imageUri"),
                json_get_string(package, "executorImageUri"));
     if (package)
         buf_printf(out, "python -m %s ", json_get_string(package, "pythonModule"));
@@ -76,6 +79,18 @@ static void describe_attempt(struct buf *out, const json_t *attempt)
     }
     if (json_object_get(attempt, "preemption"))
         buf_printf(out, "Pre-empted, as %s\n", json_get_string(attempt, "preemption"));
+}
+
+static void describe_gpu(struct buf *out, const json_t *gpu)
+{
+    buf_printf(out, "%s: %s, ", json_get_string(gpu, "replica"), json_get_string(gpu, "product"));
+    if (json_object_get(gpu, "error"))
+        buf_printf(out, "use unknown (%s)", json_get_string(gpu, "error"));
+    else
+        buf_printf(out, "%g%% busy", json_get_number(gpu, "utilizationPercent"));
+    if (json_object_get(gpu, "memoryUsedBytes"))
+        buf_printf(out, ", %.1f of %.1f GiB", json_get_number(gpu, "memoryUsedBytes") / (double)GIB,
+                   json_get_number(gpu, "memoryBytes") / (double)GIB);
 }
 
 static void add_each(struct grid *grid, const char *title, size_t first_number, const json_t *items,
@@ -135,6 +150,7 @@ void job_report_one(const json_t *job, const json_t *details)
     facts_add_pairs(&grid, "Labels", json_object_get(job, "labels"), "=");
     add_each(&grid, "Pool", 0, json_object_get(spec, "workerPoolSpecs"), describe_pool);
     add_each(&grid, "Attempt", 1, json_object_get(details, "attempts"), describe_attempt);
+    add_each(&grid, "GPU", 0, json_object_get(details, "gpus"), describe_gpu);
     facts_add_pairs(&grid, "Packages", json_object_get(details, "packages"), "==");
     facts_add(&grid, "Error", json_get_string(json_object_get(job, "error"), "message"));
     grid_print(&grid, stdout);

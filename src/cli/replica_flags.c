@@ -61,10 +61,11 @@ json_t *replica_flags_model(const struct endpoint_options *o, json_t *like)
     most = o->max_replicas != NOT_GIVEN ? o->max_replicas : MAX(most, least);
     json_t *resources = json_pack("{sI sI}", "minReplicaCount", (json_int_t)least,
                                   "maxReplicaCount", (json_int_t)most);
-    if (o->machine_type)
-        json_object_set_new(
-            resources, "machineSpec",
-            json_pack("{so}", "machineType", json_of_slice(slice_of(o->machine_type))));
+    if (o->machine_type || o->accelerators.name) {
+        json_t *machine = machine_spec_new(o->machine_type, o->accelerators);
+        json_object_update_missing(machine, d.machine_spec);
+        json_object_set_new(resources, "machineSpec", machine);
+    }
     if (o->cpu_percent != NOT_GIVEN)
         json_object_set_new(
             resources, "autoscalingMetricSpecs",
@@ -107,6 +108,7 @@ const struct flag replica_flags[] = {
     {"machine-type", "NAME",
      "Sets the limits on CPU and memory. " SERVING_MACHINE_TYPE " at first.", FLAG_TEXT,
      ENDPOINT_OPTION(machine_type)},
+    ACCELERATOR_FLAG(ENDPOINT_OPTION(accelerators)),
     {"service-account", "EMAIL", "Whom a container acts as; otherwise you.", FLAG_TEXT,
      ENDPOINT_OPTION(service_account)},
     {"warm-up", "INSTANCES", "A replica must answer the first 8 of these before it gets traffic.",

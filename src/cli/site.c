@@ -62,6 +62,7 @@ static bool plan_executor(struct site_plan *plan, bool is_ephemeral, struct err 
         .images = c->images,
         .python = c->python,
         .sandbox = c->sandbox,
+        .gpus = c->gpus,
         .secret_files = {c->document ? c->path.text : NULL, c->key},
     };
     return true;
@@ -185,6 +186,7 @@ static bool start_threads(struct site *site, struct err *err)
     site->control_settings = (struct control_settings){
         p->db,   p->buckets,      site->executor, site->url,  p->authority_pem,
         c->jobs, p->is_ephemeral, p->access,      p->registry};
+    site->control_settings.quotas = c->quotas;
     site->control_settings.router = p->router = router_new(wake_control, p);
     site->gateway_settings =
         (struct gateway_settings){site->authority, c->certificate, c->key, c->proxy,

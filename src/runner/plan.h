@@ -24,6 +24,7 @@ struct surroundings {
 #define MOUNT_WRITE "write" /* as the owner, too */
 #define MOUNT_HIDE "hide"   /* a folder, or with /dev/null as the source a file */
 #define MOUNT_LINK "link"
+#define MOUNT_DEVICE "device"
 
 struct probe_plan {
     struct words command; /* empty if there is no such probe */

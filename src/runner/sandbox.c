@@ -33,6 +33,8 @@ static void add_mounts(struct arena *arena, struct words *args, const struct wor
             WORDS_ADD(arena, args, "--tmpfs", target);
         else if (strcmp(kind, MOUNT_LINK) == 0)
             WORDS_ADD(arena, args, "--symlink", source, target);
+        else if (strcmp(kind, MOUNT_DEVICE) == 0)
+            WORDS_ADD(arena, args, "--dev-bind", source, target);
         else
             WORDS_ADD(arena, args, strcmp(kind, MOUNT_WRITE) == 0 ? "--bind" : "--ro-bind", source,
                       target);

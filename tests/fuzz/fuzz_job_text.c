@@ -1,10 +1,12 @@
-/* Text that comes from a job: a line of its log, an argument to expand, and a machine type. */
+/* Text that comes from a job: a line of its log, an argument to expand, a machine type, and
+ * requirements. */
 #include <assert.h>
 #include <stdint.h>
 
 #include "platform/control/expansion.h"
 #include "platform/control/machine_types.h"
 #include "platform/control/severity.h"
+#include "platform/executor/cuda_need.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -46,6 +48,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     buf_add(&out, text);
     if (machine_type_parse(buf_string(&out), &machine))
         assert(machine.millicpus >= 1000 && machine.memory_bytes > 0);
+    struct accelerators gpus = machine_type_accelerators(buf_string(&out));
+    assert(gpus.name ? accelerator_kind(gpus.name) >= 0 && gpus.count > 0 : gpus.count == 0);
+    int cuda = cuda_in_requirements(text);
+    assert(cuda == 0 || (cuda >= 9000 && cuda < 20000));
     buf_fini(&out);
     return 0;
 }

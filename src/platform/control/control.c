@@ -267,10 +267,17 @@ static void end_thread(struct control *c)
     c->is_stopping = false;
 }
 
+static bool read_policy(struct policy *policy, const struct control_settings *site, struct err *err)
+{
+    if (!policy_read(policy, site->jobs, site->executor->capacity(site->executor), err))
+        return false;
+    policy->ignore_accelerators |= site->is_ephemeral;
+    return quota_read_defaults(site->quotas, &policy->quota, err);
+}
+
 struct control *control_start(const struct control_settings *settings, struct err *err)
 {
     struct control *c = NEW(struct control);
-    struct executor *e = settings->executor;
     c->yard = (struct yard){*settings, .kinds = kinds, .control = c};
     c->yard.chores = chores_new(&c->yard);
     pthread_mutex_init(&c->sync_lock, NULL);
@@ -279,8 +286,8 @@ struct control *control_start(const struct control_settings *settings, struct er
     c->orphans_due = INFINITY;
     c->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     c->has_thread = (c->wake_fd >= 0 || err_system(err, "cannot start the control loop")) &&
-                    policy_read(&c->yard.policy, settings->jobs, e->capacity(e), err) &&
-                    adopt(c, err) && (c->reconcilers = reconcilers_start(&c->yard, err)) &&
+                    read_policy(&c->yard.policy, settings, err) && adopt(c, err) &&
+                    (c->reconcilers = reconcilers_start(&c->yard, err)) &&
                     thread_start(&c->thread, "control", run, c, err);
     if (c->has_thread)
         return c;

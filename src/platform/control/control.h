@@ -22,6 +22,7 @@ struct control_settings {
     const struct access *access;
     struct registry *registry;
     struct router *router;
+    const json_t *quotas; /* that section of the configuration; may be NULL */
 };
 
 MUST_USE struct control *control_start(const struct control_settings *settings, struct err *err);

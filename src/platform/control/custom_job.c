@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "platform/control/attempt.h"
+#include "platform/control/gpu_use.h"
 #include "platform/control/job_checks.h"
 #include "platform/control/job_plan.h"
 #include "platform/control/job_priority.h"
@@ -37,13 +38,15 @@ static enum restart_rule restart_rule_of(const json_t *scheduling)
 }
 
 /* Nobody reads the log of a job that succeeds on an ephemeral server. */
-static void warn_of_accelerators(const struct workload *w, const json_t *spec)
+static void warn_of_accelerators(const struct policy *policy, const struct workload *w,
+                                 const json_t *spec)
 {
     for (size_t i = 0; i < JOB_MAX_POOLS; i++) {
         struct worker_pool pool = job_pool(spec, i);
-        if (pool.replica_count && pool.accelerator)
+        const char *ignored = job_pool_machine(policy, pool).ignored;
+        if (pool.replica_count && ignored)
             log_warning("the job %s asks for %s, which is ignored: it runs on the CPU", w->job_id,
-                        pool.accelerator);
+                        ignored);
     }
 }
 
@@ -68,7 +71,7 @@ bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct workload 
     if (!ok)
         return false;
     if (yard->site.is_ephemeral)
-        warn_of_accelerators(w, spec);
+        warn_of_accelerators(&yard->policy, w, spec);
     job_resource_show(job, &(struct progress){STAGE_STARTING});
     return true;
 }
@@ -104,5 +107,6 @@ json_t *custom_job_describe(const struct control *control, struct txn *t,
         json_object_set_new(details, "waiting",
                             json_string(queue_explain(t, control_yard(control), &w).text));
     json_object_update_new(details, attempts_describe(t, &w));
+    gpu_use_describe(control_yard(control), t, &w, details);
     return details;
 }

@@ -1,12 +1,10 @@
 #include "platform/control/custom_job.h"
+#include "platform/control/machine_spec.h"
 
 #define POOLS "jobSpec.workerPoolSpecs"
 #define NO_VPC "jobs use the network of the server's machine, and there is no VPC"
 #define NO_MOUNTS                                                                                  \
     "mount it on the server's machine, and list the folder under `sandbox` in config.yaml"
-#define NO_GPUS                                                                                    \
-    "a job that asks for accelerators is refused, unless the server is ephemeral or sets "         \
-    "`jobs.ignore_accelerators`; then it runs without them, and its log says so"
 
 const struct field_rule custom_job_rules[] = {
     {"displayName", HONOURED},
@@ -18,9 +16,9 @@ const struct field_rule custom_job_rules[] = {
     {POOLS ".replicaCount", HONOURED},
     {POOLS ".machineSpec.machineType", HONOURED,
      "it sets limits on CPU and memory, scaled down if the machine is smaller"},
-    {POOLS ".machineSpec.acceleratorType", HARMLESS, NO_GPUS},
-    {POOLS ".machineSpec.acceleratorCount", HARMLESS, NO_GPUS},
-    {POOLS ".machineSpec.gpuPartitionSize", HARMLESS, NO_GPUS},
+    {POOLS ".machineSpec.acceleratorType", HONOURED},
+    {POOLS ".machineSpec.acceleratorCount", HONOURED},
+    {POOLS ".machineSpec.gpuPartitionSize", HARMLESS, NO_PARTITIONS},
     {POOLS ".machineSpec.tpuTopology", REFUSED, "there are no TPUs"},
     {POOLS ".machineSpec.reservationAffinity", HARMLESS, "the machine is yours already"},
     {POOLS ".diskSpec", HARMLESS, "replicas share the disk that holds the server's home"},

@@ -83,20 +83,6 @@ static bool check_env(const json_t *env, struct err *err)
     return true;
 }
 
-bool job_check_machine(const struct yard *yard, const char *machine_type, const char *accelerator,
-                       struct err *err)
-{
-    if ((accelerator && strstr(accelerator, "TPU")) || strcmp(machine_type, "cloud-tpu") == 0)
-        return err_set(err, ERR_UNIMPLEMENTED, "machineSpec asks for a TPU, and there are none");
-    if (accelerator && !yard->site.is_ephemeral && !yard->policy.ignore_accelerators)
-        return err_set(err, ERR_UNIMPLEMENTED,
-                       "machineSpec.acceleratorType asks for %s, and this server gives jobs no "
-                       "accelerators; leave it out, or set `jobs.ignore_accelerators` in "
-                       "config.yaml to run such jobs on the CPU",
-                       accelerator);
-    return true;
-}
-
 static bool check_pool(const struct checker *c, const struct worker_pool *pool, struct err *err)
 {
     if (pool->replica_count < 0 || pool->replica_count > GANG_MAX_REPLICAS)
@@ -112,12 +98,26 @@ static bool check_pool(const struct checker *c, const struct worker_pool *pool, 
                              : check_name(pool->container, "imageUri", err)) &&
               check_env(json_object_get(pool->task, "env"), err);
     return (ok || err_wrap(err, pool->package ? "pythonPackageSpec" : "containerSpec")) &&
-           job_check_machine(c->yard, pool->machine_type, pool->accelerator, err);
+           machine_check(&c->yard->policy, pool->machine_spec, err);
 }
 
 static bool blame_pool(size_t number, struct err *err)
 {
     return err_wrap(err, "jobSpec.workerPoolSpecs[%zu]", number);
+}
+
+/* `kind` is that of the pools so far. */
+static bool check_one_kind(const struct checker *c, struct worker_pool pool, const char **kind,
+                           struct err *err)
+{
+    const char *own = job_pool_machine(&c->yard->policy, pool).accelerators.name;
+    if (!own || pool.replica_count == 0)
+        return true;
+    *kind = *kind ? *kind : own;
+    return strcmp(*kind, own) == 0 ||
+           err_set(err, ERR_UNIMPLEMENTED,
+                   "machineSpec asks for %s, and an earlier pool for %s; a job has one kind", own,
+                   *kind);
 }
 
 static bool check_pools(const struct checker *c, const json_t *spec, struct err *err)
@@ -126,9 +126,10 @@ static bool check_pools(const struct checker *c, const json_t *spec, struct err 
     if (count == 0 || count > JOB_MAX_POOLS)
         return invalid(err, "jobSpec.workerPoolSpecs must list from 1 to %d pools", JOB_MAX_POOLS);
     int64_t total = 0;
+    const char *accelerator = NULL;
     for (size_t i = 0; i < count; i++) {
         struct worker_pool pool = job_pool(spec, i);
-        if (!check_pool(c, &pool, err))
+        if (!check_pool(c, &pool, err) || !check_one_kind(c, pool, &accelerator, err))
             return blame_pool(i, err);
         total += pool.replica_count;
     }

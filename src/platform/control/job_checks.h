@@ -8,10 +8,6 @@ MUST_USE bool job_check(const struct yard *yard, struct txn *t, const struct pro
                         const char *name, const json_t *spec, struct err *err);
 MUST_USE bool job_check_timeout(const json_t *spec, int64_t *timeout_us, struct err *err);
 
-/* Refuses what a machineSpec asks for and the site cannot give. `accelerator` may be NULL. */
-MUST_USE bool job_check_machine(const struct yard *yard, const char *machine_type,
-                                const char *accelerator, struct err *err);
-
 /* Whether it lies in one of the project's buckets, which are all that a job sees. */
 MUST_USE bool job_check_uri(struct txn *t, const struct project *project, const char *uri,
                             bool is_file, struct err *err);

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/text.h"
 #include "platform/control/expansion.h"
 
 #define HOST "127.0.0.1"
@@ -37,20 +36,19 @@ struct worker_pool job_pool(const json_t *spec, size_t number)
     struct worker_pool pool = {
         .number = number,
         .replica_count = strtoll(json_get_string(given, "replicaCount"), NULL, 10),
+        .machine_spec = json_object_get(given, "machineSpec"),
         .container = json_object_get(given, "containerSpec"),
         .package = json_object_get(given, "pythonPackageSpec"),
     };
     pool.task = pool.container ? pool.container : pool.package;
-    const json_t *machine = json_object_get(given, "machineSpec");
-    pool.machine_type = json_get_string(machine, "machineType");
-    if (!*pool.machine_type)
-        pool.machine_type = DEFAULT_MACHINE_TYPE;
-    pool.accelerator = json_string_value(json_object_get(machine, "acceleratorType"));
-    if (!pool.accelerator && json_object_get(machine, "acceleratorCount"))
-        pool.accelerator = "a GPU";
     if (number == POOL_PRIMARY && pool.replica_count == 0)
         pool.replica_count = 1;
     return pool;
+}
+
+struct machine job_pool_machine(const struct policy *policy, struct worker_pool pool)
+{
+    return machine_of(policy, pool.machine_spec, DEFAULT_MACHINE_TYPE);
 }
 
 static struct seat find_seat(const json_t *spec, size_t position, int first_port)
@@ -70,20 +68,12 @@ static struct seat find_seat(const json_t *spec, size_t position, int first_port
 static void remark_on_pool(const struct policy *policy, struct worker_pool pool,
                            struct roster *roster)
 {
-    struct machine_size size;
     if (pool.replica_count == 0 && pool.task)
         roster_remark(roster, SEVERITY_WARNING, "Pool %zu has no replicaCount, so it is skipped.",
                       pool.number);
-    if (pool.replica_count && !policy_find_size(policy, pool.machine_type, &size))
-        roster_remark(roster, SEVERITY_WARNING,
-                      "The machine type \"%s\" of pool %zu is unknown, so it counts as %s. "
-                      "`jobs.machine_types` in config.yaml can define it.",
-                      text_shown(slice_of(pool.machine_type)).text, pool.number,
-                      machine_size_format(size).text);
-    if (pool.replica_count && pool.accelerator)
-        roster_remark(roster, SEVERITY_WARNING,
-                      "Pool %zu asks for %s. The accelerator is ignored, and it runs on the CPU.",
-                      pool.number, pool.accelerator);
+    struct machine machine = job_pool_machine(policy, pool);
+    if (pool.replica_count)
+        machine_remark(&machine, path_format("pool %zu", pool.number).text, roster);
 }
 
 void job_plan_outline(const struct policy *policy, const json_t *spec, struct roster *roster)
@@ -102,9 +92,8 @@ void job_plan_outline(const struct policy *policy, const json_t *spec, struct ro
             .python_module = json_string_value(json_object_get(pool.package, "pythonModule")),
             .package_uris = json_object_get(pool.package, "packageUris"),
         };
-        struct machine_size size;
-        policy_find_size(policy, pool.machine_type, &size);
-        replica_plan_resize(&roster->replicas[i], size);
+        struct machine machine = job_pool_machine(policy, pool);
+        machine_equip(&machine, &roster->replicas[i]);
     }
     for (size_t pool = 0; pool < JOB_MAX_POOLS; pool++)
         remark_on_pool(policy, job_pool(spec, pool), roster);

@@ -1,19 +1,20 @@
 /* job_plan.h: from a CustomJobSpec, in canonical form, to what each of its replicas runs. */
 #pragma once
+#include "platform/control/machine_spec.h"
 #include "platform/control/workload.h"
 
 #define JOB_MAX_POOLS 4
 
 struct worker_pool {
     size_t number;
-    int64_t replica_count; /* 0 if the pool is skipped */
-    const char *machine_type;
-    const char *accelerator; /* NULL if it asks for none */
+    int64_t replica_count;      /* 0 if the pool is skipped */
+    const json_t *machine_spec; /* may be NULL */
     const json_t *container, *package;
     const json_t *task; /* whichever of those two there is */
 };
 
 struct worker_pool job_pool(const json_t *spec, size_t number);
+struct machine job_pool_machine(const struct policy *policy, struct worker_pool pool);
 
 /* The rest take a spec whose pools job_check has passed. */
 

@@ -14,16 +14,34 @@ static const struct shape {
     const char *name;
     double gib_each;
     int cpus_per_gpu; /* where the count is of GPUs, as in 8g */
+    const char *accelerator;
 } shapes[] = {
-    {"n1", "standard", 3.75},    {"n1", "highmem", 6.5},     {"n1", "highcpu", 0.9},
-    {"n2", "highcpu", 1},        {"n2d", "highcpu", 1},      {"e2", "highcpu", 1},
-    {"c4", "standard", 3.75},    {"c4", "highmem", 7.75},    {"g4", "standard", 3.75},
-    {"m1", "megamem", 14.9334},  {"m1", "ultramem", 24.025}, {"m2", "megamem", 14.1539},
-    {"m2", "ultramem", 28.3077}, {"m3", "megamem", 15.25},   {"m3", "ultramem", 30.5},
-    {"a2", "highgpu", 85, 12},   {"a2", "megagpu", 85, 6},   {"a2", "ultragpu", 170, 12},
-    {"a3", "highgpu", 234, 26},  {"a3", "megagpu", 234, 26}, {"a3", "edgegpu", 234, 26},
-    {"a3", "ultragpu", 369, 28}, {"a4", "highgpu", 496, 28}, {NULL, "standard", 4},
-    {NULL, "highmem", 8},        {NULL, "highcpu", 2},
+    {"n1", "standard", 3.75},
+    {"n1", "highmem", 6.5},
+    {"n1", "highcpu", 0.9},
+    {"n2", "highcpu", 1},
+    {"n2d", "highcpu", 1},
+    {"e2", "highcpu", 1},
+    {"c4", "standard", 3.75},
+    {"c4", "highmem", 7.75},
+    {"g4", "standard", 3.75},
+    {"m1", "megamem", 14.9334},
+    {"m1", "ultramem", 24.025},
+    {"m2", "megamem", 14.1539},
+    {"m2", "ultramem", 28.3077},
+    {"m3", "megamem", 15.25},
+    {"m3", "ultramem", 30.5},
+    {"a2", "highgpu", 85, 12, "NVIDIA_TESLA_A100"},
+    {"a2", "megagpu", 85, 6, "NVIDIA_TESLA_A100"},
+    {"a2", "ultragpu", 170, 12, "NVIDIA_A100_80GB"},
+    {"a3", "highgpu", 234, 26, "NVIDIA_H100_80GB"},
+    {"a3", "megagpu", 234, 26, "NVIDIA_H100_MEGA_80GB"},
+    {"a3", "edgegpu", 234, 26, "NVIDIA_H100_80GB"},
+    {"a3", "ultragpu", 369, 28, "NVIDIA_H200_141GB"},
+    {"a4", "highgpu", 496, 28, "NVIDIA_B200"},
+    {NULL, "standard", 4},
+    {NULL, "highmem", 8},
+    {NULL, "highcpu", 2},
 };
 
 static const char *const families[] = {"n1", "n2",  "n2d", "n4",  "e2",  "c2", "c2d",
@@ -77,6 +95,15 @@ static bool parse_count(const struct shape *shape, struct slice rest, struct mac
     return true;
 }
 
+static const struct shape *find_shape(struct slice family, struct slice name)
+{
+    for (const struct shape *s = shapes; s < shapes + COUNT_OF(shapes); s++)
+        if (slice_is_word(name, s->name) &&
+            (s->family ? slice_is_word(family, s->family) : is_family(family)))
+            return s;
+    return NULL;
+}
+
 bool machine_type_parse(const char *name, struct machine_size *size)
 {
     struct slice rest = slice_of(name);
@@ -92,11 +119,25 @@ bool machine_type_parse(const char *name, struct machine_size *size)
     struct slice shape = slice_take_until(&rest, '-');
     if (slice_is_word(shape, "custom"))
         return is_family(family) && parse_custom(rest, size);
-    for (const struct shape *s = shapes; s < shapes + COUNT_OF(shapes); s++)
-        if (slice_is_word(shape, s->name) &&
-            (s->family ? slice_is_word(family, s->family) : is_family(family)))
-            return parse_count(s, rest, size);
-    return false;
+    const struct shape *found = find_shape(family, shape);
+    return found && parse_count(found, rest, size);
+}
+
+struct accelerators machine_type_accelerators(const char *name)
+{
+    struct machine_size size;
+    if (!machine_type_parse(name, &size))
+        return (struct accelerators){0};
+    int64_t cpus = size.millicpus / 1000;
+    struct slice rest = slice_of(name), family = slice_take_until(&rest, '-');
+    if (slice_is_word(family, "g2")) /* one for each 12 CPUs, but one for 16 and for 32 */
+        return (struct accelerators){"NVIDIA_L4", cpus % 12 ? 1 : cpus / 12};
+    if (slice_is_word(family, "g4"))
+        return (struct accelerators){"NVIDIA_RTX_PRO_6000", MAX(cpus / 48, 1)};
+    const struct shape *shape = find_shape(family, slice_take_until(&rest, '-'));
+    if (!shape || !shape->accelerator)
+        return (struct accelerators){0};
+    return (struct accelerators){shape->accelerator, cpus / shape->cpus_per_gpu};
 }
 
 struct size_text machine_size_format(struct machine_size size)

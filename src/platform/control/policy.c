@@ -1,6 +1,7 @@
 #include "platform/control/policy.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "base/fields.h"
 #include "base/text.h"
@@ -10,10 +11,12 @@
 #define USUAL_SERVING_TYPE "n1-standard-2"
 #define MOST_CPUS 65536
 #define MOST_GIB 1048576
+#define MOST_ACCELERATORS 1024
 
 static const struct field settings[] = {
     {"machine_types", FIELD_MAP, offsetof(struct policy, machine_types)},
     {"ignore_accelerators", FIELD_SWITCH, offsetof(struct policy, ignore_accelerators)},
+    {"scale_down", FIELD_SWITCH, offsetof(struct policy, scale_down)},
     {"overcommit", FIELD_COUNT, offsetof(struct policy, overcommit)},
     {"serving_budget", FIELD_MAP, offsetof(struct policy, serving_size)},
     {"max_running", FIELD_COUNT, offsetof(struct policy, max_running)},
@@ -28,23 +31,42 @@ static const struct field settings[] = {
 static bool read_size(const json_t *entry, struct machine_size *size)
 {
     double cpus = json_get_number(entry, "cpus"), gib = json_get_number(entry, "memory_gib");
-    if (json_object_size(entry) != 2 || cpus < 0.01 || cpus > MOST_CPUS || gib < 0.01 ||
-        gib > MOST_GIB)
+    if (cpus < 0.01 || cpus > MOST_CPUS || gib < 0.01 || gib > MOST_GIB)
         return false;
     *size = (struct machine_size){llround(cpus * 1000), (int64_t)(gib * (double)GIB)};
     return true;
+}
+
+static struct accelerators accelerators_of(const json_t *entry)
+{
+    const char *name = json_string_value(json_object_get(entry, "accelerator"));
+    const json_t *count = json_object_get(entry, "accelerator_count");
+    return (struct accelerators){name, count ? json_integer_value(count) : name != NULL};
+}
+
+static bool is_machine_type(const json_t *entry)
+{
+    struct machine_size size;
+    struct accelerators gpus = accelerators_of(entry);
+    size_t members = gpus.name ? 3 + (json_object_get(entry, "accelerator_count") != NULL) : 2;
+    return read_size(entry, &size) && json_object_size(entry) == members &&
+           (!gpus.name || (gpus.count >= 1 && gpus.count <= MOST_ACCELERATORS));
 }
 
 static bool check_machine_types(json_t *types, struct err *err)
 {
     const char *name;
     json_t *entry;
-    struct machine_size size;
-    json_object_foreach(types, name, entry)
-        if (!read_size(entry, &size))
+    json_object_foreach(types, name, entry) {
+        const char *accelerator = accelerators_of(entry).name;
+        if (!is_machine_type(entry))
             return err_set(err, ERR_INVALID_ARGUMENT,
-                           "the machine type \"%s\" must be like {cpus: 8, memory_gib: 32}",
+                           "the machine type \"%s\" must be like {cpus: 8, memory_gib: 32}, "
+                           "perhaps with {accelerator: NVIDIA_L4, accelerator_count: 2}",
                            text_shown(slice_of(name)).text);
+        if (accelerator && !accelerator_check_name(accelerator, err))
+            return err_wrap(err, "the machine type \"%s\"", text_shown(slice_of(name)).text);
+    }
     return true;
 }
 
@@ -79,7 +101,8 @@ static int64_t budget_of(const struct policy *p, int64_t machine, int64_t usual)
 static bool read_serving_budget(struct policy *p, struct err *err)
 {
     if (p->serving_size)
-        return read_size(p->serving_size, &p->serving_budget) ||
+        return (json_object_size(p->serving_size) == 2 &&
+                read_size(p->serving_size, &p->serving_budget)) ||
                err_set(err, ERR_INVALID_ARGUMENT,
                        "\"serving_budget\" must be like {cpus: 8, memory_gib: 32}");
     struct machine_size usual, machine = p->machine;
@@ -91,18 +114,32 @@ static bool read_serving_budget(struct policy *p, struct err *err)
     return true;
 }
 
+static void take_stock(struct policy *p, const struct capacity *capacity)
+{
+    for (int kind = 0; kind < ACCELERATOR_KINDS; kind++) {
+        if (!capacity->accelerators[kind] || p->accelerator_kinds == MAX_ACCELERATOR_KINDS)
+            continue;
+        struct accelerator_stock *stock = &p->accelerators[p->accelerator_kinds++];
+        snprintf(stock->name, sizeof stock->name, "%s", accelerator_names[kind]);
+        stock->count = capacity->accelerators[kind];
+    }
+}
+
 bool policy_read(struct policy *p, const json_t *section, struct capacity capacity, struct err *err)
 {
     *p = (struct policy){
         .machine = {(int64_t)(capacity.cpus * 1000), (int64_t)capacity.memory_bytes},
         .is_sandboxed = capacity.is_sandboxed,
+        .scale_down = true,
         .max_running = 256,
         .max_restarts = 3,
         .stop_grace_seconds = 30,
         .linger_seconds = 10,
         .patience_seconds = 3600,
     };
-    if (!fields_read(section, settings, p, err) || !check_machine_types(p->machine_types, err) ||
+    take_stock(p, &capacity);
+    if (!quota_read_defaults(NULL, &p->quota, err) || !fields_read(section, settings, p, err) ||
+        !check_machine_types(p->machine_types, err) ||
         !check_range("overcommit", p->overcommit, json_object_get(section, "overcommit") != NULL,
                      1000, err) ||
         !check_range("max_running", p->max_running, 1, 10000, err) ||
@@ -126,6 +163,23 @@ bool policy_find_size(const struct policy *p, const char *machine_type, struct m
         return true;
     policy_find_size(p, DEFAULT_MACHINE_TYPE, size);
     return false;
+}
+
+struct accelerators policy_find_accelerators(const struct policy *p, const char *machine_type)
+{
+    const json_t *entry = json_object_get(p->machine_types, machine_type);
+    return entry ? accelerators_of(entry) : machine_type_accelerators(machine_type);
+}
+
+bool policy_check_size(const struct policy *p, struct machine_size asked, struct err *err)
+{
+    return p->scale_down ||
+           (asked.millicpus <= p->machine.millicpus &&
+            asked.memory_bytes <= p->machine.memory_bytes) ||
+           err_set(err, ERR_FAILED_PRECONDITION,
+                   "it can never fit: it asks for %s, this machine has %s, and the site does not "
+                   "scale work down (jobs.scale_down)",
+                   machine_size_format(asked).text, machine_size_format(p->machine).text);
 }
 
 struct machine_size policy_charge(const struct policy *p, struct machine_size asked)

@@ -2,6 +2,7 @@
  * from that and the size of the machine. It never changes once it is read. */
 #pragma once
 #include "platform/control/machine_types.h"
+#include "platform/control/quota.h"
 #include "platform/executor/executor.h"
 #include "platform/scheduler/amount.h"
 
@@ -16,7 +17,9 @@ struct policy {
     struct machine_size machine;        /* no gang gets more */
     struct machine_size budget;         /* what the running gangs' limits may add up to */
     struct machine_size serving_budget; /* the same for endpoints' replicas, beside that */
+    struct quota quota;                 /* of a project, unless an admin sets another */
     bool is_sandboxed, ignore_accelerators;
+    bool scale_down;     /* what asks for more than the machine has; if not, that is refused */
     uint64_t overcommit; /* 0 unless the site has chosen one */
     uint64_t max_running, max_restarts;
     uint64_t stop_grace_seconds; /* between SIGTERM and SIGKILL */
@@ -36,6 +39,13 @@ MUST_USE bool policy_read(struct policy *policy, const json_t *section, struct c
  */
 bool policy_find_size(const struct policy *policy, const char *machine_type,
                       struct machine_size *size);
+
+/* Those that come with the type. */
+struct accelerators policy_find_accelerators(const struct policy *policy, const char *machine_type);
+
+/* Refuses a gang that would be scaled down, where the site forbids that. */
+MUST_USE bool policy_check_size(const struct policy *policy, struct machine_size asked,
+                                struct err *err);
 
 /* What a gang counts as against a budget. */
 struct machine_size policy_charge(const struct policy *policy, struct machine_size asked);

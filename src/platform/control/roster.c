@@ -35,6 +35,17 @@ struct machine_size roster_total(const struct roster *roster)
     return total;
 }
 
+struct accelerators roster_accelerators(const struct roster *roster)
+{
+    struct accelerators total = {0};
+    for (size_t i = 0; i < roster->count; i++) {
+        if (roster->replicas[i].accelerator_count)
+            total.name = roster->replicas[i].accelerator;
+        total.count += roster->replicas[i].accelerator_count;
+    }
+    return total;
+}
+
 struct machine_size replica_plan_size(const struct replica_plan *replica)
 {
     return (struct machine_size){llround(replica->cpus * 1000), (int64_t)replica->memory_bytes};

@@ -26,6 +26,7 @@ void roster_fini(struct roster *roster);
 PRINTF_LIKE(3)
 void roster_remark(struct roster *roster, enum severity severity, const char *format, ...);
 struct machine_size roster_total(const struct roster *roster);
+struct accelerators roster_accelerators(const struct roster *roster); /* a gang has one kind */
 
 struct machine_size replica_plan_size(const struct replica_plan *replica);
 void replica_plan_resize(struct replica_plan *replica, struct machine_size size);

@@ -34,6 +34,8 @@ static bool measure(const struct policy *policy, const struct roster *roster,
                     struct machine_size *total, struct err *err)
 {
     *total = roster_total(roster);
+    if (!policy_check_size(policy, *total, err))
+        return false;
     for (size_t i = 0; i < roster->count; i++) {
         struct machine_size asked = replica_plan_size(&roster->replicas[i]);
         int64_t given = policy_scale(policy, asked, *total).memory_bytes;
@@ -81,6 +83,9 @@ bool workload_authorise(const struct yard *yard, struct txn *t, const struct sub
 bool workload_enqueue(const struct yard *yard, struct txn *t, const struct roster *roster,
                       struct workload *w, struct err *err)
 {
+    struct accelerators gpus = roster_accelerators(roster);
+    snprintf(w->accelerator, sizeof w->accelerator, "%s", gpus.name ? gpus.name : "");
+    w->accelerator_count = gpus.count;
     struct parent parent = find_parent(t, w);
     if (!measure(&yard->policy, roster, &w->asked, err))
         return false;

@@ -1,6 +1,7 @@
 /* What `trainyard doctor` says of running jobs on this machine. */
 #include <unistd.h>
 
+#include "platform/executor/cuda_need.h"
 #include "platform/executor/host.h"
 #include "platform/executor/interpreter.h"
 #include "runner/cgroup.h"
@@ -96,6 +97,38 @@ static void check_find_links(struct host *host, json_t *findings)
     }
 }
 
+static void check_gpu(struct host *host, size_t index, json_t *findings)
+{
+    const struct gpu *gpu = &host->gpus.items[index];
+    const char *what = *gpu->uuid ? word_format(&host->arena, "%s, %.0f GiB, %s: ", gpu->product,
+                                                (double)gpu->memory_bytes / (double)GIB, gpu->uuid)
+                                  : "";
+    const char *why_not = gpu->why_not ? gpu->why_not : "the site keeps it for other uses";
+    add_finding(
+        findings, word_format(&host->arena, "GPU %zu", index), gpu->why_not ? "warning" : "ok",
+        gpu->accelerator ? word_format(&host->arena, "%shanded out as %s", what, gpu->accelerator)
+                         : word_format(&host->arena, "%snot handed out, as %s", what, why_not));
+}
+
+static void check_gpus(struct host *host, json_t *findings)
+{
+    const struct gpus *gpus = &host->gpus;
+    if (!gpus->has_driver) {
+        bool is_broken = gpus->has_library || file_exists("/proc/driver/nvidia");
+        add_finding(findings, "GPUs", is_broken ? "warning" : "ok",
+                    is_broken ? gpus->why_no_driver.message : "none, as there is no NVIDIA driver");
+        return;
+    }
+    add_finding(findings, "GPUs", "ok",
+                word_format(&host->arena, "%zu, with the driver %s, for CUDA %d.%d and older",
+                            gpus->count, gpus->driver, CUDA_MAJOR(gpus->cuda),
+                            CUDA_MINOR(gpus->cuda)));
+    for (size_t i = 0; i < gpus->count; i++)
+        check_gpu(host, i, findings);
+    if (host->bubblewrap && gpus_lack_uvm(gpus))
+        add_finding(findings, "CUDA", "warning", UVM_ADVICE);
+}
+
 json_t *local_executor_diagnose(const struct local_settings *settings)
 {
     json_t *findings = json_array();
@@ -106,6 +139,7 @@ json_t *local_executor_diagnose(const struct local_settings *settings)
         check_sandbox(&host, findings);
         check_limit(&host, "CPU limits", &host.cgroups.cpu, findings);
         check_limit(&host, "memory limits", &host.cgroups.memory, findings);
+        check_gpus(&host, findings);
         check_python(&host, findings);
         check_find_links(&host, findings);
     } else {

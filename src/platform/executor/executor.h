@@ -10,6 +10,7 @@
 #pragma once
 #include "base/file.h"
 #include "base/json.h"
+#include "platform/executor/accelerators.h"
 #include "runner/claim.h"      /* struct replica_status */
 #include "runner/transcript.h" /* log_visitor */
 
@@ -28,6 +29,8 @@ struct replica_plan {
     const json_t *env;      /* an object of strings */
     double cpus;
     uint64_t memory_bytes;
+    const char *accelerator;    /* Google's name; NULL if it has none */
+    unsigned accelerator_count; /* the executor picks the devices, and no other replica has them */
 
     /* Not 0 for one that answers HTTP there. It is then reached through its `address` alone, and
      * with neither a command nor a module it runs the model server that its image stands for. */
@@ -70,6 +73,7 @@ struct capacity {
     double cpus;
     uint64_t memory_bytes;
     bool is_sandboxed; /* if not, a job can reach all that the server's user can */
+    unsigned accelerators[ACCELERATOR_KINDS];
 };
 
 struct executor {
@@ -98,6 +102,10 @@ struct executor {
     struct path (*address)(struct executor *e, const char *gang, const char *replica);
     /* The CPU time that a running replica has used so far, if that can be told. */
     bool (*cpu_seconds)(struct executor *e, const char *gang, const char *replica, double *seconds);
+    /* A new array of the GPUs that a replica has now, each like {"uuid", "product", "accelerator",
+     * "memoryBytes", "memoryUsedBytes", "utilizationPercent"}. Safe from any thread. May be NULL.
+     */
+    json_t *(*gpu_use)(struct executor *e, const char *gang, const char *replica);
 
     /* SIGTERM, and SIGKILL after the grace. It may be repeated; no ABSENT replica starts after it.
      */

@@ -231,6 +231,7 @@ bool host_init(struct host *host, const struct local_settings *settings, bool ma
     struct sandbox_config sandbox = {.enabled = true};
     if (!(read_sandbox(host, &sandbox, err) || err_wrap(err, "sandbox")) ||
         !(read_python(host, err) || err_wrap(err, "python")) ||
+        !gpus_find(&host->gpus, &host->arena, settings->gpus, err) ||
         !images_check(settings->images, err))
         return err_wrap(err, "in the configuration");
     if (!find_programs(host, err))
@@ -246,5 +247,6 @@ bool host_init(struct host *host, const struct local_settings *settings, bool ma
 
 void host_fini(struct host *host)
 {
+    gpus_fini(&host->gpus);
     arena_fini(&host->arena);
 }

@@ -2,6 +2,7 @@
  * It is found out once and never changes, so any thread may read it. */
 #pragma once
 #include "platform/executor/delegation.h"
+#include "platform/executor/gpus.h"
 #include "platform/executor/local.h"
 #include "platform/executor/pip_settings.h"
 
@@ -23,6 +24,7 @@ struct host {
     struct words hidden; /* real paths */
 
     struct delegation cgroups;
+    struct gpus gpus;
 };
 
 /* Call host_fini even if it fails. Unless `may_change`, it leaves the machine as it is. */

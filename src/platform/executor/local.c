@@ -16,6 +16,7 @@
 #include "platform/executor/changes.h"
 #include "platform/executor/launch.h"
 #include "platform/executor/paths.h"
+#include "platform/executor/plan_gpus.h"
 #include "platform/executor/planner.h"
 #include "platform/executor/records.h"
 #include "platform/executor/runtime.h"
@@ -95,7 +96,8 @@ static bool local_check(struct executor *e, const struct replica_plan *replica, 
 {
     struct arena arena = {0};
     struct runtime runtime;
-    bool ok = runtime_choose(&arena, &local_of(e)->host, replica, &runtime, err);
+    bool ok = runtime_choose(&arena, &local_of(e)->host, replica, &runtime, err) &&
+              plan_check_driver(&local_of(e)->host, replica, &runtime, err);
     arena_fini(&arena);
     return ok;
 }
@@ -134,6 +136,7 @@ static bool start_replica(struct local *l, const struct gang_plan *gang,
     struct arena arena = {0};
     struct run_plan plan;
     bool ok = check_name(replica->name, err) &&
+              gpu_lease_take(&l->host.gpus, l->gangs, stem.text, replica, &places.gpus, err) &&
               plan_replica(&arena, &l->host, replica, &places, &plan, err) &&
               (standbys_offer(&l->standbys, &arena, gang, &places, &plan) ||
                launch_runner(stem.text, &plan, err));
@@ -220,6 +223,12 @@ static bool local_cpu_seconds(struct executor *e, const char *gang, const char *
                               double *seconds)
 {
     return launch_cpu_seconds(replica_file(local_of(e), gang, replica, PLAN_SUFFIX).text, seconds);
+}
+
+static json_t *local_gpu_use(struct executor *e, const char *gang, const char *replica)
+{
+    struct local *l = local_of(e);
+    return gpu_lease_describe(&l->host.gpus, replica_file(l, gang, replica, "").text);
 }
 
 static void local_stop(struct executor *e, const char *gang, double grace_seconds)
@@ -309,6 +318,9 @@ static bool set_up(struct local *l, const struct local_settings *settings, struc
     l->pip_caches = word_format(arena, "%s/pip", cache);
     l->capacity = (struct capacity){(double)machine_cpu_count(), machine_memory_bytes(),
                                     l->host.bubblewrap != NULL};
+    for (size_t i = 0; i < l->host.gpus.count; i++)
+        if (l->host.gpus.items[i].accelerator)
+            l->capacity.accelerators[accelerator_kind(l->host.gpus.items[i].accelerator)]++;
     if (!changes_init(&l->changes, l->gangs, err))
         return false;
     const char *slots = word_format(arena, "%s/" STANDBYS_FOLDER, l->gangs);
@@ -334,6 +346,7 @@ struct executor *local_executor_new(const struct local_settings *settings, struc
         .packages = local_packages,
         .address = local_address,
         .cpu_seconds = local_cpu_seconds,
+        .gpu_use = local_gpu_use,
         .stop = local_stop,
         .remove = local_remove,
         .list = local_list,

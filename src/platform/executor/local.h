@@ -11,6 +11,7 @@ struct local_settings {
     enum runtime_choice runtime;
     const json_t *images, *python, *sandbox; /* those sections of the configuration; may be NULL */
     const char *secret_files[2]; /* which no sandbox may show either; each may be NULL */
+    const json_t *gpus;          /* that section too */
 };
 
 /* Takes a few milliseconds. */

@@ -8,6 +8,7 @@
 #include "base/entropy.h"
 #include "base/text.h"
 #include "platform/executor/paths.h"
+#include "platform/executor/plan_gpus.h"
 #include "platform/executor/planning.h"
 #include "platform/executor/variables.h"
 #include "platform/executor/view.h"
@@ -305,5 +306,5 @@ bool plan_replica(struct arena *arena, const struct host *host, const struct rep
         plan_job_mounts(&p);
     if (plan->environment && !file_exists(plan->environment))
         plan_build(&p);
-    return true;
+    return plan_gpus(&p, err);
 }

@@ -1,5 +1,6 @@
 /* planner.h: turns what the control loop wants of a replica into its runner's plan. */
 #pragma once
+#include "platform/executor/gpu_leases.h"
 #include "platform/executor/host.h"
 #include "runner/plan.h"
 
@@ -10,6 +11,7 @@ struct replica_places {
     const char *sockets; /* of the gang's replicas that answer HTTP, if it has any */
     bool shares_sockets; /* it has other replicas too */
     const char *project_id;
+    struct gpu_lease gpus;
 };
 
 /* The plan points into the arena, the host and the replica. */

@@ -140,6 +140,7 @@ void router_free(struct router *router)
     for (size_t i = 0; i < router->endpoint_count; i++)
         router_withdraw(router, router->endpoints[i]->name);
     table_sweep(router);
+    tenants_free(router);
     free(router->endpoints);
     pthread_cond_destroy(&router->answered);
     pthread_mutex_destroy(&router->lock);

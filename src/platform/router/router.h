@@ -65,6 +65,11 @@ struct router_endpoint {
 void router_publish(struct router *router, const struct router_endpoint *given);
 void router_withdraw(struct router *router, const char *name);
 
+/* The most requests that may wait or be under way at all a project's endpoints together; more get
+ * 429. Those of router_ask count, but are never refused. At first there is no limit. */
+void router_set_quota(struct router *router, int64_t project, int64_t most_requests);
+int64_t router_count_requests(struct router *router, int64_t project); /* now */
+
 enum health {
     HEALTH_STARTING, /* it has passed no probe yet, or is being warmed up */
     HEALTH_READY,

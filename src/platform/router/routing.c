@@ -147,15 +147,32 @@ static void turn_away(struct router_request *request, const struct err *err)
         fail(request, err, true);
 }
 
-void routing_begin(struct router *router, struct router_request *request)
+static bool check_quota(const struct tenant *tenant, struct err *err)
+{
+    return tenant->requests < tenant->limit ||
+           err_set(err, ERR_RESOURCE_EXHAUSTED,
+                   "the project's quota \"predictions\" allows %lld requests at a time; "
+                   "`trainyard quotas list` shows its use",
+                   (long long)tenant->limit);
+}
+
+/* A refusal for the quota is no fault of the model, so it is not counted against that. */
+static void route(struct router *router, struct router_request *request, bool has_just_come)
 {
     struct err err;
     struct model *model = find_model(router, request, &err);
     request->is_handed_over = false;
-    if (model)
-        enter(model, request);
-    else
+    if (!model)
         fail(request, &err, router->is_closing);
+    else if (has_just_come && !check_quota(model->endpoint->tenant, &err))
+        fail(request, &err, true);
+    else
+        enter(model, request);
+}
+
+void routing_begin(struct router *router, struct router_request *request)
+{
+    route(router, request, false);
 }
 
 static bool has_split(const struct served_endpoint *endpoint)
@@ -284,7 +301,7 @@ void routing_conclude(struct router_request *request, struct router_reply *reply
 void router_send(struct router *router, struct router_request *request)
 {
     router_lock(router);
-    routing_begin(router, request);
+    route(router, request, true);
     router_unlock_on_loop(router);
 }
 

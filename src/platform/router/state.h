@@ -3,6 +3,7 @@
  *   table.c     what has been published        routing.c   a request's way to a model, and its end
  *   router.c    life on the network loop       delivery.c  from a model's queue to a replica
  *   health.c    probes and warm-up             traffic.c   counts and histograms
+ *   tenants.c   projects' quotas
  *
  * Invariants:
  *  1. One lock guards all of it, and is held in every function here unless it says otherwise.
@@ -64,8 +65,16 @@ struct model {
     double integrated_until;
 };
 
+/* A project. It lasts as long as the router. */
+struct tenant {
+    struct tenant *next;
+    int64_t project;
+    int64_t requests, limit; /* that wait or are under way, at all its endpoints */
+};
+
 struct served_endpoint {
     char *name;
+    struct tenant *tenant;
     bool is_listed, needs_tending;
     TAILQ_HEAD(, model) models;
     struct tap_state taps[TAP_COUNT];
@@ -80,6 +89,7 @@ struct router {
 
     struct served_endpoint **endpoints; /* in order of name */
     size_t endpoint_count;
+    struct tenant *tenants;
     struct rng rng;
 
     struct loop *loop; /* NULL before it has joined one, and after it has left */
@@ -123,6 +133,10 @@ bool health_any_ready(const struct model *model);
 void health_review(struct replica *replica); /* after a change in its load or its leaving */
 void health_watch(struct replica *replica);  /* starts or stops its probes, as it needs */
 void health_suspect(struct replica *replica, const struct err *why);
+
+/* tenants.c */
+struct tenant *tenants_of_endpoint(struct router *router, const char *name);
+void tenants_free(struct router *router);
 
 /* traffic.c */
 void traffic_move(struct model *model, int waiting, int in_flight);

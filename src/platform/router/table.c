@@ -71,6 +71,7 @@ static struct served_endpoint *ensure_endpoint(struct router *router, const char
         return router->endpoints[place];
     struct served_endpoint *endpoint = NEW(struct served_endpoint);
     endpoint->name = mem_copy_string(name);
+    endpoint->tenant = tenants_of_endpoint(router, name);
     TAILQ_INIT(&endpoint->models);
     router->endpoints = mem_resize(router->endpoints, count, count + 1, sizeof(void *));
     memmove(router->endpoints + place + 1, router->endpoints + place,

@@ -35,6 +35,7 @@ void traffic_move(struct model *model, int waiting, int in_flight)
     traffic->in_flight_seconds += seconds * traffic->in_flight;
     traffic->waiting += (unsigned)waiting;
     traffic->in_flight += (unsigned)in_flight;
+    model->endpoint->tenant->requests += waiting + in_flight;
 }
 
 bool router_read_traffic(struct router *router, const char *endpoint, const char *model_id,

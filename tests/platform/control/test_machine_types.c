@@ -1,5 +1,5 @@
 /* Machine types, and the policy that scales them to the machine. */
-#include "platform/control/policy.h"
+#include "platform/control/machine_spec.h"
 #include "support/test.h"
 
 #define SIZE(cpus, gib)                                                                            \
@@ -63,6 +63,40 @@ static void other_names_are_unknown(void **state)
             fail_with("\"%s\" was taken", names[i]);
 }
 
+static void some_names_come_with_gpus(void **state)
+{
+    static const struct {
+        const char *type;
+        struct accelerators expected;
+    } cases[] = {
+        {"a2-highgpu-4g", {"NVIDIA_TESLA_A100", 4}}, {"a2-megagpu-16g", {"NVIDIA_TESLA_A100", 16}},
+        {"a2-ultragpu-1g", {"NVIDIA_A100_80GB", 1}}, {"a3-highgpu-8g", {"NVIDIA_H100_80GB", 8}},
+        {"g2-standard-12", {"NVIDIA_L4", 1}},        {"g2-standard-24", {"NVIDIA_L4", 2}},
+        {"g2-standard-32", {"NVIDIA_L4", 1}},        {"g2-standard-96", {"NVIDIA_L4", 8}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct accelerators found = machine_type_accelerators(cases[i].type);
+        assert_string_equal(found.name, cases[i].expected.name);
+        assert_int_equal(found.count, cases[i].expected.count);
+    }
+    assert_null(machine_type_accelerators("n1-standard-4").name);
+    assert_null(machine_type_accelerators("g2-lavish-4").name);
+}
+
+static void implied_gpus_are_dropped_where_there_are_none_at_all(void **state)
+{
+    json_t *spec = json_pack("{ss}", "machineType", "a2-highgpu-1g");
+    struct policy policy;
+    struct err err;
+    assert_ok(read_policy(&policy, NULL, 8, 32, &err));
+    assert_ok(machine_check(&policy, spec, &err));
+    assert_string_equal(machine_of(&policy, spec, DEFAULT_MACHINE_TYPE).ignored,
+                        "NVIDIA_TESLA_A100");
+    policy.scale_down = false;
+    assert_fails(machine_check(&policy, spec, &err), ERR_UNIMPLEMENTED, "has no accelerators");
+    json_decref(spec);
+}
+
 static void the_sites_names_come_first(void **state)
 {
     json_t *section =
@@ -114,6 +148,11 @@ static void mistakes_in_the_section_are_named(void **state)
         {"{\"overcommit\": 0}", "\"overcommit\" must be from 1"},
         {"{\"machine_types\": {\"big\": {\"cpus\": 4}}}", "\"big\" must be like"},
         {"{\"machine_types\": {\"big\": 4}}", "\"big\" must be like"},
+        {"{\"machine_types\": {\"a\": {\"cpus\": 1, \"memory_gib\": 1, \"accelerator_count\": 1}}}",
+         "\"a\" must be like"},
+        {"{\"machine_types\": {\"a\": {\"cpus\": 1, \"memory_gib\": 1, \"accelerator\": "
+         "\"NVIDIA_L5\"}}}",
+         "did you mean \"NVIDIA_L4\""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         json_t *section = json_loads(cases[i][0], 0, NULL);
@@ -129,6 +168,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(googles_names_have_their_sizes),
         cmocka_unit_test(other_names_are_unknown),
+        cmocka_unit_test(some_names_come_with_gpus),
+        cmocka_unit_test(implied_gpus_are_dropped_where_there_are_none_at_all),
         cmocka_unit_test(the_sites_names_come_first),
         cmocka_unit_test(only_a_small_machine_is_overcommitted_unasked),
         cmocka_unit_test(a_gang_is_scaled_in_proportion),

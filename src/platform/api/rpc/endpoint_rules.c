@@ -1,9 +1,7 @@
 #include "platform/api/rpc/endpoints.h"
+#include "platform/control/machine_spec.h"
 
 #define NO_VPC "there is no VPC; every endpoint is reached at the server's own address"
-#define NO_GPUS                                                                                    \
-    "a deployment that asks for accelerators is refused, unless the server is ephemeral or sets "  \
-    "`jobs.ignore_accelerators`; then it runs without them"
 #define DEDICATED "dedicatedResources"
 
 const struct field_rule endpoint_rules[] = {
@@ -46,9 +44,9 @@ const struct field_rule deployed_model_rules[] = {
     {DEDICATED ".spot", HARMLESS, "nothing is pre-empted"},
     {DEDICATED ".machineSpec.machineType", HONOURED,
      "it sets limits on CPU and memory, scaled down if the machine is smaller"},
-    {DEDICATED ".machineSpec.acceleratorType", HARMLESS, NO_GPUS},
-    {DEDICATED ".machineSpec.acceleratorCount", HARMLESS, NO_GPUS},
-    {DEDICATED ".machineSpec.gpuPartitionSize", HARMLESS, NO_GPUS},
+    {DEDICATED ".machineSpec.acceleratorType", HONOURED},
+    {DEDICATED ".machineSpec.acceleratorCount", HONOURED},
+    {DEDICATED ".machineSpec.gpuPartitionSize", HARMLESS, NO_PARTITIONS},
     {DEDICATED ".machineSpec.tpuTopology", REFUSED, "there are no TPUs"},
     {DEDICATED ".machineSpec.reservationAffinity", HARMLESS, "the machine is yours already"},
     {"sharedResources", REFUSED,

@@ -4,6 +4,7 @@
 #include "platform/control/batch/batch_job.h"
 #include "platform/control/batch/batch_plan.h"
 #include "platform/control/job_checks.h"
+#include "platform/control/machine_spec.h"
 
 #define MAX_BATCH_SIZE 100000
 #define MAX_PREFIX_BYTES                                                                           \
@@ -14,7 +15,6 @@
 #define MACHINE "dedicatedResources.machineSpec"
 #define ONLY_FILES "only files in buckets are read and written"
 #define NO_EXPLANATIONS "there are no explanations"
-#define NO_GPUS "accelerators are refused or ignored, as for a CustomJob"
 
 const struct field_rule batch_job_rules[] = {
     {"displayName", HONOURED},
@@ -41,9 +41,9 @@ const struct field_rule batch_job_rules[] = {
 
     {MACHINE ".machineType", HONOURED,
      "it sets limits on CPU and memory, scaled down if the machine is smaller"},
-    {MACHINE ".acceleratorType", HARMLESS, NO_GPUS},
-    {MACHINE ".acceleratorCount", HARMLESS, NO_GPUS},
-    {MACHINE ".gpuPartitionSize", HARMLESS, NO_GPUS},
+    {MACHINE ".acceleratorType", HONOURED},
+    {MACHINE ".acceleratorCount", HONOURED},
+    {MACHINE ".gpuPartitionSize", HARMLESS, NO_PARTITIONS},
     {MACHINE ".tpuTopology", REFUSED, "there are no TPUs"},
     {MACHINE ".reservationAffinity", HARMLESS, "the machine is yours already"},
     {"dedicatedResources.startingReplicaCount", HONOURED},
@@ -114,7 +114,7 @@ static bool check_resources(const struct yard *yard, const json_t *job, struct e
         return invalid(err, "startingReplicaCount must be from 1 to %d", GANG_MAX_REPLICAS - 1);
     if (most != 0 && most < asked.replica_count)
         return invalid(err, "maxReplicaCount must be at least startingReplicaCount");
-    return job_check_machine(yard, asked.machine_type, asked.accelerator, err);
+    return machine_check(&yard->policy, asked.machine_spec, err);
 }
 
 static bool check_model(struct txn *t, const struct project *project, const json_t *job,

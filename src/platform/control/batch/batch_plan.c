@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "base/text.h"
 #include "base/timestamp.h"
+#include "platform/control/machine_spec.h"
 #include "platform/executor/images.h"
 
 #define BATCH_MACHINE_TYPE "n1-standard-2"
@@ -20,13 +20,11 @@ struct batch_resources batch_resources_of(const json_t *job)
     const json_t *machine = json_object_get(resources, "machineSpec");
     struct batch_resources asked = {
         json_get_string(machine, "machineType"),
-        json_string_value(json_object_get(machine, "acceleratorType")),
+        machine,
         (int)json_get_number(resources, "startingReplicaCount"),
     };
     if (!*asked.machine_type)
         asked.machine_type = BATCH_MACHINE_TYPE;
-    if (!asked.accelerator && json_object_get(machine, "acceleratorCount"))
-        asked.accelerator = "a GPU";
     if (asked.replica_count == 0)
         asked.replica_count = 1;
     return asked;
@@ -35,27 +33,20 @@ struct batch_resources batch_resources_of(const json_t *job)
 void batch_plan_outline(const struct yard *yard, const json_t *job, struct roster *roster)
 {
     struct batch_resources asked = batch_resources_of(job);
-    struct machine_size size;
-    if (!policy_find_size(&yard->policy, asked.machine_type, &size))
-        roster_remark(
-            roster, SEVERITY_WARNING, "The machine type \"%s\" is unknown, so it counts as %s.",
-            text_shown(slice_of(asked.machine_type)).text, machine_size_format(size).text);
-    if (asked.accelerator)
-        roster_remark(roster, SEVERITY_WARNING,
-                      "The job asks for %s. The accelerator is ignored, and it runs on the CPU.",
-                      asked.accelerator);
+    struct machine machine = machine_of(&yard->policy, asked.machine_spec, BATCH_MACHINE_TYPE);
+    machine_remark(&machine, "the job", roster);
 
     roster->count = (size_t)asked.replica_count + 1;
     roster->replicas = arena_alloc(&roster->arena, roster->count * sizeof *roster->replicas);
     roster->made = json_array();
     roster->replicas[0] = (struct replica_plan){BATCH_DRIVER, BUILT_IN_IMAGE};
     replica_plan_resize(&roster->replicas[0],
-                        (struct machine_size){MIN(size.millicpus, DRIVER_MOST_MILLICPUS),
-                                              MIN(size.memory_bytes, DRIVER_MOST_BYTES)});
+                        (struct machine_size){MIN(machine.size.millicpus, DRIVER_MOST_MILLICPUS),
+                                              MIN(machine.size.memory_bytes, DRIVER_MOST_BYTES)});
     for (size_t i = 1; i < roster->count; i++) {
         struct path name = path_format("model-%zu", i - 1);
         roster->replicas[i].name = arena_copy(&roster->arena, slice_of(name.text)).data;
-        replica_plan_resize(&roster->replicas[i], size);
+        machine_equip(&machine, &roster->replicas[i]);
     }
 }
 

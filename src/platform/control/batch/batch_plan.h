@@ -8,7 +8,7 @@
 /* What the job asks for, with the defaults filled in. */
 struct batch_resources {
     const char *machine_type;
-    const char *accelerator; /* NULL if it asks for none */
+    const json_t *machine_spec; /* may be NULL */
     int replica_count;
 };
 

@@ -175,7 +175,7 @@ static bool is_loading(const struct crew *crew)
 static bool close_window(const struct yard *yard, struct txn *t, struct crew *crew,
                          const struct model_traffic *traffic)
 {
-    struct machine_size size = serving_replica_size(yard, crew->deployment.machine_type);
+    struct machine_size size = serving_replica_size(yard, &crew->deployment);
     bool is_first = crew->meter.time == 0;
     struct load load = meter_read(&crew->meter, yard->site.executor, crew->replicas,
                                   (double)size.millicpus / 1000, traffic);

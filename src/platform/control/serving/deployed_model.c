@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "base/timestamp.h"
-#include "platform/control/job_checks.h"
+#include "platform/control/machine_spec.h"
 #include "platform/control/serving/serving_options.h"
 
 #define ACCELERATOR_METRIC "aiplatform.googleapis.com/prediction/online/accelerator/duty_cycle"
@@ -49,11 +49,10 @@ static bool complete_machine(const struct yard *yard, json_t *resources, struct 
         json_object_set_new(resources, "machineSpec", json_object());
     json_t *machine = json_object_get(resources, "machineSpec");
     const char *type = json_get_string(machine, "machineType");
-    const char *accelerator = json_get_string(machine, "acceleratorType");
     if (strlen(type) > MACHINE_TYPE_MAX_BYTES)
         return invalid(err, "machineSpec.machineType may have at most %d bytes",
                        MACHINE_TYPE_MAX_BYTES);
-    if (!job_check_machine(yard, type, *accelerator ? accelerator : NULL, err))
+    if (!machine_check(&yard->policy, machine, err))
         return false;
     if (!*type)
         json_object_set_new(machine, "machineType", json_string(SERVING_MACHINE_TYPE));
@@ -158,7 +157,8 @@ static double idle_seconds_of(const json_t *resources, const json_t *options_obj
 void deployed_model_read(struct deployment *d)
 {
     const json_t *resources = resources_of(d->deployed_model);
-    const char *type = json_get_string(json_object_get(resources, "machineSpec"), "machineType");
+    d->machine_spec = json_object_get(resources, "machineSpec");
+    const char *type = json_get_string(d->machine_spec, "machineType");
     snprintf(d->machine_type, sizeof d->machine_type, "%s", *type ? type : SERVING_MACHINE_TYPE);
     d->min_replicas = (unsigned)get_integer(resources, "minReplicaCount");
     d->max_replicas = (unsigned)get_integer(resources, "maxReplicaCount");

@@ -39,6 +39,7 @@ struct deployment {
     bool is_trusted;
 
     json_t *deployed_model; /* the DeployedModel, in canonical form */
+    json_t *machine_spec;   /* in that; may be NULL */
     char machine_type[64];
     unsigned min_replicas, max_replicas;
     unsigned required_replicas; /* that must be ready for a wish to have come true; may be 0 */
@@ -89,6 +90,7 @@ MUST_USE bool endpoint_set_traffic(struct txn *t, const char *endpoint, const js
                                    struct err *err);
 
 void endpoint_touch(struct txn *t, const char *endpoint);
+void endpoints_touch_project(struct txn *t, int64_t project); /* those with a deployment */
 /* For one that is about to be deleted. Fails with FAILED_PRECONDITION if it has a deployment. */
 MUST_USE bool endpoint_forget(struct txn *t, const char *endpoint, struct err *err);
 

@@ -56,6 +56,10 @@ static bool rehearse(const struct yard *yard, const struct submitter *by,
                                 json_get_string(wish->deployed_model, "id"), SERVING_MACHINE_TYPE};
     struct roster roster = {0};
     struct replica_plan plan = {.name = "replica"};
+    struct deployment d = {.deployed_model = wish->deployed_model};
+    deployed_model_read(&d);
+    struct machine machine = serving_machine(yard, &d);
+    machine_equip(&machine, &plan);
     struct executor *e = yard->site.executor;
     bool ok =
         model_plan_fill(version, &place, NULL, &roster, &plan, err) && e->check(e, &plan, err);
@@ -157,7 +161,8 @@ static bool needs_new_replicas(const struct deployment *d, json_t *changed)
 {
     struct deployment after = {.deployed_model = changed};
     deployed_model_read(&after);
-    return strcmp(after.machine_type, d->machine_type) != 0 ||
+    return (after.machine_spec != d->machine_spec &&
+            !json_equal(after.machine_spec, d->machine_spec)) ||
            !is_same(changed, d->deployed_model, "serviceAccount");
 }
 

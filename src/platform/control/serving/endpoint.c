@@ -122,6 +122,14 @@ void endpoint_touch(struct txn *t, const char *endpoint)
             sql_text(endpoint));
 }
 
+void endpoints_touch_project(struct txn *t, int64_t project)
+{
+    sql_run(t,
+            "INSERT OR REPLACE INTO endpoint_revisions (endpoint) "
+            "SELECT DISTINCT endpoint FROM deployments WHERE project = ?",
+            sql_int(project));
+}
+
 bool endpoint_forget(struct txn *t, const char *endpoint, struct err *err)
 {
     struct cursor c = sql_query(t,

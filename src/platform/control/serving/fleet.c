@@ -139,7 +139,11 @@ static bool publish(const struct yard *yard, struct txn *t, struct station *stat
 {
     json_t *endpoint = resource_get(t, station->endpoint, err);
     station->is_deleted = !endpoint;
+    int64_t project = station->count ? station->crews[0]->deployment.project.number : 0;
+    struct quota quota = quota_limits(t, yard, project);
     bool ok = db_check(t, err);
+    if (ok && project)
+        router_set_quota(yard->site.router, project, quota.predictions);
     if (ok && station->is_deleted)
         router_withdraw(yard->site.router, station->endpoint);
     else if (ok)

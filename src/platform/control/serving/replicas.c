@@ -1,7 +1,7 @@
 /* A workload belongs to a resource, so each replica has one, which no route serves:
  *
  *     {"name": "LOCATION/servingReplicas/ID", "version", "endpointId", "deployedModelId",
- *      "machineType", "image"} */
+ *      "machineType", "machineSpec", "image"} */
 #include "platform/control/serving/replicas.h"
 
 #include <stdio.h>
@@ -9,6 +9,7 @@
 #include "base/entropy.h"
 #include "base/mem.h"
 #include "base/timestamp.h"
+#include "platform/control/gpu_use.h"
 #include "platform/control/queue.h"
 #include "platform/control/serving/model_log.h"
 #include "platform/control/serving/model_plan.h"
@@ -18,13 +19,14 @@ static const struct workload_kind *const only_replicas[] = {&serving_replica_kin
 
 static void outline(const struct yard *yard, const json_t *replica, struct roster *roster)
 {
-    struct machine_size size;
-    policy_find_size(&yard->policy, json_get_string(replica, "machineType"), &size);
+    struct machine machine = machine_of(&yard->policy, json_object_get(replica, "machineSpec"),
+                                        json_get_string(replica, "machineType"));
     roster->count = 1;
     roster->replicas = arena_alloc(&roster->arena, sizeof *roster->replicas);
     *roster->replicas = (struct replica_plan){path_name(json_get_string(replica, "name")),
                                               json_get_string(replica, "image")};
-    replica_plan_resize(roster->replicas, size);
+    machine_equip(&machine, roster->replicas);
+    machine_remark(&machine, "the replica", roster);
 }
 
 static struct model_place place_of(const struct project *project, const json_t *replica)
@@ -54,16 +56,19 @@ const struct workload_kind serving_replica_kind = {.name = "servingReplica",
                                                    .complete = complete,
                                                    .is_service = true};
 
-struct machine_size serving_replica_size(const struct yard *yard, const char *machine_type)
+struct machine serving_machine(const struct yard *yard, const struct deployment *d)
 {
-    struct machine_size asked;
-    policy_find_size(&yard->policy, machine_type, &asked);
-    return policy_charge(&yard->policy, asked);
+    return machine_of(&yard->policy, d->machine_spec, d->machine_type);
+}
+
+struct machine_size serving_replica_size(const struct yard *yard, const struct deployment *d)
+{
+    return policy_charge(&yard->policy, serving_machine(yard, d).size);
 }
 
 bool serving_replicas_check(const struct yard *yard, const struct deployment *d, struct err *err)
 {
-    struct machine_size each = serving_replica_size(yard, d->machine_type);
+    struct machine_size each = serving_replica_size(yard, d);
     struct machine_size budget = yard->policy.serving_budget;
     int64_t count = MAX(d->required_replicas, 1);
     struct machine_size all = {count * each.millicpus, count * each.memory_bytes};
@@ -80,11 +85,11 @@ static json_t *new_resource(const struct deployment *d, const struct model_versi
     const char *endpoint_id = path_name(d->endpoint);
     int location_size = (int)(endpoint_id - d->endpoint) - (int)strlen("/endpoints/");
     const json_t *container = json_object_get(version->model, "containerSpec");
-    return json_pack("{so ss ss ss ss ss}", "name",
+    return json_pack("{so ss ss ss ss sO* ss}", "name",
                      json_sprintf("%.*s/servingReplicas/r%.12s", location_size, d->endpoint,
                                   entropy_text().text),
                      "version", d->version, "endpointId", endpoint_id, "deployedModelId", d->id,
-                     "machineType", d->machine_type, "image",
+                     "machineType", d->machine_type, "machineSpec", d->machine_spec, "image",
                      json_get_string(container, "imageUri"));
 }
 
@@ -215,6 +220,8 @@ static json_t *describe(const struct yard *yard, struct txn *t, const struct ser
         json_object_set_new(out, "detail", json_string(queue_explain(t, yard, &w).text));
     else if (r->is_routed && *r->health.detail && !r->leave_time_us && !serving_replica_is_ready(r))
         json_object_set_new(out, "detail", json_of_slice(slice_of(r->health.detail)));
+    if (r->phase == WORKLOAD_ACTIVE && serving_replica_workload(t, r, &w))
+        gpu_use_describe(yard, t, &w, out);
     return out;
 }
 

@@ -7,6 +7,7 @@
  * Threads: any, inside a transaction. Only the fleet changes them. */
 #pragma once
 #include "platform/control/attempt.h"
+#include "platform/control/machine_spec.h"
 #include "platform/control/serving/deployment.h"
 #include "platform/registry/registry.h"
 #include "platform/router/router.h"
@@ -57,5 +58,6 @@ void serving_replica_forget(struct txn *t, const struct serving_replica *r); /* 
 bool serving_replica_is_ready(const struct serving_replica *r); /* and not leaving */
 struct gang_id serving_replica_gang(const struct serving_replica *r);
 bool serving_replica_workload(struct txn *t, const struct serving_replica *r, struct workload *w);
-/* What one of that type gets here. */
-struct machine_size serving_replica_size(const struct yard *yard, const char *machine_type);
+struct machine serving_machine(const struct yard *yard, const struct deployment *d);
+/* What one of its replicas gets here. */
+struct machine_size serving_replica_size(const struct yard *yard, const struct deployment *d);
