@@ -5,22 +5,25 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/timestamp.h"
+#include "cli/accelerator_flag.h"
 #include "cli/job_client.h"
 #include "cli/job_file.h"
 #include "cli/jobs.h"
+#include "cli/jobs_dry_run.h"
 #include "cli/storage.h"
 #include "platform/control/job_priority.h"
-#include "platform/control/machine_types.h"
+#include "platform/executor/cuda_need.h"
 #include "platform/executor/images.h"
 
 struct options {
     struct remote_options remote;
     const char *config, *name, *region, *output;
     json_t *labels, *timeout, *priority;
-    bool follow, spot;
+    bool follow, spot, dry_run;
 
     /* For a command. */
     const char *image, *machine_type, *requirements;
+    struct accelerators accelerators;
     size_t replicas;
     json_t *env;
     bool no_snapshot;
@@ -43,6 +46,20 @@ static json_t *new_literal(const char *text)
     return literal;
 }
 
+/* The server never reads the snapshot, so it is told which CUDA the requirements there need. */
+static void add_cuda_need(const char *requirements, json_t *env)
+{
+    struct buf text = BUF_WITH_LIMIT(MIB);
+    struct err left_to_pip;
+    int version =
+        file_read(requirements, &text, &left_to_pip) ? cuda_in_requirements(buf_slice(&text)) : 0;
+    if (version)
+        json_array_append_new(
+            env, json_pack("{ss so}", "name", CUDA_VARIABLE, "value",
+                           json_sprintf("%d.%d", CUDA_MAJOR(version), CUDA_MINOR(version))));
+    buf_fini(&text);
+}
+
 /* The container of a command: a new containerSpec, with the snapshot uploaded. */
 static json_t *new_container(struct remote *r, const struct options *o, char **command,
                              const char *bucket, struct err *err)
@@ -56,12 +73,14 @@ static json_t *new_container(struct remote *r, const struct options *o, char **c
     }
     for (; *command; command++)
         json_array_append_new(words, new_literal(*command));
+    if (o->requirements && !json_object_get(o->env, CUDA_VARIABLE))
+        add_cuda_need(o->requirements, env);
     const char *name;
     json_object_foreach(o->env, name, value)
         json_array_append_new(env, json_pack("{ss so}", "name", name, "value",
                                              new_literal(json_string_value(value))));
     struct buf text = BUF_WITH_LIMIT(4 * KIB);
-    bool ok = o->no_snapshot || storage_upload_snapshot(r, ".", bucket, &text, err);
+    bool ok = o->no_snapshot || o->dry_run || storage_upload_snapshot(r, ".", bucket, &text, err);
     if (text.size)
         json_array_append_new(
             env, json_pack("{ss ss}", "name", "TRAINYARD_SOURCE", "value", buf_string(&text)));
@@ -76,9 +95,9 @@ static json_t *new_container(struct remote *r, const struct options *o, char **c
 
 static json_t *new_pool(const struct options *o, size_t replicas, json_t *container)
 {
-    return json_pack("{s{so} sI sO}", "machineSpec", "machineType",
-                     text_or(o->machine_type, DEFAULT_MACHINE_TYPE), "replicaCount",
-                     (json_int_t)replicas, "containerSpec", container);
+    const char *type = o->machine_type ? o->machine_type : DEFAULT_MACHINE_TYPE;
+    return json_pack("{so sI sO}", "machineSpec", machine_spec_new(type, o->accelerators),
+                     "replicaCount", (json_int_t)replicas, "containerSpec", container);
 }
 
 static json_t *new_output_folder(const char *bucket)
@@ -95,7 +114,7 @@ static json_t *new_job_for_command(struct remote *r, const struct options *o, ch
 {
     struct path staging = storage_staging_bucket(r);
     const char *bucket = staging.text;
-    bool needs_bucket = !o->no_snapshot || !o->output;
+    bool needs_bucket = !o->dry_run && (!o->no_snapshot || !o->output);
     json_t *container = !needs_bucket || storage_fill_bucket(r, bucket, NULL, err)
                             ? new_container(r, o, command, bucket, err)
                             : NULL;
@@ -108,9 +127,10 @@ static json_t *new_job_for_command(struct remote *r, const struct options *o, ch
 
     bool names_a_file = command[1] && command[1][0] != '-' && strchr(path_name(command[1]), '.');
     const char *name = path_name(command[names_a_file]);
-    return json_pack("{so s{so so}}", "displayName",
+    return json_pack("{so s{so so*}}", "displayName",
                      json_of_slice((struct slice){name, strnlen(name, 100)}), "jobSpec",
-                     "workerPoolSpecs", pools, "baseOutputDirectory", new_output_folder(bucket));
+                     "workerPoolSpecs", pools, "baseOutputDirectory",
+                     o->dry_run ? NULL : new_output_folder(bucket));
 }
 
 static json_t *member(json_t *object, const char *name)
@@ -159,6 +179,8 @@ static bool submit(struct remote *r, const struct options *o, const char *parent
                    struct err *err)
 {
     apply_flags(wanted, o);
+    if (o->dry_run)
+        return jobs_dry_run(r, parent, wanted, o->remote.json, err);
     json_t *job = remote_ask(r, "POST", wanted, err, "/v1/%s/customJobs", parent);
     if (!job)
         return false;
@@ -181,8 +203,8 @@ static const char *find_misuse(const struct options *o, char **command)
 {
     if (!o->config == !command[0])
         return "give --config FILE, or a command after --, but not both";
-    if (o->config &&
-        (o->image || o->machine_type || o->requirements || o->replicas || o->env || o->no_snapshot))
+    if (o->config && (o->image || o->machine_type || o->accelerators.name || o->requirements ||
+                      o->replicas || o->env || o->no_snapshot))
         return "with --config, the file gives the image, the machines and the variables";
     if (o->requirements && o->image && strcmp(o->image, BUILT_IN_IMAGE) == 0)
         return "the built-in image has no Python, so --requirements does not apply";
@@ -305,6 +327,8 @@ static const struct flag submit_flags[] = {
     {"region", "NAME", "us-central1 by default.", FLAG_TEXT, OPTION(region)},
     {"follow", NULL, "Print the log until the job ends, and fail if it does. Ctrl-C cancels it.",
      FLAG_SWITCH, OPTION(follow)},
+    {"dry-run", NULL, "Say whether it would start now, wait or be refused, and change nothing.",
+     FLAG_SWITCH, OPTION(dry_run)},
     {0},
 };
 
@@ -313,6 +337,7 @@ static const struct flag command_flags[] = {
      "python:3 by default. With `trainyard`, the command is that program's arguments.", FLAG_TEXT,
      OPTION(image)},
     {"machine-type", "NAME", DEFAULT_MACHINE_TYPE " by default.", FLAG_TEXT, OPTION(machine_type)},
+    ACCELERATOR_FLAG(OPTION(accelerators)),
     {"replicas", "N", "Run this many together; each has its RANK.", FLAG_SIZE, OPTION(replicas), 1,
      10000},
     {"env", "NAME=VALUE", "May be repeated.", FLAG_CUSTOM, OPTION(env), .parse = flag_parse_pair},

@@ -21,5 +21,9 @@ void own_api_serve(struct call *call);
 bool ai_platform_api_claims(const struct request_head *head);
 void ai_platform_api_serve(struct call *call);
 
+/* Compute Engine's regions, with their quotas. The caller has been authenticated. */
+bool compute_api_claims(const struct request_head *head);
+void compute_api_serve(struct call *call);
+
 /* All that the descriptors describe, over REST and gRPC. The caller has been authenticated. */
 void rpc_api_serve(struct call *call);

@@ -6,15 +6,11 @@
 
 /* Under googleapis.com. A regional host has a prefix that ends in a dash. */
 static const char *const our_services[] = {
-    "aiplatform",
-    "cloudresourcemanager",
-    "iamcredentials",
-    "logging",
-    "ml",
-    "oauth2",
-    "storage",
-    "sts",
-    "www",
+    "aiplatform", "cloudresourcemanager",
+    "compute",    "iamcredentials",
+    "logging",    "ml",
+    "oauth2",     "storage",
+    "sts",        "www",
 };
 
 static bool check_service(const struct request_head *head, struct err *err)
@@ -75,6 +71,8 @@ static void serve_with_token(struct call *call)
         own_api_serve(call);
     } else if (!call->head->is_grpc && ai_platform_api_claims(call->head)) {
         ai_platform_api_serve(call);
+    } else if (!call->head->is_grpc && compute_api_claims(call->head)) {
+        compute_api_serve(call);
     } else {
         rpc_api_serve(call);
     }

@@ -125,7 +125,7 @@ static void read_tenants(struct txn *t, struct census *s, enum census_extent ext
         const struct project *project = &s->projects[i];
         const json_t *weight = json_object_get(s->yard->policy.shares, project->id);
         s->scene.tenants[i] = (struct tenant){
-            .tally.limit = amount_unlimited(),
+            .tally.limit = quota_of(t, s->yard, project),
             .weight = weight ? json_number_value(weight) : 1,
             .past_use = past_use_of(t, project->number, s->scene.now_us),
         };

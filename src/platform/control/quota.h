@@ -25,6 +25,15 @@ struct quota quota_limits(struct txn *t, const struct yard *yard, int64_t projec
 /* The same as the scheduler counts. */
 struct amount quota_of(struct txn *t, const struct yard *yard, const struct project *project);
 
+struct quota_text {
+    char text[96];
+};
+
+/* Which quota leaves no room for `need` beside `use`: "the project's quota (replicas=2)", or "". */
+struct quota_text quota_in_the_way(struct txn *t, const struct yard *yard,
+                                   const struct project *project, struct amount need,
+                                   struct amount use);
+
 /* A new array of {"name", "limit", "use", "isSet"}, in the names' units, with a null for no limit.
  * It leaves out the accelerators that the site lacks, unless they have a limit. */
 json_t *quota_describe(struct txn *t, const struct yard *yard, const struct project *project);

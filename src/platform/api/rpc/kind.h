@@ -57,4 +57,9 @@ json_t *standard_list(struct rpc *rpc, struct err *err);
 json_t *standard_update(struct rpc *rpc, struct err *err);
 json_t *standard_delete(struct rpc *rpc, struct err *err);
 
+/* Does all that Create does, returns what `examine` then makes of the resource, and undoes it. */
+typedef json_t *rehearsal_examiner(const struct rpc *rpc, struct txn *t, const json_t *resource,
+                                   struct err *err);
+MUST_USE json_t *standard_rehearse(struct rpc *rpc, rehearsal_examiner *examine, struct err *err);
+
 extern const struct field_rule standard_rules[]; /* for the requests of all five */

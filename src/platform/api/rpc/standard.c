@@ -69,15 +69,38 @@ static json_t *create(const struct rpc *rpc, struct txn *t, const struct name *n
     return NULL;
 }
 
-json_t *standard_create(struct rpc *rpc, struct err *err)
+/* Gives the open transaction in `*t`, or NULL if it failed before it needed one. */
+static json_t *begin_create(struct rpc *rpc, struct txn **t, struct err *err)
 {
     struct name parent, name;
+    *t = NULL;
     if (!kind_allow_parent(rpc, ONE_REGION, &parent, err) ||
         !kind_judge(rpc->kind, rpc->resource, err) || !choose_name(rpc, &parent, &name, err))
         return NULL;
-    struct txn *t = db_begin_write(rpc->call->platform->db);
-    bool has_parent = check_parent_exists(rpc, t, &parent, err);
-    return kind_commit(rpc, t, has_parent ? create(rpc, t, &name, err) : NULL, err);
+    *t = db_begin_write(rpc->call->platform->db);
+    return check_parent_exists(rpc, *t, &parent, err) ? create(rpc, *t, &name, err) : NULL;
+}
+
+json_t *standard_create(struct rpc *rpc, struct err *err)
+{
+    struct txn *t;
+    json_t *response = begin_create(rpc, &t, err);
+    return t ? kind_commit(rpc, t, response, err) : NULL;
+}
+
+json_t *standard_rehearse(struct rpc *rpc, rehearsal_examiner *examine, struct err *err)
+{
+    struct txn *t;
+    json_t *resource = begin_create(rpc, &t, err);
+    if (!t)
+        return NULL;
+    json_t *answer = resource ? examine(rpc, t, resource, err) : NULL;
+    json_decref(resource);
+    bool is_sound = db_check(t, err), was_kept = db_end(t, false, err);
+    if (is_sound && !was_kept)
+        return answer;
+    json_decref(answer);
+    return NULL;
 }
 
 /* Our own commands name no region, and are never held. Nor is a job that asks about itself. */

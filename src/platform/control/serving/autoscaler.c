@@ -96,8 +96,9 @@ static bool scale_up(struct autoscaler *a, const struct scaling_rules *rules,
     bool was_told = a->lacks_room;
     a->lacks_room = load->room == 0;
     if (a->lacks_room)
-        return !was_told && choose(a, a->wanted, "%s, but there is no room for another replica",
-                                   describe(rules, load).text);
+        return !was_told && choose(a, a->wanted, "%s, but there is no room for another replica%s%s",
+                                   describe(rules, load).text, load->limit ? " in " : "",
+                                   load->limit ? load->limit : "");
     double since_down = now - a->last_down, patient_seconds = a->patience * rules->down_seconds;
     if (since_down < patient_seconds)
         a->patience = MIN(2 * a->patience, MOST_PATIENCE);

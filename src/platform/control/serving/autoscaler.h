@@ -22,16 +22,17 @@ struct scaling_rules {
 
 /* Means over a window, for all the replicas together. */
 struct load {
-    double cpu;      /* 1 is all the CPUs of one replica */
-    double requests; /* under way or waiting */
-    unsigned ready;  /* replicas, at its end */
-    unsigned room;   /* for more replicas */
+    double cpu;        /* 1 is all the CPUs of one replica */
+    double requests;   /* under way or waiting */
+    unsigned ready;    /* replicas, at its end */
+    unsigned room;     /* for more replicas */
+    const char *limit; /* what leaves no room, if that is known */
 };
 
 /* Times are seconds on any one clock. */
 struct autoscaler {
     unsigned wanted;
-    char reason[200]; /* for the last change */
+    char reason[300]; /* for the last change */
 
     double window_end, last_busy, awake_until;
     double low_since, low_peak; /* of the run of low windows; the first is NAN outside one */

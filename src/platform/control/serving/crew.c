@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/timestamp.h"
-#include "platform/control/queue.h"
 
 #define SCALE_UP_SECONDS 5
 #define SCALE_DOWN_SECONDS 120
@@ -181,9 +180,9 @@ static bool close_window(const struct yard *yard, struct txn *t, struct crew *cr
                                   (double)size.millicpus / 1000, traffic);
     if (is_first)
         return false;
-    struct workload like = {
-        .kind = &serving_replica_kind, .project = crew->deployment.project, .asked = size};
-    int64_t room = queue_room_for_services(t, yard, &like);
+    struct quota_text quota;
+    int64_t room = serving_replicas_room(yard, t, &crew->deployment, &quota);
+    load.limit = *quota.text ? quota.text : NULL;
     load.room = (unsigned)CLAMP(room, 0, crew->rules.max);
     return autoscaler_close_window(&crew->scaler, &crew->rules, &load, clock_seconds());
 }

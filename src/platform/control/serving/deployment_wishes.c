@@ -84,9 +84,9 @@ static json_t *new_terms(const struct yard *yard, struct txn *t, const struct su
                          json_t *deployed_model, int generation, struct err *err)
 {
     struct workload w = {0};
-    struct deployment d = {.deployed_model = deployed_model};
+    struct deployment d = {.project = *by->project, .deployed_model = deployed_model};
     deployed_model_read(&d);
-    if (!serving_replicas_check(yard, &d, err) ||
+    if (!serving_replicas_check(yard, t, &d, err) ||
         !workload_authorise(yard, t, by, json_get_string(deployed_model, "serviceAccount"), &w,
                             err))
         return NULL;

@@ -9,8 +9,10 @@
 #include "base/entropy.h"
 #include "base/mem.h"
 #include "base/timestamp.h"
+#include "platform/control/census.h"
 #include "platform/control/gpu_use.h"
 #include "platform/control/queue.h"
+#include "platform/control/queue_reasons.h"
 #include "platform/control/serving/model_log.h"
 #include "platform/control/serving/model_plan.h"
 #include "platform/db/resources.h"
@@ -66,18 +68,59 @@ struct machine_size serving_replica_size(const struct yard *yard, const struct d
     return policy_charge(&yard->policy, serving_machine(yard, d).size);
 }
 
-bool serving_replicas_check(const struct yard *yard, const struct deployment *d, struct err *err)
+/* What the queue would see of one more. */
+static struct workload imagine(const struct yard *yard, const struct deployment *d)
 {
-    struct machine_size each = serving_replica_size(yard, d);
-    struct machine_size budget = yard->policy.serving_budget;
-    int64_t count = MAX(d->required_replicas, 1);
-    struct machine_size all = {count * each.millicpus, count * each.memory_bytes};
-    return (all.millicpus <= budget.millicpus && all.memory_bytes <= budget.memory_bytes) ||
-           err_set(
-               err, ERR_FAILED_PRECONDITION,
-               "the deployment can never fit: it needs %s, and all replicas together may have %s "
-               "(jobs.serving_budget)",
-               machine_size_format(all).text, machine_size_format(budget).text);
+    struct machine machine = serving_machine(yard, d);
+    struct workload w = {.kind = &serving_replica_kind,
+                         .project = d->project,
+                         .asked = machine.size,
+                         .accelerator_count = machine.accelerators.count};
+    if (machine.accelerators.name)
+        snprintf(w.accelerator, sizeof w.accelerator, "%s", machine.accelerators.name);
+    return w;
+}
+
+static bool check_site(const struct policy *policy, const struct amount *all, struct err *err)
+{
+    struct machine_size budget = policy->serving_budget;
+    for (size_t i = 0; i < policy->accelerator_kinds; i++)
+        if (all->of[DIM_ACCELERATORS + i] > policy->accelerators[i].count)
+            return err_set(err, ERR_FAILED_PRECONDITION, "the site has %d %s",
+                           (int)policy->accelerators[i].count, policy->accelerators[i].name);
+    return (all->of[DIM_MILLICPUS] <= budget.millicpus &&
+            all->of[DIM_MEMORY_BYTES] <= budget.memory_bytes) ||
+           err_set(err, ERR_FAILED_PRECONDITION,
+                   "all replicas together may have %s (jobs.serving_budget)",
+                   machine_size_format(budget).text);
+}
+
+bool serving_replicas_check(const struct yard *yard, struct txn *t, const struct deployment *d,
+                            struct err *err)
+{
+    struct workload like = imagine(yard, d);
+    if (!policy_check_size(&yard->policy, like.asked, err))
+        return false;
+    struct amount each = census_need(&yard->policy, &like), all = {0};
+    amount_add(&all, &each, MAX(d->required_replicas, 1));
+    struct quota_text quota = quota_in_the_way(t, yard, &d->project, all, (struct amount){0});
+    bool fits =
+        check_site(&yard->policy, &all, err) &&
+        (!*quota.text || err_set(err, ERR_RESOURCE_EXHAUSTED, "that is over %s", quota.text));
+    return fits || err_wrap(err, "the deployment can never fit, as it needs %s in %u replica%s",
+                            amount_format(&yard->policy, &all).text, MAX(d->required_replicas, 1),
+                            d->required_replicas > 1 ? "s" : "");
+}
+
+int64_t serving_replicas_room(const struct yard *yard, struct txn *t, const struct deployment *d,
+                              struct quota_text *quota)
+{
+    struct workload like = imagine(yard, d);
+    int64_t room = queue_room_for_services(t, yard, &like);
+    *quota = room ? (struct quota_text){""}
+                  : quota_in_the_way(t, yard, &d->project, census_need(&yard->policy, &like),
+                                     queue_project_use(t, yard, d->project.number));
+    return room;
 }
 
 static json_t *new_resource(const struct deployment *d, const struct model_version *version)

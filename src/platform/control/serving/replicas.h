@@ -45,9 +45,12 @@ void replica_list_fini(struct replica_list *list);
 json_t *serving_replicas_describe(const struct yard *yard, struct txn *t, const char *endpoint,
                                   const char *model);
 
-/* Refuses a deployment if the replicas that it must have could never fit the budget. */
-MUST_USE bool serving_replicas_check(const struct yard *yard, const struct deployment *d,
-                                     struct err *err);
+/* Refuses a deployment if the replicas that it must have could never fit the site or the quota. */
+MUST_USE bool serving_replicas_check(const struct yard *yard, struct txn *t,
+                                     const struct deployment *d, struct err *err);
+/* For how many more there is room now. If a quota leaves none, `*quota` names it. */
+int64_t serving_replicas_room(const struct yard *yard, struct txn *t, const struct deployment *d,
+                              struct quota_text *quota);
 MUST_USE bool serving_replica_add(const struct yard *yard, struct txn *t,
                                   const struct deployment *d, const struct model_version *version,
                                   struct err *err);
