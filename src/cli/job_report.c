@@ -151,6 +151,7 @@ void job_report_one(const json_t *job, const json_t *details)
     add_each(&grid, "Pool", 0, json_object_get(spec, "workerPoolSpecs"), describe_pool);
     add_each(&grid, "Attempt", 1, json_object_get(details, "attempts"), describe_attempt);
     add_each(&grid, "GPU", 0, json_object_get(details, "gpus"), describe_gpu);
+    facts_add_pairs(&grid, "Images", json_object_get(details, "images"), "@");
     facts_add_pairs(&grid, "Packages", json_object_get(details, "packages"), "==");
     facts_add(&grid, "Error", json_get_string(json_object_get(job, "error"), "message"));
     grid_print(&grid, stdout);

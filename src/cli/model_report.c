@@ -121,6 +121,7 @@ void model_report_one(const json_t *model, const json_t *details)
     facts_add(&grid, "Job", path_name(json_get_string(provenance, "job")));
     add_lines(&grid, "Data", json_object_get(provenance, "data"), SIZE_MAX, describe_data);
     facts_add(&grid, "Trained in", json_get_string(provenance, "image"));
+    facts_add(&grid, "Image digest", json_get_string(provenance, "imageDigest"));
     facts_add_pairs(&grid, "Packages", json_object_get(provenance, "packages"), "==");
     buf_fini(&text);
     grid_print(&grid, stdout);

@@ -63,6 +63,7 @@ static bool plan_executor(struct site_plan *plan, bool is_ephemeral, struct err 
         .python = c->python,
         .sandbox = c->sandbox,
         .gpus = c->gpus,
+        .containers = c->containers,
         .secret_files = {c->document ? c->path.text : NULL, c->key},
     };
     return true;

@@ -3,10 +3,8 @@
 #include <alloca.h>
 #include <grp.h>
 #include <linux/capability.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,6 +15,7 @@
 #include "runner/python.h"
 #include "runner/report.h"
 #include "runner/service.h"
+#include "runner/tenant.h"
 #include "runner/untar.h"
 #include "runner/warm_start.h"
 #include "shim/gcs.h"
@@ -50,27 +49,19 @@ static void scope_abstract_sockets(void)
 
 static bool begin(struct steps *s, bool is_build, struct err *err)
 {
-    sigset_t all, watched;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    sigemptyset(&watched);
-    sigaddset(&watched, SIGCHLD);
-    sigaddset(&watched, SIGTERM);
-    s->signal_fd = signalfd(-1, &watched, SFD_NONBLOCK | SFD_CLOEXEC);
-    if (s->signal_fd < 0)
-        return err_system(err, "cannot watch for signals");
-    if (!run_plan_read(&s->arena, PLAN_FD, &s->plan, err) || !give_up_root(&s->plan, err))
+    if (!steps_begin(s, err) || !give_up_root(&s->plan, err))
         return false;
-    if (s->plan.bubblewrap)
+    if (s->plan.bubblewrap || s->plan.container.user)
         scope_abstract_sockets();
+    environ = (char **)(is_build ? s->plan.build.env.items : s->plan.job.env.items);
+    if (s->plan.container.user && !tenant_settle(&s->arena, &s->plan, err))
+        return false;
     /* The job is our own user, and must not reach our descriptors through /proc or ptrace. */
     if (prctl(PR_SET_DUMPABLE, 0) != 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0)
         return err_system(err, "cannot set the init process up");
     struct path work = path_join(s->plan.job_folder, "work");
-    if (chdir(work.text) != 0)
-        return err_system(err, "cannot enter %s", work.text);
-    environ = (char **)(is_build ? s->plan.build.env.items : s->plan.job.env.items);
-    return true;
+    return s->plan.container.user || chdir(work.text) == 0 ||
+           err_system(err, "cannot enter %s", work.text);
 }
 
 static bool unpack_here(const void *archive, struct err *err)

@@ -2,7 +2,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runner/keeper.h"
 #include "runner/protocol.h"
+#include "runner/tenant.h"
 
 int main(int argc, char **argv)
 {
@@ -12,6 +14,10 @@ int main(int argc, char **argv)
         return init_job_main();
     if (argc == 2 && strcmp(argv[1], "build") == 0)
         return init_build_main();
+    if (argc == 2 && strcmp(argv[1], "enter") == 0)
+        return tenant_main();
+    if (argc == 2 && strcmp(argv[1], "sweep") == 0)
+        return keeper_sweep_main();
     if (argc == 2 && strcmp(argv[1], "--version") == 0)
         return puts(RUNNER_NAME " " TRAINYARD_VERSION) < 0;
     fputs(RUNNER_NAME " runs the replicas of jobs. `trainyard up` starts it.\n", stderr);

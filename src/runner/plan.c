@@ -38,6 +38,25 @@ static const struct entry {
     ENTRY(standby.yields, NUMBER),
     ENTRY(bubblewrap, TEXT),
     ENTRY(needs_user_namespace, NUMBER),
+    ENTRY(container.folder, TEXT),
+    ENTRY(container.env, LIST),
+    ENTRY(container.pull, LIST),
+    ENTRY(container.inspect, LIST),
+    ENTRY(container.run, LIST),
+    ENTRY(container.remove, LIST),
+    ENTRY(container.transport, TEXT),
+    ENTRY(container.image, TEXT),
+    ENTRY(container.repository, TEXT),
+    ENTRY(container.reference, TEXT),
+    ENTRY(container.digest, TEXT),
+    ENTRY(container.lock, TEXT),
+    ENTRY(container.pin, TEXT),
+    ENTRY(container.grants, TEXT),
+    ENTRY(container.only_pulls, NUMBER),
+    ENTRY(container.lacks_command, NUMBER),
+    ENTRY(container.defaults, LIST),
+    ENTRY(container.user, TEXT),
+    ENTRY(container.workdir, TEXT),
     ENTRY(cgroup.version, NUMBER),
     ENTRY(cgroup.cpu_folder, TEXT),
     ENTRY(cgroup.memory_folder, TEXT),
@@ -118,12 +137,22 @@ static bool take_record(struct arena *arena, struct slice record, struct run_pla
     return true;
 }
 
+static bool is_whole_container(const struct container_plan *c)
+{
+    return !c->user == !c->workdir &&
+           (!c->folder ||
+            (c->inspect.count && c->run.count && c->remove.count && c->transport && c->image &&
+             c->repository && c->reference && c->lock && c->pin && c->grants));
+}
+
 static bool is_whole(const struct run_plan *p)
 {
+    bool has_image = p->container.folder || p->container.user;
     return p->runner && p->banner && p->scratch && p->temporary && p->job_folder &&
-           p->command.count && p->job.mounts.count % MOUNT_WORDS == 0 &&
-           p->build.mounts.count % MOUNT_WORDS == 0 && !p->interpreter == !p->python_version &&
-           (p->interpreter || !(p->environment || p->packages.count)) &&
+           is_whole_container(&p->container) && (p->command.count || p->container.folder) &&
+           p->job.mounts.count % MOUNT_WORDS == 0 && p->build.mounts.count % MOUNT_WORDS == 0 &&
+           !p->interpreter == !p->python_version &&
+           (p->interpreter || !(p->environment || (p->packages.count && !has_image))) &&
            (p->fallback_note || !p->fallback.count);
 }
 

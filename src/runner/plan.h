@@ -49,6 +49,24 @@ struct standby_plan {
     uint64_t yields;      /* the CPU to jobs, until it has one itself */
 };
 
+/* For a replica that runs in a container. See keeper.h and pull.h. */
+struct container_plan {
+    const char *folder; /* on the host; NULL if there is no container */
+    struct words env;   /* the engine's own */
+    /* Its command lines. All but the last take an image. There is no `pull` for a local one. */
+    struct words pull, inspect, run, remove;
+    const char *transport;              /* goes before the name that is pulled */
+    const char *image;                  /* as the spec has it */
+    const char *repository, *reference; /* in full */
+    const char *digest;                 /* if it is known already */
+    const char *lock, *pin, *grants;    /* two files, and the start of others' paths */
+    uint64_t only_pulls;
+    uint64_t lacks_command; /* the plan's command is only arguments, for the image's ENTRYPOINT */
+    struct words defaults;  /* variables that the image's and the job's own replace */
+
+    const char *user, *workdir; /* the image's, in the plan that is handed in; else NULL */
+};
+
 /* Text that does not apply is NULL. */
 struct run_plan {
     const char *runner;
@@ -59,6 +77,7 @@ struct run_plan {
 
     const char *bubblewrap;
     uint64_t needs_user_namespace;
+    struct container_plan container;
     struct cgroup cgroup;
     const char *scratch, *temporary; /* folders that the runner makes and removes */
     const char *shim; /* to link to as SHIM_LINK, if LD_PRELOAD cannot hold its own path */

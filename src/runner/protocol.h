@@ -18,8 +18,11 @@
 #define PACKAGES_SUFFIX ".packages" /* PACKAGES_FIRST_LINE, then lines of NAME VERSION */
 #define STOP_SUFFIX ".stop"         /* a FIFO, which takes a grace in seconds as a double */
 #define SCRATCH_SUFFIX ".scratch"
+#define CONTAINER_SUFFIX ".container" /* a folder; see keeper.h */
+#define IMAGE_SUFFIX ".image" /* IMAGE_FIRST_LINE, then a line each for its name and its digest */
 
 #define COLD_START_FORMAT "A cold start, since %s."
+#define IMAGE_FIRST_LINE "trainyard-image 1\n"
 #define PACKAGES_FIRST_LINE "trainyard-packages 1\n"
 
 /* Descriptors that are handed down. */
@@ -46,6 +49,7 @@ enum report_kind {
     REPORT_WAITING,  /* a standby's; the variables that have been read */
     REPORT_TAKEN,    /* it has its replica's plan, and will now act on it */
     REPORT_WARM,     /* its Python is about to run the command; the modules that it has */
+    REPORT_AT_LIMIT, /* a process in a container was killed at the memory limit */
 };
 
 #define REPORT_MAX_BYTES 65536

@@ -112,9 +112,14 @@ static bool run_module(struct steps *s, const struct layer *layer, const char *c
                        const struct words *operands, struct err *err)
 {
     struct words argv = {0};
-    /* -I keeps the working folder, which holds the job's source, from standing in for pip. */
-    WORDS_ADD(&s->arena, &argv, word_format(&s->arena, "%s/bin/python", layer->folder.text), "-I",
-              "-u", "-m");
+    WORDS_ADD(&s->arena, &argv,
+              s->plan.container.user ? PYTHON_OF_IMAGE
+                                     : word_format(&s->arena, "%s/bin/python", layer->folder.text));
+    /* -I keeps the working folder, which holds the job's source, from standing in for pip. An image
+     * may need its PYTHONPATH. */
+    if (!s->plan.container.user)
+        words_add(&s->arena, &argv, "-I");
+    WORDS_ADD(&s->arena, &argv, "-u", "-m");
     words_add_each(&s->arena, &argv, options);
     words_add_each(&s->arena, &argv, operands ? operands->items : NULL);
     return step_run(s, options[0], argv.items, err);

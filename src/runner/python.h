@@ -7,6 +7,7 @@
 #pragma once
 #include "runner/steps.h"
 
+#define PYTHON_OF_IMAGE "python3"        /* on its PATH, as Vertex has it */
 #define PYTHON_LAYER "python"            /* its folder, in the job's */
 #define PYTHON_PARTIAL_SUFFIX ".partial" /* of an environment while it is being built */
 #define PYTHON_NOTE_FILE "note"          /* in an environment: how it falls short, if it does */

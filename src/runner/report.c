@@ -26,9 +26,9 @@ void report_take_order(void)
     take_order();
 }
 
-static void send_packet(const struct msghdr *packet)
+static void await_answer(bool was_sent)
 {
-    if (sendmsg(PARENT_FD, packet, MSG_NOSIGNAL) < 0)
+    if (!was_sent)
         shutdown(PARENT_FD, SHUT_RDWR); /* so that we wait for no answer */
     while (take_order() != ORDER_GO_ON)
         continue;
@@ -38,19 +38,26 @@ void report_send(enum report_kind kind, struct slice contents)
 {
     struct iovec parts[] = {{&(char){(char)kind}, 1},
                             {(void *)contents.data, MIN(contents.size, REPORT_MAX_BYTES - 1)}};
-    send_packet(&(struct msghdr){.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)});
+    struct msghdr packet = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
+    await_answer(sendmsg(PARENT_FD, &packet, MSG_NOSIGNAL) >= 0);
 }
 
-void report_descriptor(enum report_kind kind, int fd)
+bool report_enclose(int socket, char byte, int fd)
 {
     union enclosure enclosure = {.header = {.cmsg_len = CMSG_LEN(sizeof fd),
                                             .cmsg_level = SOL_SOCKET,
                                             .cmsg_type = SCM_RIGHTS}};
     memcpy(enclosure.bytes + CMSG_LEN(0), &fd, sizeof fd);
-    send_packet(&(struct msghdr){.msg_iov = &(struct iovec){&(char){(char)kind}, 1},
-                                 .msg_iovlen = 1,
-                                 .msg_control = &enclosure,
-                                 .msg_controllen = enclosure.header.cmsg_len});
+    struct msghdr packet = {.msg_iov = &(struct iovec){&byte, 1},
+                            .msg_iovlen = 1,
+                            .msg_control = &enclosure,
+                            .msg_controllen = enclosure.header.cmsg_len};
+    return sendmsg(socket, &packet, MSG_NOSIGNAL) >= 0;
+}
+
+void report_descriptor(enum report_kind kind, int fd)
+{
+    await_answer(report_enclose(PARENT_FD, (char)kind, fd));
 }
 
 void report_text(enum report_kind kind, const char *format, ...)

@@ -13,6 +13,9 @@ void report_descriptor(enum report_kind kind, int fd); /* the runner gets a copy
 
 void report_take_order(void); /* when PARENT_FD is readable */
 
+/* Sends one byte and a copy of `fd` on any socket, and waits for no answer. */
+bool report_enclose(int socket, char byte, int fd);
+
 /* For the runner: takes a packet of up to REPORT_MAX_BYTES as recv does, and in `*enclosed` the
  * descriptor that came with it, or -1. */
 ssize_t report_receive(int socket, char *packet, int *enclosed);

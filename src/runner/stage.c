@@ -16,6 +16,7 @@
 #include "base/timestamp.h"
 #include "runner/bridge.h"
 #include "runner/descendants.h"
+#include "runner/keeper.h"
 #include "runner/protocol.h"
 #include "runner/report.h"
 #include "runner/sandbox.h"
@@ -90,6 +91,8 @@ static _Noreturn void become_init(const struct stage *stage, const int *ends, in
         dup2(copies[fd], fd);
     closefrom(FIRST_FREE_FD);
     setsid();
+    if (s->plan.container.folder)
+        _exit(keeper_main(s->stem));
 
     struct err err;
     if (!stage->is_build && !cgroup_enter(&s->plan.cgroup, &err))
@@ -212,6 +215,8 @@ static void take_report(struct stage *stage, enum report_kind kind, struct slice
         standby_replay_output(s);
     } else if (kind == REPORT_PACKAGES) {
         save_packages(s, body);
+    } else if (kind == REPORT_AT_LIMIT) {
+        s->was_at_limit = true;
     } else if (kind == REPORT_FAILED) {
         stage->result.end = STAGE_FAILED;
         err_format(&stage->result.err, ERR_ABORTED, "%.*s", (int)body.size, body.data);
@@ -240,8 +245,10 @@ static void take_reports(struct stage *stage)
     ssize_t got;
     for (int fd; (got = report_receive(stage->sources[REPORTS].fd, packet, &fd)) > 0;) {
         take_output(stage);
-        if (fd >= 0)
+        if (fd >= 0 && !stage->way_out && stage->supervisor->plan.service.server_host)
             open_way_out(stage, fd);
+        else if (fd >= 0) /* an image can put a program of its own in our init process's place */
+            close(fd);
         take_report(stage, (enum report_kind)packet[0],
                     (struct slice){packet + 1, (size_t)got - 1});
         give_order(stage, ORDER_GO_ON);
@@ -299,6 +306,8 @@ static struct stage_result run(struct supervisor *s, bool is_build, int lock_fd)
     else
         stage.result.end = STAGE_FAILED;
     close_source(&stage, REPORTS);
+    if (s->plan.container.folder && stage.child > 0) /* its keeper takes that as the order to end */
+        waitpid(stage.child, NULL, 0);
     descendants_end();
     bridge_free(stage.way_out);
     while (take_output(&stage))

@@ -14,6 +14,7 @@ struct supervisor {
     struct replica_status status;
     int plan_fd, signal_fd;
     bool is_claim_synced;
+    bool was_at_limit;   /* of memory, in a container */
     bool was_stopped;    /* by the server */
     bool was_terminated; /* by a signal, as when the machine shuts down */
     double deadline;     /* when the grace ends, on the monotonic clock; infinite at first */

@@ -12,6 +12,20 @@
 #include "runner/descendants.h"
 #include "runner/report.h"
 
+bool steps_begin(struct steps *s, struct err *err)
+{
+    sigset_t all, watched;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    sigemptyset(&watched);
+    sigaddset(&watched, SIGCHLD);
+    sigaddset(&watched, SIGTERM);
+    s->signal_fd = signalfd(-1, &watched, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (s->signal_fd < 0)
+        return err_system(err, "cannot watch for signals");
+    return run_plan_read(&s->arena, PLAN_FD, &s->plan, err);
+}
+
 static void take_signals(struct steps *s)
 {
     for (struct signalfd_siginfo signal; read(s->signal_fd, &signal, sizeof signal) > 0;) {

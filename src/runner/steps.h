@@ -12,6 +12,9 @@ struct steps {
     bool is_ending; /* the whole tree has had SIGTERM */
 };
 
+/* Takes charge of signals, and reads the plan from PLAN_FD. */
+MUST_USE bool steps_begin(struct steps *s, struct err *err);
+
 /* What a child does. It may also not return, as after an exec. */
 typedef bool step_work(const void *context, struct err *err);
 

@@ -17,6 +17,7 @@
 #include "base/mem.h"
 #include "base/timestamp.h"
 #include "base/tree.h"
+#include "runner/keeper.h"
 #include "runner/protocol.h"
 #include "runner/python.h"
 #include "runner/stage.h"
@@ -131,6 +132,8 @@ static struct stage_result run_replica(struct supervisor *s)
 {
     struct stage_result result = {STAGE_FAILED};
     s->log.rolls = s->plan.service.socket; /* a server runs for months */
+    if (s->plan.container.folder) /* the helpers that an engine leaves behind serve others too */
+        prctl(PR_SET_CHILD_SUBREAPER, 0);
     s->standby.stage = s->plan.standby.is_one ? STANDBY_UNCLAIMED : STANDBY_NONE;
     supervisor_introduce(s);
     if (!provide_environment(s, &result.err))
@@ -160,7 +163,7 @@ static void judge(struct supervisor *s, const struct stage_result *result)
     if (finished)
         s->status.code = exited ? WEXITSTATUS(result->wait_status) : WTERMSIG(result->wait_status);
     const char *at_limit = NULL;
-    if (cgroup_oom_kills(&s->plan.cgroup))
+    if (s->was_at_limit || cgroup_oom_kills(&s->plan.cgroup))
         at_limit = word_format(&s->arena, "was killed at the memory limit of %.0f MiB",
                                (double)s->plan.cgroup.memory_bytes / MIB);
 
@@ -227,6 +230,7 @@ static bool supervise(struct supervisor *s, struct err *err)
             result = run_replica(s);
         s->status.end_time_us = timestamp_now();
         judge(s, &result);
+        keeper_clean_up(&s->plan.container);
         if (!run_plan_clean_up(&s->plan, err))
             transcript_say(&s->log, STREAM_WARNING, "%s", err->message);
         transcript_close(&s->log);

@@ -21,6 +21,14 @@ void words_add_each(struct arena *arena, struct words *list, const char *const *
         words_add(arena, list, *words);
 }
 
+bool words_have(const struct words *list, const char *word)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], word) == 0)
+            return true;
+    return false;
+}
+
 const char *words_join(struct arena *arena, const struct words *list, const char *separator)
 {
     size_t size = 1;

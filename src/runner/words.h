@@ -15,6 +15,7 @@ struct words {
 void words_add(struct arena *arena, struct words *list, const char *word);
 /* Adds those before the first NULL. Accepts NULL, as the items of an empty list may be. */
 void words_add_each(struct arena *arena, struct words *list, const char *const *words);
+bool words_have(const struct words *list, const char *word);
 const char *words_join(struct arena *arena, const struct words *list, const char *separator);
 
 PRINTF_LIKE(2) const char *word_format(struct arena *arena, const char *format, ...);

@@ -47,6 +47,7 @@ class Site:
         self.log = self.folder / "server.log"
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         offline = {"python": {"find_links": [str(WHEELHOUSE)], "no_index": True}}
+        offline["containers"] = {"enabled": False}  # whatever this machine has installed
         self.configure({"project": PROJECT} | offline | (config or {}))
 
     def configure(self, config):

@@ -150,7 +150,7 @@ static void read_log(struct executor *e, const char *id, const char *name, uint6
     unlock(f);
 }
 
-static json_t *packages(struct executor *e, const char *gang, const char *replica)
+static json_t *nothing_known(struct executor *e, const char *gang, const char *replica)
 {
     return NULL;
 }
@@ -241,7 +241,8 @@ struct executor *fake_executor_new(void)
         .start = start,
         .status = status,
         .read_log = read_log,
-        .packages = packages,
+        .packages = nothing_known,
+        .pin = nothing_known,
         .address = address,
         .cpu_seconds = cpu_seconds,
         .stop = stop,

@@ -5,6 +5,7 @@
 
 #include "base/mem.h"
 #include "base/timestamp.h"
+#include "platform/control/image_pins.h"
 #include "platform/control/ports.h"
 #include "platform/control/words.h"
 
@@ -287,6 +288,6 @@ json_t *attempts_describe(struct txn *t, const struct workload *w)
         attempt_fini(&a);
     }
     json_t *packages = attempts_packages(t, w->id);
-    return json_pack("{so so}", "attempts", attempts, "packages",
-                     packages ? packages : json_object());
+    return json_pack("{so so so*}", "attempts", attempts, "packages",
+                     packages ? packages : json_object(), "images", image_pins_of(t, w->log));
 }

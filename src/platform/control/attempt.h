@@ -74,5 +74,5 @@ struct replica_summary replica_summarise(const struct replica *r); /* exited wit
 json_t *attempts_packages(struct txn *t,
                           int64_t workload); /* the latest, as a new object; or NULL */
 
-/* A new {"attempts": [...], "packages": {...}}. */
+/* A new {"attempts": [...], "packages": {...}}, with "images" if any ran in containers. */
 json_t *attempts_describe(struct txn *t, const struct workload *w);

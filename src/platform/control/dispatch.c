@@ -1,5 +1,6 @@
 #include "platform/control/dispatch.h"
 
+#include "platform/control/image_pins.h"
 #include "platform/db/resources.h"
 #include "platform/site/clients.h"
 
@@ -43,14 +44,18 @@ bool dispatch_start(const struct yard *yard, const struct workload *w, const str
     struct roster roster = {0};
     struct path buckets;
     struct txn *t = db_begin_read(site->db);
+    json_t *pins = image_pins_of(t, w->log);
     bool ok = db_end(t, dispatch_outline(t, yard, w, &roster, err), err) &&
               buckets_project_folder(site->buckets, &w->project, &buckets, err) &&
               (w->is_anonymous || prepare_clients(site, w, a, token, variables, err)) &&
               w->kind->complete(yard, w, roster.owner, &placement, &roster, err);
     struct gang_plan plan = {a->gang.text, w->project.id, buckets.text, roster.replicas,
                              roster.count};
+    plan.pins = pins;
+    plan.lineage = w->log;
     ok = ok && site->executor->start(site->executor, &plan, err);
     roster_fini(&roster);
     json_decref(variables);
+    json_decref(pins);
     return ok;
 }

@@ -1,6 +1,7 @@
 #include "platform/control/provenance.h"
 
 #include "base/timestamp.h"
+#include "platform/control/image_pins.h"
 #include "platform/control/job_plan.h"
 #include "platform/db/resources.h"
 
@@ -74,6 +75,7 @@ json_t *provenance_of_job(struct txn *t, const char *job, const char *artifact_u
         json_object_update_new(provenance, json_pack("{ss ss so*}", "job", job, "image",
                                                      json_get_string(pool.task, image), "packages",
                                                      packages_of(t, job)));
+        image_pins_note(t, provenance);
         json_t *data = data_of(spec, pool.task, artifact_uri);
         if (json_array_size(data))
             json_object_set(provenance, "data", data);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/timestamp.h"
 #include "platform/control/dispatch.h"
+#include "platform/control/image_pins.h"
 #include "platform/control/ingest.h"
 #include "platform/control/lifecycle.h"
 
@@ -24,7 +25,7 @@ struct step {
     bool is_gone;           /* it waits, or has ended and may have been deleted */
     struct attempt attempt; /* has no replicas unless one is under way */
     struct log_batch batch;
-    json_t *packages;
+    json_t *packages, *pins;
     struct token token;
 };
 
@@ -99,6 +100,7 @@ static void observe(struct step *s)
             observe_replica(s, &a->replicas[i]);
     if (a->replicas->has_changed && a->replicas->status.phase >= REPLICA_RUNNING)
         s->packages = s->executor->packages(s->executor, a->gang.text, a->replicas->name);
+    s->pins = image_pins_observe(s->executor, a);
     ingest_read(s->executor, a, &s->batch);
 }
 
@@ -156,6 +158,7 @@ static bool decide(struct txn *t, struct step *s, struct err *err)
     if (!store_lines(t, s, err))
         return false;
     attempt_save_replicas(t, &s->attempt);
+    image_pins_save(t, &s->workload, s->pins);
     if (s->packages)
         attempt_save_packages(t, &s->attempt, s->packages);
     return lifecycle_advance(t, s->yard, &s->workload, &s->attempt, !s->batch.is_cut_short, err);
@@ -279,6 +282,7 @@ void watch_step(const struct yard *yard, struct watch *watch)
     if (!ok)
         watch->due = watch->rests_until = clock_seconds() + RETRY_SECONDS;
     json_decref(s.packages);
+    json_decref(s.pins);
     log_batch_fini(&s.batch);
     attempt_fini(&s.attempt);
 }

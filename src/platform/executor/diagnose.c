@@ -1,4 +1,5 @@
 /* What `trainyard doctor` says of running jobs on this machine. */
+#include <ctype.h>
 #include <unistd.h>
 
 #include "platform/executor/cuda_need.h"
@@ -129,6 +130,34 @@ static void check_gpus(struct host *host, json_t *findings)
         add_finding(findings, "CUDA", "warning", UVM_ADVICE);
 }
 
+static void check_engine(struct host *host, json_t *findings)
+{
+    struct arena *arena = &host->arena;
+    const struct engine *engine = &host->engine;
+    const char *verdict = host->settings.runtime == RUNTIME_CONTAINER ? "failed" : "warning";
+    if (host->settings.runtime == RUNTIME_HOST)
+        return;
+    if (!engine->program) {
+        add_finding(findings, "containers", verdict,
+                    word_format(arena, "images outside the image map cannot run: %s",
+                                engine->why_not.message));
+        return;
+    }
+    struct words command = engine_version_command(arena, engine);
+    char said[2 * KIB];
+    host_capture(&command, &engine->env, said, sizeof said);
+    const char *mark = strstr(said, ENGINE_VERSION_MARK);
+    const char *version = mark ? mark + strlen(ENGINE_VERSION_MARK) : "";
+    if (isdigit((unsigned char)*version))
+        add_finding(findings, "containers", "ok",
+                    word_format(arena, "%s, version %.*s", engine->program,
+                                (int)strcspn(version, "\n"), version));
+    else
+        add_finding(findings, "containers", verdict,
+                    word_format(arena, "`%s info` fails for the server's user: %.*s",
+                                engine->program, (int)strcspn(said, "\n"), said));
+}
+
 json_t *local_executor_diagnose(const struct local_settings *settings)
 {
     json_t *findings = json_array();
@@ -140,6 +169,7 @@ json_t *local_executor_diagnose(const struct local_settings *settings)
         check_limit(&host, "CPU limits", &host.cgroups.cpu, findings);
         check_limit(&host, "memory limits", &host.cgroups.memory, findings);
         check_gpus(&host, findings);
+        check_engine(&host, findings);
         check_python(&host, findings);
         check_find_links(&host, findings);
     } else {

@@ -97,6 +97,8 @@ struct executor {
     /* A new object of the Python packages that the replica had, with "python" itself, and their
      * versions; or NULL. It is known before the command starts. */
     json_t *(*packages)(struct executor *e, const char *gang, const char *replica);
+    /* A new object from the replica's image to its digest, once that has been pulled; or NULL. */
+    json_t *(*pin)(struct executor *e, const char *gang, const char *replica);
     /* The Unix socket of a replica that answers HTTP. It may connect before the replica listens,
      * and then waits. The gang's other replicas find it at $TRAINYARD_SOCKETS/REPLICA. */
     struct path (*address)(struct executor *e, const char *gang, const char *replica);

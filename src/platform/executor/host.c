@@ -145,8 +145,8 @@ static bool read_python(struct host *host, struct err *err)
     return true;
 }
 
-/* What a command prints on both streams. Its exit status may go to another of our threads. */
-static void capture(const struct words *args, char *text, size_t capacity)
+/* Its exit status may go to another of our threads. */
+void host_capture(const struct words *args, const struct words *env, char *text, size_t capacity)
 {
     int output[2];
     pid_t pid;
@@ -157,7 +157,7 @@ static void capture(const struct words *args, char *text, size_t capacity)
         posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
         posix_spawn_file_actions_adddup2(&actions, output[1], STDERR_FILENO);
         errno = posix_spawn(&pid, args->items[0], &actions, NULL, (char *const *)args->items,
-                            (char *[]){NULL});
+                            env ? (char *const *)env->items : (char *[]){NULL});
         int failure = errno;
         posix_spawn_file_actions_destroy(&actions);
         close(output[1]);
@@ -182,7 +182,7 @@ static bool try_sandbox(struct host *host, const char *bubblewrap, struct err *e
         words_add(&host->arena, &args, SANDBOX_OWN_NETWORK);
     WORDS_ADD(&host->arena, &args, SANDBOX_RUNNER, "--version");
     char said[512];
-    capture(&args, said, sizeof said);
+    host_capture(&args, NULL, said, sizeof said);
     if (strstr(said, RUNNER_NAME " " TRAINYARD_VERSION))
         return true;
     if (!*said)
@@ -232,6 +232,8 @@ bool host_init(struct host *host, const struct local_settings *settings, bool ma
     if (!(read_sandbox(host, &sandbox, err) || err_wrap(err, "sandbox")) ||
         !(read_python(host, err) || err_wrap(err, "python")) ||
         !gpus_find(&host->gpus, &host->arena, settings->gpus, err) ||
+        !(engine_find(&host->arena, settings->containers, host->search_path, &host->engine, err) ||
+          err_wrap(err, "containers")) ||
         !images_check(settings->images, err))
         return err_wrap(err, "in the configuration");
     if (!find_programs(host, err))

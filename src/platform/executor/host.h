@@ -2,6 +2,7 @@
  * It is found out once and never changes, so any thread may read it. */
 #pragma once
 #include "platform/executor/delegation.h"
+#include "platform/executor/engine.h"
 #include "platform/executor/gpus.h"
 #include "platform/executor/local.h"
 #include "platform/executor/pip_settings.h"
@@ -25,9 +26,14 @@ struct host {
 
     struct delegation cgroups;
     struct gpus gpus;
+    struct engine engine;
 };
 
 /* Call host_fini even if it fails. Unless `may_change`, it leaves the machine as it is. */
 MUST_USE bool host_init(struct host *host, const struct local_settings *settings, bool may_change,
                         struct err *err);
 void host_fini(struct host *host);
+
+/* Waits for a command, and gives what it printed on both streams. Sets errno if it cannot be run.
+ */
+void host_capture(const struct words *args, const struct words *env, char *text, size_t capacity);

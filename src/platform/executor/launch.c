@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,9 +11,11 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/unix_socket.h"
+#include "platform/executor/engine.h"
 #include "runner/claim.h"
 #include "runner/descendants.h"
 #include "runner/door.h"
+#include "runner/keeper.h"
 #include "runner/protocol.h"
 
 #define PROCESS_NAME_BYTES 15 /* the kernel keeps no more */
@@ -149,6 +152,9 @@ void launch_clean_up(const char *plan_path, bool only_processes)
     struct run_plan plan;
     struct err err;
     if (run_plan_read(&arena, fd, &plan, &err)) {
+        engine_sweep(&plan, fd);
+        if (!only_processes && plan.container.pin) /* by now the server has stored it */
+            unlink(plan.container.pin);
         if (only_processes)
             cgroup_remove(&plan.cgroup);
         else if (!run_plan_clean_up(&plan, &err))
@@ -169,7 +175,11 @@ bool launch_cpu_seconds(const char *plan_path, double *seconds)
     struct flock runner = {.l_type = F_WRLCK}; /* which holds a lock on its plan while it lives */
     bool ok = fcntl(fd, F_GETLK, &runner) == 0 && runner.l_type != F_UNLCK &&
               run_plan_read(&arena, fd, &plan, &ignored);
-    if (ok && !cgroup_cpu_seconds(&plan.cgroup, seconds)) {
+    if (ok && plan.container.folder) {
+        long first = strtol(kernel_file_read(plan.container.folder, KEEPER_PID).text, NULL, 10);
+        *seconds = first > 0 ? descendants_cpu_seconds((pid_t)first, NULL) : 0;
+        ok = first > 0;
+    } else if (ok && !cgroup_cpu_seconds(&plan.cgroup, seconds)) {
         *seconds = descendants_cpu_seconds(runner.l_pid, plan.cgroup.cpu_folder);
         ok = runner.l_pid > 0; /* else it is in a PID namespace that we cannot see */
     }

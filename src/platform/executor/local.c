@@ -34,7 +34,7 @@ struct local {
     struct executor executor; /* first, so that the seam's pointer is ours */
     struct host host;
     struct capacity capacity;
-    const char *gangs, *environments, *pip_caches; /* real paths */
+    const char *gangs, *environments, *pip_caches, *images; /* real paths */
     struct changes changes;
     struct standbys standbys;
 };
@@ -135,11 +135,13 @@ static bool start_replica(struct local *l, const struct gang_plan *gang,
     places.stem = stem.text;
     struct arena arena = {0};
     struct run_plan plan;
-    bool ok = check_name(replica->name, err) &&
-              gpu_lease_take(&l->host.gpus, l->gangs, stem.text, replica, &places.gpus, err) &&
-              plan_replica(&arena, &l->host, replica, &places, &plan, err) &&
-              (standbys_offer(&l->standbys, &arena, gang, &places, &plan) ||
-               launch_runner(stem.text, &plan, err));
+    bool ok =
+        check_name(replica->name, err) &&
+        gpu_lease_take(&l->host.gpus, l->gangs, stem.text, replica, &places.gpus, err) &&
+        plan_replica(&arena, &l->host, replica, &places, &plan, err) &&
+        (!plan.container.folder || engine_prepare(&plan.container, places.gang->logins, err)) &&
+        (standbys_offer(&l->standbys, &arena, gang, &places, &plan) ||
+         launch_runner(stem.text, &plan, err));
     arena_fini(&arena);
     return ok || err_wrap(err, "starting %s", replica->name);
 }
@@ -179,7 +181,9 @@ static bool find_places(void *local, struct arena *arena, const struct gang_plan
     *places = (struct replica_places){.buckets = path_real(arena, plan->bucket_folder),
                                       .environments = l->environments,
                                       .pip_cache = pip_cache,
-                                      .project_id = plan->project_id};
+                                      .project_id = plan->project_id,
+                                      .images = l->images,
+                                      .gang = plan};
     return places->buckets || err_system(err, "cannot find %s", plan->bucket_folder);
 }
 
@@ -210,6 +214,11 @@ static void local_read_log(struct executor *e, const char *gang, const char *rep
 static json_t *local_packages(struct executor *e, const char *gang, const char *replica)
 {
     return records_read_packages(replica_file(local_of(e), gang, replica, PACKAGES_SUFFIX).text);
+}
+
+static json_t *local_pin(struct executor *e, const char *gang, const char *replica)
+{
+    return records_read_pin(replica_file(local_of(e), gang, replica, IMAGE_SUFFIX).text);
 }
 
 static struct path local_address(struct executor *e, const char *gang, const char *replica)
@@ -315,6 +324,7 @@ static bool set_up(struct local *l, const struct local_settings *settings, struc
         return err_system(err, "cannot find %s",
                           cache ? settings->gangs_folder : settings->cache_folder);
     l->environments = word_format(arena, "%s/python", cache);
+    l->images = word_format(arena, "%s/images", cache);
     l->pip_caches = word_format(arena, "%s/pip", cache);
     l->capacity = (struct capacity){(double)machine_cpu_count(), machine_memory_bytes(),
                                     l->host.bubblewrap != NULL};
@@ -344,6 +354,7 @@ struct executor *local_executor_new(const struct local_settings *settings, struc
         .status = local_status,
         .read_log = local_read_log,
         .packages = local_packages,
+        .pin = local_pin,
         .address = local_address,
         .cpu_seconds = local_cpu_seconds,
         .gpu_use = local_gpu_use,

@@ -10,6 +10,7 @@ struct local_settings {
     const char *home_folder, *buckets_folder; /* which no sandbox may show */
     enum runtime_choice runtime;
     const json_t *images, *python, *sandbox; /* those sections of the configuration; may be NULL */
+    const json_t *containers;
     const char *secret_files[2]; /* which no sandbox may show either; each may be NULL */
     const json_t *gpus;          /* that section too */
 };

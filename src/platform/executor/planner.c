@@ -18,21 +18,20 @@
 
 #define JOB_FOLDER "/job"
 #define MODEL_FOLDER "/run/model"
-#define SOCKETS_FOLDER "/run/sockets"
 #define PRELOAD_SEPARATORS " :"
 
 static void plan_folders(struct planner *p)
 {
     struct run_plan *plan = p->plan;
     plan->scratch = word_format(p->arena, "%s" SCRATCH_SUFFIX, p->places->stem);
-    plan->job_folder = plan->bubblewrap ? JOB_FOLDER : plan->scratch;
+    plan->job_folder = p->has_own_root ? JOB_FOLDER : plan->scratch;
     if (p->replica->model_folder)
-        p->model_folder = plan->bubblewrap ? MODEL_FOLDER : p->replica->model_folder;
+        p->model_folder = p->has_own_root ? MODEL_FOLDER : p->replica->model_folder;
     /* Without a sandbox the path must be short, as programs put sockets there. */
     const char *outer = getenv("TMPDIR");
     if (!outer || *outer != '/' || strpbrk(outer, PRELOAD_SEPARATORS))
         outer = "/tmp";
-    plan->temporary = plan->bubblewrap
+    plan->temporary = p->has_own_root
                           ? word_format(p->arena, "%s/tmp", plan->scratch)
                           : word_format(p->arena, "%s/trainyard-%.12s", outer, entropy_text().text);
 }
@@ -57,6 +56,8 @@ static void plan_limits(struct planner *p)
         (struct cgroup){.version = cgroups->version,
                         .millicpus = (uint64_t)ceil(fmin(fmax(p->replica->cpus, 0), 1e6) * 1000),
                         .memory_bytes = p->replica->memory_bytes};
+    if (p->is_contained) /* the engine sets them */
+        return;
     if (group->millicpus)
         group->cpu_folder = plan_cgroup(p, &cgroups->cpu, "CPU");
     if (group->memory_bytes)
@@ -65,7 +66,7 @@ static void plan_limits(struct planner *p)
 
 static const char *path_of_object(struct planner *p, const char *uri)
 {
-    return word_format(p->arena, "%s/%s", p->plan->bubblewrap ? GCS : p->places->buckets,
+    return word_format(p->arena, "%s/%s", p->has_own_root ? GCS : p->places->buckets,
                        uri + strlen("gs://"));
 }
 
@@ -84,11 +85,15 @@ static void plan_command(struct planner *p)
     }
     if (r->python_module)
         WORDS_ADD(p->arena, &plan->command,
-                  word_format(p->arena, "%s/" PYTHON_LAYER "/bin/python", plan->job_folder), "-m",
-                  r->python_module);
+                  p->is_contained
+                      ? PYTHON_OF_IMAGE
+                      : word_format(p->arena, "%s/" PYTHON_LAYER "/bin/python", plan->job_folder),
+                  "-m", r->python_module);
     else if (json_array_size(r->command))
         words_add_strings(p->arena, &plan->command, r->command);
-    else
+    else if (r->only_pulls && !p->is_contained)
+        WORDS_ADD(p->arena, &plan->command, p->host->program, "--version");
+    else if (!p->is_contained)
         words_add(p->arena, &plan->command, p->host->program);
     words_add_strings(p->arena, &plan->command, r->args);
 }
@@ -97,6 +102,12 @@ static void plan_banner(struct planner *p)
 {
     const struct runtime *r = &p->runtime;
     struct shown image = text_shown(slice_of(p->replica->image));
+    if (p->is_contained) {
+        p->plan->banner =
+            word_format(p->arena, "Runtime: a container of %s, under %s.", r->reference.whole,
+                        p->host->engine.is_docker ? "Docker" : "podman");
+        return;
+    }
     const char *what = "the built-in program, trainyard " TRAINYARD_VERSION, *caveat = "";
     if (r->kind == RUNS_MAPPED)
         what = word_format(p->arena, "the image map, with Python %s on the host for %s",
@@ -115,14 +126,17 @@ static struct words common_variables(struct planner *p)
 {
     const struct run_plan *plan = p->plan;
     struct words env = {0};
-    WORDS_ADD(p->arena, &env, "LANG=C.UTF-8", "PYTHONUNBUFFERED=1", "USER=trainyard",
+    WORDS_ADD(p->arena, &env, "LANG=C.UTF-8", "PYTHONUNBUFFERED=1",
               "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore", "PIP_NO_INPUT=1",
               "PIP_PROGRESS_BAR=off");
     variables_set(p->arena, &env, "PATH", SYSTEM_PATH);
+    variables_set_all(p->arena, &env, &p->host->pip.variables);
+    if (p->is_contained)
+        return env;
+    variables_set(p->arena, &env, "USER", "trainyard");
     variables_set(p->arena, &env, "HOME", path_join(plan->job_folder, "home").text);
     variables_set(p->arena, &env, "PWD", path_join(plan->job_folder, "work").text);
     variables_set(p->arena, &env, "TMPDIR", plan->bubblewrap ? "/tmp" : plan->temporary);
-    variables_set_all(p->arena, &env, &p->host->pip.variables);
     return env;
 }
 
@@ -237,6 +251,10 @@ static void plan_job_variables(struct planner *p)
     for (size_t i = 0; plan->cgroup.millicpus && i < COUNT_OF(thread_counts); i++)
         variables_set(p->arena, env, thread_counts[i],
                       word_format(p->arena, "%" PRIu64, DIV_CEIL(plan->cgroup.millicpus, 1000)));
+    if (p->is_contained) { /* the image's ENV comes between ours and the job's */
+        plan->container.defaults = *env;
+        *env = (struct words){0};
+    }
     const char *name;
     json_t *value;
     struct words own = {0};
@@ -247,10 +265,10 @@ static void plan_job_variables(struct planner *p)
         variables_set(p->arena, env, "TRAINYARD_MODEL_DIR", p->model_folder);
     if (p->places->shares_sockets)
         variables_set(p->arena, env, "TRAINYARD_SOCKETS",
-                      plan->bubblewrap ? SOCKETS_FOLDER : p->places->sockets);
+                      p->has_own_root ? JOB_SOCKETS : p->places->sockets);
     if (!p->replica->http_port || !p->host->has_network_namespaces) /* else it has no other way */
         bypass_proxy_for_indexes(p);
-    if (!plan->bubblewrap)
+    if (!p->has_own_root)
         add_shim(p);
 }
 
@@ -264,7 +282,7 @@ static void show_project(struct planner *p, struct view *view)
     if (p->plan->interpreter)
         view_show(view, MOUNT_WRITE, p->places->pip_cache);
     if (p->places->shares_sockets)
-        view_mount(view, MOUNT_READ, p->places->sockets, SOCKETS_FOLDER);
+        view_mount(view, MOUNT_READ, p->places->sockets, JOB_SOCKETS);
 }
 
 static void plan_job_mounts(struct planner *p)
@@ -293,6 +311,10 @@ bool plan_replica(struct arena *arena, const struct host *host, const struct rep
     struct planner p = {arena, host, replica, places, .plan = plan};
     if (!runtime_choose(arena, host, replica, &p.runtime, err))
         return false;
+    p.is_contained = p.runtime.kind == RUNS_IN_CONTAINER;
+    p.has_own_root = p.is_contained || plan->bubblewrap;
+    if (p.is_contained)
+        plan->bubblewrap = NULL;
     plan_banner(&p);
     plan_folders(&p);
     plan_limits(&p);
@@ -302,6 +324,8 @@ bool plan_replica(struct arena *arena, const struct host *host, const struct rep
     plan_job_variables(&p);
     if (replica->http_port && !plan_service(&p, err))
         return false;
+    if (p.is_contained) /* a standby's plan, which has no gang yet, is of no use for one */
+        return !places->gang->id || plan_container(&p, err);
     if (plan->bubblewrap)
         plan_job_mounts(&p);
     if (plan->environment && !file_exists(plan->environment))

@@ -12,6 +12,8 @@ struct replica_places {
     bool shares_sockets; /* it has other replicas too */
     const char *project_id;
     struct gpu_lease gpus;
+    const char *images; /* a folder, made if need be, for what is known of pulled images */
+    const struct gang_plan *gang;
 };
 
 /* The plan points into the arena, the host and the replica. */

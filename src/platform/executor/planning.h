@@ -3,6 +3,8 @@
 #include "platform/executor/planner.h"
 #include "platform/executor/runtime.h"
 
+#define JOB_SOCKETS "/run/sockets"
+
 struct planner {
     struct arena *arena;
     const struct host *host;
@@ -10,11 +12,15 @@ struct planner {
     const struct replica_places *places;
     struct runtime runtime;
     struct run_plan *plan;
-    const char *model_folder; /* as the replica sees it; or NULL */
+    bool is_contained, has_own_root; /* the latter in a sandbox too */
+    const char *model_folder;        /* as the replica sees it; or NULL */
 };
 
 /* The interpreter, and the cached environment that it gets. */
 MUST_USE bool plan_python(struct planner *p, struct err *err);
+
+/* The engine's command lines, once all else is planned. */
+MUST_USE bool plan_container(struct planner *p, struct err *err);
 
 /* For a replica that answers HTTP: the command of one of our servers, and then, once its command
  * and variables are known, how it is reached. */

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "runner/cgroup.h"
 #include "runner/protocol.h"
 
 #define READ_MAX_BYTES (16 * MIB)
@@ -83,4 +84,14 @@ json_t *records_read_packages(const char *path)
         add_package(packages, slice_take_until(&rest, '\n'));
     buf_fini(&text);
     return packages;
+}
+
+json_t *records_read_pin(const char *path)
+{
+    struct kernel_text text = kernel_file_read("", path);
+    struct slice rest = slice_of(text.text);
+    if (!slice_take_prefix(&rest, SLICE(IMAGE_FIRST_LINE)))
+        return NULL;
+    struct slice image = slice_take_until(&rest, '\n'), digest = slice_take_until(&rest, '\n');
+    return json_pack("{s%s%}", image.data, image.size, digest.data, digest.size);
 }

@@ -6,3 +6,4 @@
 void records_read_log(const char *path, uint64_t *offset, size_t most_bytes, log_visitor *visit,
                       void *context);
 json_t *records_read_packages(const char *path);
+json_t *records_read_pin(const char *path);

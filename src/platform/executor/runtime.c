@@ -119,6 +119,41 @@ static bool choose_for_host(struct arena *arena, const struct host *host, bool n
     return true;
 }
 
+/* What stands for one of our own servers is no real image, and so is mapped under any runtime. */
+static enum runtime_kind choose_kind(struct arena *arena, const struct host *host,
+                                     const char *image, struct runtime *runtime)
+{
+    enum runtime_choice choice = host->settings.runtime;
+    if (choice == RUNTIME_HOST)
+        return RUNS_ON_HOST;
+    bool may_map = choice == RUNTIME_AUTO || runtime->model_server ||
+                   slice_starts_with(slice_of(image), SLICE(BUILT_IN_IMAGE "/"));
+    return may_map && image_look_up(arena, host->settings.images, image, &runtime->image)
+               ? RUNS_MAPPED
+               : RUNS_IN_CONTAINER;
+}
+
+static bool choose_for_container(struct arena *arena, const struct host *host, const char *image,
+                                 struct runtime *runtime, struct err *err)
+{
+    runtime->is_our_server = false; /* the image's ENTRYPOINT serves */
+    if (host->engine.program)
+        return engine_admit(arena, &host->engine, image, &runtime->reference, err);
+    const char *why = host->engine.why_not.message;
+    struct shown name = text_shown(slice_of(image));
+    if (host->settings.runtime == RUNTIME_CONTAINER)
+        return err_set(err, ERR_UNIMPLEMENTED,
+                       "the image %s needs a container, but %s; with --runtime auto the server "
+                       "would try the image map first",
+                       name.text, why);
+    return err_set(
+        err, ERR_UNIMPLEMENTED,
+        "the image %s is not in the image map, so it needs a container, but %s; or add it "
+        "under `images` in config.yaml, use python:3 or one of Google's prebuilt images, "
+        "or start the server with --runtime host",
+        name.text, why);
+}
+
 bool runtime_choose(struct arena *arena, const struct host *host,
                     const struct replica_plan *replica, struct runtime *runtime, struct err *err)
 {
@@ -137,18 +172,13 @@ bool runtime_choose(struct arena *arena, const struct host *host,
                        " has no Python; run a Python package on an image such as python:3");
 
     struct shown image = text_shown(slice_of(replica->image));
-    if (host->settings.runtime == RUNTIME_CONTAINER)
-        return err_set(err, ERR_UNIMPLEMENTED,
-                       "this release runs no containers; start the server with --runtime auto to "
-                       "use the image map, or with --runtime host to run commands with its PATH");
-    runtime->kind = host->settings.runtime == RUNTIME_HOST ? RUNS_ON_HOST : RUNS_MAPPED;
-    if (runtime->kind == RUNS_MAPPED &&
-        !image_look_up(arena, host->settings.images, replica->image, &runtime->image))
-        return err_set(err, ERR_UNIMPLEMENTED,
-                       "the image %s is not in the image map, and this release runs no containers; "
-                       "add it under `images` in config.yaml, use python:3 or one of Google's "
-                       "prebuilt images, or start the server with --runtime host",
-                       image.text);
+    runtime->kind = choose_kind(arena, host, replica->image, runtime);
+    if (runtime->kind == RUNS_IN_CONTAINER)
+        return choose_for_container(arena, host, replica->image, runtime, err);
+    if (replica->only_pulls) {
+        *runtime = (struct runtime){RUNS_BUILT_IN}; /* there is nothing to pull */
+        return true;
+    }
     if (!has_command && !runtime->model_server)
         return err_set(
             err, ERR_INVALID_ARGUMENT,

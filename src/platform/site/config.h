@@ -17,7 +17,7 @@ struct config {
     const char *project; /* "default" */
     const char *buckets, *cache;
     const char *runtime; /* "auto" */
-    json_t *images, *python, *sandbox, *jobs, *roles, *proxy;
+    json_t *images, *python, *sandbox, *containers, *jobs, *roles, *proxy;
     json_t *gpus, *quotas;
 };
 

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "platform/control/attempt.h"
 #include "platform/control/custom_job.h"
+#include "platform/control/image_pins.h"
 #include "platform/control/job_plan.h"
 #include "platform/db/resources.h"
 
@@ -74,6 +75,7 @@ static void note_provenance(const struct yard *yard, struct txn *t, struct pipel
     json_object_set(
         provenance, "image",
         json_object_get(primary.task, primary.package ? "executorImageUri" : "imageUri"));
+    image_pins_note(t, provenance);
     struct workload w;
     if (!workload_find(t, yard->kinds, workload_id_of_job(t, path_name(p->job)), &w))
         return;

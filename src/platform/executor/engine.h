@@ -1,0 +1,50 @@
+/* engine.h: podman or Docker, as the `containers` section of the configuration describes it, and
+ * the command lines that it is given.
+ *
+ * Of what users write, only an image's name reaches those lines, after reference_parse. */
+#pragma once
+#include "base/json.h"
+#include "runner/plan.h"
+#include "runner/reference.h"
+
+struct engine {
+    const char *program; /* NULL if there is none */
+    struct err why_not;
+    bool is_docker, has_limits;
+    struct words env; /* those of the server's variables that an engine heeds */
+    const json_t *arguments, *run_arguments, *insecure_registries, *local_images, *allowed_images;
+};
+
+/* Fails only for a wrong section, which may be NULL. It runs nothing. */
+MUST_USE bool engine_find(struct arena *arena, const json_t *section, const char *search_path,
+                          struct engine *engine, struct err *err);
+
+/* Parses an image's name, and refuses one that the site does not allow. */
+MUST_USE bool engine_admit(struct arena *arena, const struct engine *engine, const char *image,
+                           struct reference *reference, struct err *err);
+
+struct container_wish {
+    const char *name;
+    struct reference image;
+    const char *runner;
+    struct words mounts; /* as a plan has them: to read, or to write */
+    struct words gpus;   /* their UUIDs */
+    uint64_t millicpus, memory_bytes;
+    bool has_own_network;
+};
+
+/* Fills in the plan's command lines and their variables. Its `folder` must be set. */
+MUST_USE bool engine_plan(struct arena *arena, const struct engine *engine,
+                          const struct container_wish *wish, struct container_plan *plan,
+                          struct err *err);
+
+/* Makes the plan's folder, with the login for that registry if `logins` has one. */
+MUST_USE bool engine_prepare(const struct container_plan *plan, const json_t *logins,
+                             struct err *err);
+
+/* For a replica whose runner has gone: has its container removed, and waits for nothing. */
+void engine_sweep(const struct run_plan *plan, int plan_fd);
+
+/* If the engine works, this prints the mark and its version. */
+#define ENGINE_VERSION_MARK "engine-version="
+struct words engine_version_command(struct arena *arena, const struct engine *engine);
