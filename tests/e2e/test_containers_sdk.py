@@ -206,7 +206,7 @@ def test_cancel_gives_a_grace_period(site, podman, busybox, trap, is_killed):
 
 @pytest.mark.parametrize("victims", ["runner", "keeper", "client", "everything"])
 def test_no_container_outlives_a_killed_runner(site, podman, busybox, victims):
-    job = submit(site, pool("echo up; sleep 600", image=busybox))
+    job = submit(site, pool("echo up; sleep 600", image=busybox), scheduling={"disableRetries": True})
     job.wait_for_line("up")
     runner, keeper = sorted(job.runners(), key=lambda pid: parent_of(pid) in job.runners())
     [client] = processes_with(f"\0--name\0trainyard-{job.id}-1-{PRIMARY}", "cmdline")

@@ -96,6 +96,8 @@ bool plan_container(struct planner *p, struct err *err)
         .memory_bytes = plan->cgroup.memory_bytes,
         .has_own_network = plan->service.has_own_network,
     };
+    for (size_t i = 0; p->host->gpus.has_driver && i < p->places->gpus.count; i++)
+        words_add(p->arena, &wish.gpus, p->places->gpus.items[i]->uuid);
     if (!p->host->engine.has_limits)
         words_add(p->arena, &plan->warnings,
                   "CPU and memory limits are not enforced: containers.limits is false.");

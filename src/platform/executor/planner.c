@@ -324,11 +324,10 @@ bool plan_replica(struct arena *arena, const struct host *host, const struct rep
     plan_job_variables(&p);
     if (replica->http_port && !plan_service(&p, err))
         return false;
-    if (p.is_contained) /* a standby's plan, which has no gang yet, is of no use for one */
-        return !places->gang->id || plan_container(&p, err);
     if (plan->bubblewrap)
         plan_job_mounts(&p);
     if (plan->environment && !file_exists(plan->environment))
         plan_build(&p);
-    return plan_gpus(&p, err);
+    /* A standby's plan has no gang yet, and gets no container. */
+    return plan_gpus(&p, err) && (!p.is_contained || !places->gang->id || plan_container(&p, err));
 }
