@@ -3,13 +3,14 @@
 import json
 import shutil
 import subprocess
+import sys
 
 import pytest
 
 from gpu_rig import StandInGpus, device_of, uuid_of
 from harness import run, wait_for
 from job_rig import PRIMARY, Job, job_of, job_site, pool, submit, until_there
-from serving_rig import create_endpoint, new_flag, serving_site, upload_scripted
+from serving_rig import SCRIPTED_IMAGE, create_endpoint, new_flag, serving_site, upload_scripted
 from site_rig import PARENT
 
 PRODUCTS = ["NVIDIA L4", "Tesla T4", "NVIDIA L4", "NVIDIA GeForce RTX 4090", "NVIDIA L4"]
@@ -46,7 +47,7 @@ def site(gpus, tmp_path_factory):
         "names": {"*RTX 4090": "NVIDIA_TESLA_V100"},
         "cuda": {"example.com/new*": 13},
     }
-    config = {"gpus": section, "images": {"example.com/*": None}}
+    config = {"gpus": section, "images": {"example.com/*": {"python": sys.executable}}}
     folder = tmp_path_factory.mktemp("site")
     with gpus.found(), serving_site(folder, config, machine_types=TYPES) as site:
         yield site
@@ -99,7 +100,7 @@ def test_gpus_stay_exclusive_through_a_kill(site):
 
 def test_use_is_shown_live(site, gpus):
     flag = new_flag(site)
-    args = ["--image", "example.com/any", "--accelerator", "NVIDIA_TESLA_T4", "--no-snapshot"]
+    args = ["--image", SCRIPTED_IMAGE, "--accelerator", "NVIDIA_TESLA_T4", "--no-snapshot"]
     script = f"{SEE}; {until_there(flag.path)}"
     submitted = site.cli("jobs", "submit", "--json", *args, "--", "sh", "-c", script)
     job = Job(site, json.loads(submitted.stdout)["name"])

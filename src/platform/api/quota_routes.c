@@ -13,11 +13,16 @@ static json_t *describe(const struct call *call, struct txn *t)
     return json_pack("{so}", "quotas", quota_describe(t, yard, &call->project));
 }
 
+static bool allow_reading(const struct own_request *request, struct err *err)
+{
+    const char *resource = call_format(request->call, "projects/%s/quotas", request->parts[0]);
+    return call_allow(request->call, slice_of(request->parts[0]), READ_PERMISSION, resource, err);
+}
+
 static json_t *list_quotas(const struct own_request *request, struct err *err)
 {
     struct call *call = request->call;
-    const char *resource = call_format(call, "projects/%s/quotas", request->parts[0]);
-    if (!call_allow(call, slice_of(request->parts[0]), READ_PERMISSION, resource, err))
+    if (!allow_reading(request, err))
         return NULL;
     struct txn *t = db_begin_read(call->platform->db);
     return own_end_read(t, describe(call, t), err);
@@ -47,10 +52,12 @@ static bool apply(struct call *call, struct txn *t, const json_t *changes, struc
 static json_t *change_quotas(const struct own_request *request, struct err *err)
 {
     struct call *call = request->call;
-    const char *resource = call_format(call, "projects/%s/quotas", request->parts[0]);
-    if (!call_allow(call, slice_of(request->parts[0]), READ_PERMISSION, resource, err) ||
-        !call_allow_site_admin(call, UPDATE_PERMISSION, resource, err))
+    if (!allow_reading(request, err))
         return NULL;
+    struct project project = call->project;
+    if (!call_allow_site_admin(call, UPDATE_PERMISSION, call->resource, err))
+        return NULL;
+    call->project = project; /* so the project's own audit log has it */
     struct txn *t = db_begin_write(call->platform->db);
     json_t *answer =
         own_commit(call, t, apply(call, t, request->body, err) ? describe(call, t) : NULL, err);
