@@ -52,7 +52,7 @@ def test_admins_override_the_defaults_durably_and_on_record(site):
 
 def test_a_projects_own_admin_may_only_read(site):
     user = {"name": "ada@example.com", "role": "admin", "project": PROJECT}
-    token = site.post("/trainyard/v1/users", user)["token"]["token"]
+    token = site.post("/trainyard/v1/users", user)["credential"]["token"]
     site.get(QUOTAS, token=token)
     site.request("PATCH", QUOTAS, json={"cpus": 1000}, token=token, status=403)
     site.get("/trainyard/v1/projects/other/quotas", token=token, status=403)
