@@ -114,15 +114,23 @@ static struct path grant_of(const struct container_plan *c, const char *digest)
     return path_format("%s%s", c->grants, digest);
 }
 
+/* Given a digest, podman disregards the name before it, and would find any project's image. */
+static bool find_local(struct steps *s, struct image *image, const char **digest, struct err *err)
+{
+    const struct container_plan *c = &s->plan.container;
+    bool ok = inspect(s, *digest ? *digest : c->reference, image, err) &&
+              (*digest || !strchr(c->reference, '@') ||
+               image_digest_in(&s->arena, image, c->repository) ||
+               err_set(err, ERR_NOT_FOUND, "%s: image not known", c->reference));
+    *digest = image->id;
+    return ok || err_wrap(err, "its image is not in the engine's store");
+}
+
 static bool fetch(struct steps *s, struct image *image, const char **digest, struct err *err)
 {
     const struct container_plan *c = &s->plan.container;
-    if (!c->pull.count) {
-        if (!inspect(s, *digest ? *digest : c->reference, image, err))
-            return err_wrap(err, "its image is not in the engine's store");
-        *digest = image->id;
-        return true;
-    }
+    if (!c->pull.count)
+        return find_local(s, image, digest, err);
     const char *name =
         *digest ? word_format(&s->arena, "%s@%s", c->repository, *digest) : c->reference;
     if (*digest && file_exists(grant_of(c, *digest).text) && inspect(s, name, image, err))

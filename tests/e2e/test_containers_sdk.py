@@ -4,13 +4,12 @@ import json
 import os
 import signal
 import zipfile
-from pathlib import Path
 
 import pytest
 
 from container_rig import layer_of, private_podman, python_layer, running_registry
 from harness import wait_for
-from job_rig import PRIMARY, Job, pool, processes_with, submit, until_there
+from job_rig import PRIMARY, Job, ancestor_of, pool, processes_with, submit, until_there
 from serving_rig import BUCKET, bucket_folder, new_flag, serving_site
 from site_rig import PARENT, PROJECT, REGION
 
@@ -111,7 +110,9 @@ print(job.resource_name)
         ({"command": ["show"], "args": ["own"]}, "own"),
     ],
 )
-def test_the_images_own_settings_hold_unless_the_spec_replaces_them(site, registry, spec, arguments):
+def test_the_images_own_settings_hold_unless_the_spec_replaces_them(
+    site, registry, spec, arguments
+):
     image, _ = registry.push(
         "settings:1",
         layer_of({"opt/tools/show": SHOW}),
@@ -194,7 +195,9 @@ def test_the_engine_learns_no_variable_or_argument(site, podman, busybox):
 
 @pytest.mark.parametrize(("trap", "is_killed"), [("echo saved; exit", False), ("echo saved", True)])
 def test_cancel_gives_a_grace_period(site, podman, busybox, trap, is_killed):
-    job = submit(site, pool(f"trap '{trap}' TERM; echo up; while :; do sleep 1; done", image=busybox))
+    job = submit(
+        site, pool(f"trap '{trap}' TERM; echo up; while :; do sleep 1; done", image=busybox)
+    )
     job.wait_for_line("up")
     job.cancel()
     job.wait("CANCELLED")
@@ -204,31 +207,33 @@ def test_cancel_gives_a_grace_period(site, podman, busybox, trap, is_killed):
     assert podman.containers() == []
 
 
-@pytest.mark.parametrize("victims", ["runner", "keeper", "client", "everything"])
-def test_no_container_outlives_a_killed_runner(site, podman, busybox, victims):
-    job = submit(site, pool("echo up; sleep 600", image=busybox), scheduling={"disableRetries": True})
+@pytest.mark.parametrize("victim", ["runner", "keeper", "client", "all"])
+def test_no_container_outlives_a_killed_runner(site, podman, busybox, victim):
+    job = submit(
+        site, pool("echo up; sleep 600", image=busybox), scheduling={"disableRetries": True}
+    )
     job.wait_for_line("up")
-    runner, keeper = sorted(job.runners(), key=lambda pid: parent_of(pid) in job.runners())
+    runner = ancestor_of(job.runners())
+    [keeper] = set(job.runners()) - {runner}
     [client] = processes_with(f"\0--name\0trainyard-{job.id}-1-{PRIMARY}", "cmdline")
-    chosen = {"runner": [runner], "keeper": [keeper], "client": [client]}
-    if victims == "everything":  # and nobody is left inside to notice
+    if victim == "all":  # and nobody inside can notice
         site.kill()
-        for pid in [runner, keeper, *processes_with("/.trainyard/runner\0enter", "cmdline")]:
-            if f"{job.id}-1" in Path(f"/proc/{pid}/mountinfo").read_text() or pid in job.runners():
-                os.kill(pid, signal.SIGSTOP)
-    for pid in chosen.get(victims, [client, keeper, runner]):
-        os.kill(pid, signal.SIGKILL)
-    if victims == "everything":
+        for pid in [
+            runner,
+            keeper,
+            *processes_with(f"/{job.id}-1/{PRIMARY}.container", "mountinfo"),
+        ]:
+            os.kill(pid, signal.SIGSTOP)
+        for pid in (client, keeper, runner):
+            os.kill(pid, signal.SIGKILL)
         assert podman.containers()
         site.start()
+    else:
+        os.kill({"runner": runner, "keeper": keeper, "client": client}[victim], signal.SIGKILL)
     job.wait("FAILED")
     assert job.summaries()[0][0].startswith("was lost")
     wait_for(lambda: not podman.containers(), "the container to go")
     assert not job.processes()
-
-
-def parent_of(pid):
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
 
 
 def test_a_container_runs_on_through_a_killed_server(site, podman, busybox):
