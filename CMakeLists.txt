@@ -76,7 +76,7 @@ subsystem(registry platform/registry bucket schema)
 subsystem(executor platform/executor base PkgConfig::OPENSSL)
 subsystem(router platform/router net)
 subsystem(scheduler platform/scheduler base)
-subsystem(control platform/control scheduler router site schema access registry executor)
+subsystem(control platform/control scheduler router site schema access registry executor storage)
 subsystem(api platform/api control net)
 subsystem(cli cli train serve batch api)
 

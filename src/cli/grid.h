@@ -4,7 +4,7 @@
 
 #include "base/buf.h"
 
-#define GRID_MAX_COLUMNS 8
+#define GRID_MAX_COLUMNS 10
 
 struct grid {
     const char *alignment; /* 'l' or 'r' for each column */

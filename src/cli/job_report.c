@@ -3,6 +3,7 @@
 #include "base/number.h"
 #include "base/timestamp.h"
 #include "cli/command.h"
+#include "cli/costs.h"
 #include "cli/facts.h"
 #include "cli/job_client.h"
 
@@ -144,6 +145,7 @@ void job_report_one(const json_t *job, const json_t *details)
     facts_add(&grid, "Submitted by", json_get_string(details, "submitter"));
     facts_add(&grid, "Created", facts_local_time(job, "createTime").text);
     facts_add(&grid, "Ran for", running_time(job).text);
+    costs_add_facts(&grid, json_object_get(details, "usage"));
     facts_add(&grid, "Output",
               json_get_string(json_object_get(spec, "baseOutputDirectory"), "outputUriPrefix"));
     add_batch_facts(&grid, job);

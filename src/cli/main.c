@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/costs.h"
 #include "cli/datasets.h"
 #include "cli/quotas.h"
 
@@ -15,11 +16,13 @@ static const struct command program = {
                 "  trainyard serve model --port 8080\n"
                 "  trainyard exec --ephemeral -- python vertex_script.py\n",
     .verbs =
-        (const struct command *const[]){
-            &train_command, &predict_command, &evaluate_command, &inspect_command, &serve_command,
-            &up_command, &env_command, &exec_command, &login_command, &doctor_command,
-            &jobs_command, &datasets_command, &models_command, &endpoints_command, &storage_command,
-            &quotas_command, &users_command, &drive_batch_command, NULL},
+        (const struct command *const[]){&train_command,   &predict_command,     &evaluate_command,
+                                        &inspect_command, &serve_command,       &up_command,
+                                        &env_command,     &exec_command,        &login_command,
+                                        &doctor_command,  &jobs_command,        &datasets_command,
+                                        &models_command,  &endpoints_command,   &usage_command,
+                                        &budgets_command, &storage_command,     &quotas_command,
+                                        &users_command,   &drive_batch_command, NULL},
 };
 
 static const char *last_word(const struct command *command)

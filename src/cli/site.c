@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "net/proxy.h"
 #include "platform/access/access.h"
 #include "platform/access/passes.h"
 #include "platform/api/front.h"
@@ -189,6 +190,11 @@ static bool start_threads(struct site *site, struct err *err)
         c->jobs, p->is_ephemeral, p->access,      p->registry};
     site->control_settings.quotas = c->quotas;
     site->control_settings.router = p->router = router_new(wake_control, p);
+    unsigned port = (unsigned)strtoul(strrchr(site->url, ':') + 1, NULL, 10);
+    if (!(site->control_settings.proxy = site->proxy =
+              proxy_new(c->proxy, site->authority, port, err)))
+        return false;
+    site->control_settings.prices = c->prices;
     site->gateway_settings =
         (struct gateway_settings){site->authority, c->certificate, c->key, c->proxy,
                                   .loopback = site->loopback.fd >= 0 ? &site->loopback : NULL};
@@ -234,6 +240,7 @@ void site_stop(struct site *site)
     buckets_close(p->buckets);
     if (site->access)
         access_flush(site->access, p->db);
+    proxy_free(site->proxy);
     authority_close(site->authority);
     passes_free(p->passes);
     access_free(site->access);

@@ -43,6 +43,7 @@ struct site {
     struct listener listener, loopback;
     struct authority *authority;
     struct access *access;
+    struct proxy *proxy;
     struct executor *executor;
     struct control_settings control_settings;
     struct gateway_settings gateway_settings;

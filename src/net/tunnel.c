@@ -1,18 +1,16 @@
 #include "net/tunnel.h"
 
 #include <errno.h>
-#include <ifaddrs.h>
 #include <microhttpd.h>
-#include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdatomic.h>
 
 #include "base/mem.h"
+#include "net/destination.h"
 #include "net/farewell.h"
 #include "net/relay.h"
 
-#define MAX_ADDRESSES 8
 #define NEXT_ADDRESS_MS 3000U /* how long a silent address is given, when there is another */
 
 struct tunnel {
@@ -20,7 +18,6 @@ struct tunnel {
     const struct tunnels *tunnels;
     struct wire *client, *remote;
     struct endpoint target;
-    const struct upstream *upstream;
     struct event *timer;
     struct buf unsent; /* our own CONNECT, to the site's proxy */
     bool resolving;
@@ -30,65 +27,10 @@ struct tunnel {
     /* These belong to the resolver while it works. */
     struct task task;
     struct buf password;
-    struct address addresses[MAX_ADDRESSES];
-    size_t address_count;
+    struct destination to;
     unsigned refusal; /* an HTTP status, or 0 */
     struct err err;
 };
-
-static bool is_own_address(const struct ifaddrs *interfaces, const struct in6_addr *ip)
-{
-    struct in6_addr reached = ip_unwrap(ip), own;
-    for (const struct ifaddrs *i = interfaces; i; i = i->ifa_next)
-        if (i->ifa_addr && ip_of_socket(i->ifa_addr, &own) &&
-            (IN6_ARE_ADDR_EQUAL(&own, &reached) || IN6_ARE_ADDR_EQUAL(&own, ip)))
-            return true;
-    return false;
-}
-
-static bool look_up(struct tunnel *t, const struct endpoint *endpoint)
-{
-    struct slice name = slice_of(endpoint->host);
-    if (slice_take_prefix(&name, SLICE("[")))
-        name.size--;
-    char host[sizeof endpoint->host], port[16];
-    snprintf(host, sizeof host, "%.*s", (int)name.size, name.data);
-    snprintf(port, sizeof port, "%u", endpoint->port);
-
-    struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *found;
-    t->address_count = 0;
-    int status = getaddrinfo(host, port, &hints, &found);
-    if (status != 0)
-        return err_set(&t->err, ERR_UNAVAILABLE, "cannot look up %s: %s", host,
-                       gai_strerror(status));
-    for (const struct addrinfo *a = found; a && t->address_count < MAX_ADDRESSES; a = a->ai_next) {
-        struct address *address = &t->addresses[t->address_count++];
-        memcpy(&address->storage, a->ai_addr, a->ai_addrlen);
-        address->size = a->ai_addrlen;
-    }
-    freeaddrinfo(found);
-    return true;
-}
-
-/* Drops the addresses that the guard refuses. The site's proxy may pick any of them, so with one
- * they must all pass. */
-static bool keep_permitted(struct tunnel *t)
-{
-    struct ifaddrs *interfaces;
-    if (getifaddrs(&interfaces) != 0)
-        return err_system(&t->err, "cannot list this server's addresses");
-    size_t found = t->address_count;
-    t->address_count = 0;
-    for (size_t i = 0; i < found; i++) {
-        struct in6_addr ip = in6addr_any;
-        ip_of_socket(&t->addresses[i].any, &ip);
-        bool is_own = is_own_address(interfaces, &ip);
-        if (proxy_permits(t->tunnels->proxy, &t->target, &ip, is_own, &t->err))
-            t->addresses[t->address_count++] = t->addresses[i];
-    }
-    freeifaddrs(interfaces);
-    return t->upstream ? t->address_count == found : t->address_count > 0;
-}
 
 /* Returns the status of the refusal, or 0. */
 static unsigned find_addresses(struct tunnel *t)
@@ -101,13 +43,9 @@ static unsigned find_addresses(struct tunnel *t)
                    t->target.host);
         return MHD_HTTP_PROXY_AUTHENTICATION_REQUIRED;
     }
-    bool found = look_up(t, &t->target);
-    if (!found && !t->upstream)
-        return MHD_HTTP_BAD_GATEWAY;
-    if (found ? !keep_permitted(t)
-              : !proxy_permits(t->tunnels->proxy, &t->target, NULL, false, &t->err))
-        return MHD_HTTP_FORBIDDEN;
-    return !t->upstream || look_up(t, &t->upstream->endpoint) ? 0 : MHD_HTTP_BAD_GATEWAY;
+    if (destination_find(t->tunnels->proxy, &t->target, &t->to, &t->err))
+        return 0;
+    return t->err.code == ERR_PERMISSION_DENIED ? MHD_HTTP_FORBIDDEN : MHD_HTTP_BAD_GATEWAY;
 }
 
 static void finish(struct tunnel *t)
@@ -160,7 +98,7 @@ static void on_upstream_change(void *owner)
         return;
     }
     err_format(&t->err, ERR_UNAVAILABLE, "the site's proxy, %s, gave no tunnel to %s",
-               t->upstream->endpoint.host, t->target.host);
+               t->to.upstream->endpoint.host, t->target.host);
     if (status)
         err_append(&t->err, ": it answered %u", status);
     refuse(t, MHD_HTTP_BAD_GATEWAY);
@@ -171,10 +109,10 @@ static void ask_upstream(struct tunnel *t)
     const struct endpoint *to = &t->target;
     buf_printf(&t->unsent, "CONNECT %s:%u HTTP/1.1\r\nHost: %s:%u\r\n", to->host, to->port,
                to->host, to->port);
-    if (t->upstream->authorization)
-        buf_printf(&t->unsent, "Proxy-Authorization: %s\r\n", t->upstream->authorization);
+    if (t->to.upstream->authorization)
+        buf_printf(&t->unsent, "Proxy-Authorization: %s\r\n", t->to.upstream->authorization);
     buf_add(&t->unsent, SLICE("\r\n"));
-    t->tried = t->address_count;
+    t->tried = t->to.count;
     timer_start(t->timer, t->member.loop->limits.opening_ms);
     wire_watch(t->remote, on_upstream_change, t);
 }
@@ -190,7 +128,7 @@ static void on_connecting_change(void *owner)
     getsockopt(t->remote->fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});
     if (cause)
         try_next_address(t, cause);
-    else if (t->upstream)
+    else if (t->to.upstream)
         ask_upstream(t);
     else
         establish(t);
@@ -211,21 +149,21 @@ static int start_connecting(struct tunnel *t, const struct address *address)
 /* `cause` is why the one before failed. */
 static void try_next_address(struct tunnel *t, int cause)
 {
-    while (t->tried < t->address_count) {
+    while (t->tried < t->to.count) {
         wire_close(t->remote);
         t->remote = NULL;
-        cause = start_connecting(t, &t->addresses[t->tried++]);
+        cause = start_connecting(t, &t->to.addresses[t->tried++]);
         if (cause == 0) {
             unsigned limit_ms = t->member.loop->limits.opening_ms;
-            bool is_last = t->tried == t->address_count;
+            bool is_last = t->tried == t->to.count;
             timer_start(t->timer, is_last ? limit_ms : MIN(limit_ms, NEXT_ADDRESS_MS));
             wire_watch(t->remote, on_connecting_change, t);
             return;
         }
     }
-    const struct endpoint *to = t->upstream ? &t->upstream->endpoint : &t->target;
+    const struct endpoint *to = t->to.upstream ? &t->to.upstream->endpoint : &t->target;
     errno = cause;
-    err_format_errno(&t->err, "cannot reach %s%s:%u", t->upstream ? "the site's proxy, " : "",
+    err_format_errno(&t->err, "cannot reach %s%s:%u", t->to.upstream ? "the site's proxy, " : "",
                      to->host, to->port);
     refuse(t, cause == ETIMEDOUT ? MHD_HTTP_GATEWAY_TIMEOUT : MHD_HTTP_BAD_GATEWAY);
 }
@@ -270,7 +208,6 @@ void tunnel_open(const struct tunnels *tunnels, struct wire *client, const struc
     t->tunnels = tunnels;
     t->client = client;
     t->target = request->target;
-    t->upstream = proxy_upstream(tunnels->proxy, &t->target);
     t->timer = loop_event(tunnels->loop, -1, 0, on_timer, t);
     t->unsent = BUF_WITH_LIMIT(2 * OPENING_MAX_BYTES);
     t->password = BUF_WITH_LIMIT(OPENING_MAX_BYTES);

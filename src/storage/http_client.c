@@ -62,6 +62,7 @@ struct transfer {
 struct http_client {
     struct libcurl curl;
     CURL *handle;
+    struct curl_slist *connect_to, *tunnel_headers;
     struct buf authorization, headers, body;
     struct slice token; /* in `authorization` */
     int trusted_fd;
@@ -135,6 +136,8 @@ static int on_progress(void *context, curl_off_t to_get, curl_off_t got, curl_of
     t->is_silent = clock_seconds() - t->last_moved > t->silence_seconds;
     if (t->request->stoppable && !t->is_explained)
         t->is_explained = !stop_check(t->err);
+    if (t->request->is_abandoned && *t->request->is_abandoned && !t->is_explained)
+        t->is_explained = !err_set(t->err, ERR_CANCELLED, "the request was abandoned");
     return t->is_silent || t->is_explained;
 }
 
@@ -207,6 +210,23 @@ static void set_options(struct http_client *c, const struct http_client_settings
         SET(c, CURLOPT_UNIX_SOCKET_PATH, settings->socket_path);
     if (settings->direct)
         SET(c, CURLOPT_PROXY, "");
+    SET(c, CURLOPT_TIMEOUT_MS, (long)(settings->most_seconds * 1000));
+}
+
+static void set_route(struct http_client *c, const struct http_client_settings *settings)
+{
+    if (settings->connect_to)
+        c->connect_to = c->curl.slist_append(NULL, path_format("::%s", settings->connect_to).text);
+    SET(c, CURLOPT_CONNECT_TO, c->connect_to);
+    if (!settings->tunnel)
+        return;
+    if (settings->tunnel_authorization)
+        c->tunnel_headers = c->curl.slist_append(
+            NULL, path_format("Proxy-Authorization: %s", settings->tunnel_authorization).text);
+    SET(c, CURLOPT_PROXY, settings->tunnel);
+    SET(c, CURLOPT_NOPROXY, "");
+    SET(c, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    SET(c, CURLOPT_PROXYHEADER, c->tunnel_headers);
 }
 
 struct http_client *http_client_new(const struct http_client_settings *settings, struct err *err)
@@ -225,6 +245,7 @@ struct http_client *http_client_new(const struct http_client_settings *settings,
         (!settings->token || !*settings->token || set_token(c, settings->token, err)) &&
         set_trust(c, settings->authority_pem, err)) {
         set_options(c, settings);
+        set_route(c, settings);
         return c;
     }
     http_client_free(c);
@@ -235,8 +256,11 @@ void http_client_free(struct http_client *c)
 {
     if (!c)
         return;
-    if (c->handle)
+    if (c->handle) {
         c->curl.easy_cleanup(c->handle);
+        c->curl.slist_free_all(c->connect_to);
+        c->curl.slist_free_all(c->tunnel_headers);
+    }
     if (c->trusted_fd >= 0)
         close(c->trusted_fd);
     buf_fini(&c->authorization);

@@ -2,6 +2,8 @@
  * A redirect is never followed, so the token goes only to the URLs that the caller names.
  * Threads: one at a time for a client, which keeps its connections open. */
 #pragma once
+#include <stdatomic.h>
+
 #include "base/json.h"
 
 struct http_client;
@@ -14,6 +16,9 @@ struct http_client_settings {
     bool unverified;           /* accept any certificate: only to fetch one for a person to check */
     const char *socket_path;   /* a Unix socket to connect to, whatever host a URL names */
     double silence_seconds;    /* how long a request may go without a byte moving; 0 means 60 */
+    double most_seconds;       /* that a request may take in all; 0 means no limit */
+    const char *connect_to;    /* HOST:PORT to connect to, whatever a URL names */
+    const char *tunnel, *tunnel_authorization; /* HOST:PORT of a proxy to ask for that by CONNECT */
 };
 
 MUST_USE struct http_client *http_client_new(const struct http_client_settings *settings,
@@ -39,6 +44,8 @@ struct http_request {
     bool once;              /* it must not arrive twice, so it gets a connection of its own */
     bool stoppable;         /* a signal (base/stop.h) ends it, with CANCELLED */
     double silence_seconds; /* if not 0, in place of the client's */
+    const atomic_bool
+        *is_abandoned; /* once set, it ends the request, with CANCELLED; may be NULL */
 
     /* The body is `body`, or else `supplied_bytes` from `supply`, which may be asked twice. */
     struct slice body;

@@ -88,8 +88,14 @@ static const struct permission {
     {"storage.objects.get", VIEWER},
     {"storage.objects.list", VIEWER},
     {"storage.objects.update", EDITOR},
+    {"trainyard.budgets.create", ADMIN},
+    {"trainyard.budgets.delete", ADMIN},
+    {"trainyard.budgets.get", VIEWER},
+    {"trainyard.budgets.list", VIEWER},
+    {"trainyard.budgets.update", ADMIN},
     {"trainyard.jobs.prioritize", ADMIN},
     {"trainyard.sampledRequests.list", EDITOR},
+    {"trainyard.usage.get", VIEWER},
 };
 
 struct role {

@@ -20,7 +20,7 @@ struct own_route {
 
 /* Each ends in a route without a method. */
 extern const struct own_route access_routes[], credential_routes[], audit_routes[], job_routes[],
-    endpoint_routes[], rollout_routes[];
+    endpoint_routes[], rollout_routes[], cost_routes[];
 
 extern const struct own_route quota_routes[], dry_run_routes[];
 

@@ -1,4 +1,5 @@
 #include "platform/control/census.h"
+#include "platform/control/cost/holds.h"
 
 #include <stdio.h>
 
@@ -215,8 +216,12 @@ static void read_waiting(struct txn *t, struct census *s)
 {
     struct cursor c = sql_query(t, SELECT_GANGS " FROM workloads INDEXED BY workloads_queue "
                                                 "WHERE phase = 'waiting' ORDER BY id");
-    while (cursor_next(&c))
-        read_gang(s, &c);
+    s->holds = holds_load(t);
+    while (cursor_next(&c)) {
+        struct gang *g = read_gang(s, &c);
+        if (s->holds && !g->hold && !g->is_service)
+            g->hold = holds_reason(s->holds, t, cursor_int(&c, 1), g->id);
+    }
 }
 
 void census_take(struct txn *t, const struct yard *yard, enum census_extent extent,
@@ -253,5 +258,6 @@ void census_fini(struct census *s)
     free(s->scene.tenants);
     free(s->reservations);
     free(s->projects);
+    holds_free(s->holds);
     arena_fini(&s->arena);
 }

@@ -19,6 +19,7 @@ struct census {
     struct project *projects;         /* of each tenant */
     struct reservation *reservations; /* of each reserve */
     struct arena arena;               /* for the gangs' holds */
+    struct holds *holds;              /* and for those of budgets */
     size_t active_count;              /* those come first among the gangs; both parts go by id */
 };
 

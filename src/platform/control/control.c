@@ -286,8 +286,9 @@ struct control *control_start(const struct control_settings *settings, struct er
     c->orphans_due = INFINITY;
     c->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     c->has_thread = (c->wake_fd >= 0 || err_system(err, "cannot start the control loop")) &&
-                    read_policy(&c->yard.policy, settings, err) && adopt(c, err) &&
-                    (c->reconcilers = reconcilers_start(&c->yard, err)) &&
+                    read_policy(&c->yard.policy, settings, err) &&
+                    prices_read(&c->yard.prices, settings->prices, &c->yard.policy, err) &&
+                    adopt(c, err) && (c->reconcilers = reconcilers_start(&c->yard, err)) &&
                     thread_start(&c->thread, "control", run, c, err);
     if (c->has_thread)
         return c;
@@ -302,6 +303,7 @@ void control_stop(struct control *c)
     end_thread(c);
     chores_free(c->yard.chores);
     reconcilers_stop(c->reconcilers);
+    prices_fini(&c->yard.prices);
     pthread_cond_destroy(&c->synced);
     pthread_mutex_destroy(&c->sync_lock);
     if (c->wake_fd >= 0)

@@ -22,7 +22,9 @@ struct control_settings {
     const struct access *access;
     struct registry *registry;
     struct router *router;
-    const json_t *quotas; /* that section of the configuration; may be NULL */
+    const json_t *quotas;      /* that section of the configuration; may be NULL */
+    const json_t *prices;      /* that section; may be NULL */
+    const struct proxy *proxy; /* says where webhooks may go */
 };
 
 MUST_USE struct control *control_start(const struct control_settings *settings, struct err *err);

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "platform/control/attempt.h"
+#include "platform/control/cost/usage.h"
 #include "platform/control/gpu_use.h"
 #include "platform/control/job_checks.h"
 #include "platform/control/job_plan.h"
@@ -108,5 +109,6 @@ json_t *custom_job_describe(const struct control *control, struct txn *t,
                             json_string(queue_explain(t, control_yard(control), &w).text));
     json_object_update_new(details, attempts_describe(t, &w));
     gpu_use_describe(control_yard(control), t, &w, details);
+    json_object_set_new(details, "usage", usage_of_workload(t, w.id, timestamp_now()));
     return details;
 }

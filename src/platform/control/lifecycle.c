@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/timestamp.h"
+#include "platform/control/cost/metering.h"
 #include "platform/control/dispatch.h"
 #include "platform/control/past_use.h"
 
@@ -43,6 +44,7 @@ static bool begin_attempt(struct txn *t, const struct yard *yard, struct workloa
         w->deadline_us = w->timeout_us ? w->phase_time_us + w->timeout_us - w->time_used_us : 0;
     }
     workload_save(t, w);
+    metering_begin(t, yard, w, &roster, timestamp_now());
     bool ok = attempt_create(t, w, &roster, err) &&
               (!was_waiting || workload_show(t, w, STAGE_STARTING, err));
     roster_fini(&roster);

@@ -101,6 +101,7 @@ bool machine_check(const struct policy *p, const json_t *spec, struct err *err)
 void machine_equip(const struct machine *m, struct replica_plan *replica)
 {
     replica_plan_resize(replica, m->size);
+    replica->machine_type = m->type;
     replica->accelerator = m->accelerators.name;
     replica->accelerator_count = (unsigned)m->accelerators.count;
 }

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "platform/control/cost/bursar.h"
 #include "platform/control/model_tasks.h"
 #include "platform/control/rollout/pilot.h"
 #include "platform/control/serving/fleet.h"
@@ -16,8 +17,14 @@
 #define QUIET_SECONDS 60.0 /* between two warnings about one reconciler */
 
 static const struct reconciler *const table[] = {
-    &model_task_reconciler, &traffic_reconciler, /* before the fleet */
-    &fleet_reconciler,      &request_log_reconciler, &pipeline_reconciler, &rollout_pilot, NULL,
+    &model_task_reconciler,
+    &traffic_reconciler, /* before the fleet */
+    &fleet_reconciler,
+    &request_log_reconciler,
+    &pipeline_reconciler,
+    &rollout_pilot,
+    &bursar,
+    NULL,
 };
 
 struct running {

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/timestamp.h"
+#include "platform/control/cost/metering.h"
 #include "platform/control/dispatch.h"
 #include "platform/control/image_pins.h"
 #include "platform/control/ingest.h"
@@ -159,6 +160,7 @@ static bool decide(struct txn *t, struct step *s, struct err *err)
         return false;
     attempt_save_replicas(t, &s->attempt);
     image_pins_save(t, &s->workload, s->pins);
+    metering_follow(t, s->yard, &s->attempt);
     if (s->packages)
         attempt_save_packages(t, &s->attempt, s->packages);
     return lifecycle_advance(t, s->yard, &s->workload, &s->attempt, !s->batch.is_cut_short, err);

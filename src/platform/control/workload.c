@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/timestamp.h"
+#include "platform/control/cost/accounts.h"
 #include "platform/control/past_use.h"
 #include "platform/control/queue.h"
 #include "platform/control/words.h"
@@ -108,6 +109,7 @@ bool workload_enqueue(const struct yard *yard, struct txn *t, const struct roste
             sql_int(w->accelerator_count), sql_text(w->pool), sql_int(w->priority),
             sql_int(w->is_spot), sql_int(w->phase_time_us));
     w->id = sql_last_id(t);
+    account_of_workload(t, w);
     if (!*w->log)
         snprintf(w->log, sizeof w->log, "%s", w->job_id);
     return true;

@@ -1,6 +1,7 @@
 /* yard.h: what every part of the control loop works with. It never changes, so threads share it. */
 #pragma once
 #include "platform/control/control.h"
+#include "platform/control/cost/prices.h"
 #include "platform/control/policy.h"
 
 struct yard {
@@ -9,6 +10,7 @@ struct yard {
     const struct workload_kind *const *kinds; /* ends in NULL */
     struct control *control;
     struct chores *chores;
+    struct prices prices;
 };
 
 const struct yard *control_yard(const struct control *control);

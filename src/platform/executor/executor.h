@@ -29,6 +29,7 @@ struct replica_plan {
     const json_t *env;      /* an object of strings */
     double cpus;
     uint64_t memory_bytes;
+    const char *machine_type;   /* that it is priced as; may be NULL */
     const char *accelerator;    /* Google's name; NULL if it has none */
     unsigned accelerator_count; /* the executor picks the devices, and no other replica has them */
 

@@ -1,0 +1,16 @@
+/* metering.h: keeps a tab (tab.h) for each replica, from the start of its command to its end.
+ *
+ * The times are those that its runner recorded, so they hold though the server was down.
+ *
+ * Threads: the control loop only, in the transaction that stores the same facts of the attempt. */
+#pragma once
+#include "platform/control/attempt.h"
+
+/* For an attempt that has just been created. */
+void metering_begin(struct txn *t, const struct yard *yard, const struct workload *w,
+                    const struct roster *roster, int64_t now);
+/* Takes note of the replicas that have started or ended. May be repeated. */
+void metering_follow(struct txn *t, const struct yard *yard, const struct attempt *a);
+
+/* Settles every tab, which from then on runs at the present prices. */
+void metering_settle(struct txn *t, const struct yard *yard, int64_t now);
