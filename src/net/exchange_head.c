@@ -88,6 +88,9 @@ static bool read_length(struct exchange *x, bool ends_here, struct err *err)
 {
     const char *length = exchange_header(x, "content-length");
     const char *coding = exchange_header(x, "transfer-encoding");
+    size_t digits = length ? strspn(length, "0123456789") : 0;
+    if (length && (digits == 0 || digits > 18 || length[digits]))
+        return err_set(err, ERR_INVALID_ARGUMENT, "Content-Length must be one whole number");
     if (coding && length && is_tensorflows_framing(x, coding, length)) {
         x->head.content_length = strcasecmp(coding, "identity") == 0 ? 0 : -1;
         return true;
@@ -96,9 +99,6 @@ static bool read_length(struct exchange *x, bool ends_here, struct err *err)
         return (!length && strcasecmp(coding, "chunked") == 0) ||
                err_set(err, ERR_INVALID_ARGUMENT,
                        "Transfer-Encoding must be chunked, and come without a Content-Length");
-    size_t digits = length ? strspn(length, "0123456789") : 0;
-    if (length && (digits == 0 || digits > 18 || length[digits]))
-        return err_set(err, ERR_INVALID_ARGUMENT, "Content-Length must be one whole number");
     if (!x->head.is_grpc && (length || ends_here))
         x->head.content_length = length ? strtoll(length, NULL, 10) : 0;
     return true;

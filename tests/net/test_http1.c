@@ -176,6 +176,12 @@ static void bad_requests_never_reach_the_service(void **state)
         {"POST /echo HTTP/1.1\r\nContent-Length: 0\r\nContent-Length: 9", 400, "one whole number"},
         {"POST /echo HTTP/1.1\r\nContent-Length: 5\r\nTransfer-Encoding: chunked", 400, "chunked"},
         {"POST /echo HTTP/1.1\r\nContent-Length: 5\r\nTransfer-Encoding: identity", 400, "chunked"},
+        {"PUT /echo HTTP/1.1\r\nContent-Length: 0\r\nContent-Length: 9\r\nTransfer-Encoding: "
+         "chunked",
+         400, "one whole number"},
+        {"PUT /echo HTTP/1.1\r\nContent-Length: 0\r\nTransfer-Encoding: "
+         "identity\r\nTransfer-Encoding: chunked",
+         400, "chunked"},
         {"POST /echo HTTP/1.1\r\nTransfer-Encoding: gzip", 400, "must be chunked"},
         {"GET /head HTTP/1.1\r\nHost: a\r\nHost: b", 400, "Host header"},
         {"GET /head HTTP/1.1\r\nHost: a/b", 400, "Host header"},
@@ -252,6 +258,33 @@ static void tensorflows_double_framing_is_answered_and_ends_the_connection(void 
     rig_stop(rig);
 }
 
+/* Whichever of the two lengths a proxy in front went by, what follows is never a request. */
+static void nothing_is_served_after_a_request_that_is_framed_twice(void **state)
+{
+    const char *targets[] = {"/sum", "/head", "/absent", "/pause?5", "/status?204", "/file?200000"};
+    const char *framings[] = {
+        "Content-Length: 0\r\nTransfer-Encoding: Identity\r\nConnection: keep-alive\r\n\r\n",
+        "Content-Length: 0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+        "Transfer-Encoding: chunked\r\nContent-Length: 44\r\n\r\n0\r\n\r\n",
+        "Content-Length: 3\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nsome\r\n0\r\n\r\n",
+    };
+    struct rig *rig = rig_start((struct gateway_settings){0});
+    size_t sent = 0;
+    for (enum way way = 0; way < WAYS; way++) {
+        for (size_t i = 0; i < COUNT_OF(targets) * COUNT_OF(framings); i++) {
+            struct client c = client_open(rig, way, NULL);
+            client_say(&c,
+                       "PUT %s HTTP/1.1\r\nHost: localhost\r\n%sGET /head HTTP/1.1\r\nHost: "
+                       "localhost\r\n\r\n",
+                       targets[i / COUNT_OF(framings)], framings[i % COUNT_OF(framings)]);
+            client_drain(&c);
+            client_close(&c);
+            assert_int_equal(rig->echo.begun, ++sent);
+        }
+    }
+    rig_stop(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -265,6 +298,7 @@ int main(void)
         cmocka_unit_test(bad_requests_never_reach_the_service),
         cmocka_unit_test(connect_is_answered_for_google_and_for_us),
         cmocka_unit_test(tensorflows_double_framing_is_answered_and_ends_the_connection),
+        cmocka_unit_test(nothing_is_served_after_a_request_that_is_framed_twice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
