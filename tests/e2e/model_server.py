@@ -79,13 +79,18 @@ def python_server_command(framework):
 @contextmanager
 def python_serving(framework, folder):
     """The Python server on a socket that it inherits, as a replica's does."""
+    variables = {
+        "TRAINYARD_MODEL_DIR": str(folder),
+        "OMP_NUM_THREADS": "1",
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         hand_down = 'LISTEN_FDS=1 LISTEN_PID=$$ exec "$@" 3<&0 </dev/null'
         process = subprocess.Popen(
             ["sh", "-c", hand_down, "sh", *python_server_command(framework)],
             stdin=listener,
-            env=os.environ | {"TRAINYARD_MODEL_DIR": str(folder), "OMP_NUM_THREADS": "1"},
+            env=os.environ | variables,
         )
     with process:
         try:

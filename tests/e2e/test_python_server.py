@@ -125,6 +125,10 @@ def test_answers_are_strict_json_and_exact(echo):
     assert "ZeroDivisionError: on purpose" in echo.refusal(500, body_of([["crash"]]))
 
 
+def test_loading_writes_nothing_beside_the_model(echo, echo_folder):
+    assert sorted(path.name for path in echo_folder.iterdir()) == ["echo_model.py", "model.pkl"]
+
+
 def test_bad_requests_are_refused_in_googles_shape(echo):
     assert "line 1 column 15" in echo.refusal(400, '{"instances": }')
     assert "must be an object" in echo.refusal(400, "[1]")

@@ -56,6 +56,7 @@ def load(framework: str) -> Model:
         raise LoadError("it has no files; upload it with an artifact URI")
     module = importlib.import_module(f"{__package__}.for_{framework}")
     sys.path.append(folder)  # a pickle may name classes in a module that lies beside it
+    sys.dont_write_bytecode = True  # with no sandbox, root would add files to the registry's copy
     model: Model = module.load(Path(folder))
     # The first prediction pays for lazy imports and tracing. A made-up row may well be refused.
     with contextlib.suppress(Exception):
