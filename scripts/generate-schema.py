@@ -36,6 +36,7 @@ V1, BETA = "google.cloud.aiplatform.v1.", "google.cloud.aiplatform.v1beta1."
 
 # Fields that only v1beta1 has, and that we serve all the same. The others are refused by name.
 ADOPTED = {
+    f"{BETA}DedicatedResources.initial_replica_count",
     f"{BETA}DedicatedResources.scale_to_zero_spec",
     f"{BETA}DeployedModel.enable_container_logging",
 }

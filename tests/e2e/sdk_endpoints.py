@@ -35,10 +35,11 @@ model.deploy(
     machine_type="n1-standard-2",
     max_replica_count=2,
     autoscaling_target_cpu_utilization=70,
+    autoscaling_target_request_count_per_minute=6000,
 )
 first = newest()
 assert endpoint.traffic_split == {first: 100}
-assert resources_of(first).autoscaling_metric_specs[0].target == 70
+assert [spec.target for spec in resources_of(first).autoscaling_metric_specs] == [70, 6000]
 answer = endpoint.predict([ROW])
 assert (answer.predictions, answer.deployed_model_id) == ([0], first)
 

@@ -12,12 +12,15 @@ from serving_rig import (
     error_of,
     new_flag,
     result_of,
+    scripted_container,
     serving_site,
+    upload,
     upload_scripted,
 )
 from site_rig import PARENT, PROJECT
 
 CPU = "aiplatform.googleapis.com/prediction/online/cpu/utilization"
+RATE = "aiplatform.googleapis.com/prediction/online/request_count"
 LOGGING = "predictRequestResponseLoggingConfig"
 
 
@@ -114,6 +117,7 @@ def test_a_split_holds_for_the_very_next_prediction(endpoint, echo):
         ({"options": {"idle_second": 1}}, 400, 'did you mean "idle_seconds"'),
         ({"options": {"concurrency": 0}}, 400, "from 1 to"),
         ({"serviceAccount": "nobody@example.com"}, None, "nobody"),
+        ({"dedicatedResources": {"autoscalingMetricSpecs": [{"metricName": RATE}]}}, 400, "minute"),
         ({"checkpointId": "1"}, 501, "checkpointId"),
         ({"dedicatedResources": {"autoscalingMetricSpecs": [{"metricName": "x"}]}}, 501, '"x"'),
         ({"dedicatedResources": {"machineSpec": {"acceleratorType": 4}}}, 501, "accelerator"),
@@ -124,6 +128,22 @@ def test_a_bad_deploy_is_refused_and_leaves_nothing(site, endpoint, echo, how, s
     assert endpoint.deployments() == {}
     operations = site.get(f"/v1/{endpoint.name}/operations")["operations"]
     assert all(operation["done"] for operation in operations)
+
+
+def test_a_damaged_copy_is_not_deployed(site, endpoint, tmp_path):
+    (tmp_path / "weights").write_text("as trained")
+    model = upload(site, tmp_path, **scripted_container())
+    old = endpoint.deploy(model)
+    uri = endpoint.deployments()[old]["filesUri"]
+    weights = site.home / "models" / uri.removeprefix("gs://") / "weights"
+    weights.chmod(0o644)
+    weights.write_text("as damaged")
+
+    error = error_of(site, endpoint.start_deploy(model))
+    assert error["code"] == 15
+    assert "weights: its contents have changed" in error["message"]
+    assert (endpoint.split(), list(endpoint.deployments())) == ({old: 100}, [old])
+    assert len(endpoint.events("replica")) == 1  # none started on it
 
 
 def test_a_model_of_another_project_is_refused_whether_or_not_it_exists(site, echo):
@@ -218,6 +238,43 @@ def test_a_later_change_takes_the_place_of_one_that_waits(site, endpoint):
     assert endpoint.get()["deployedModels"][0]["dedicatedResources"]["minReplicaCount"] == 1
     endpoint.mutate(id, minReplicaCount=1, maxReplicaCount=1)
     assert error_of(site, stuck)["code"] == 10
+
+
+def test_a_model_starts_and_wakes_with_its_initial_replicas(site, endpoint, echo):
+    resources = {"maxReplicaCount": 3, "initialReplicaCount": 4}
+    body = {"deployedModel": {"model": echo, "id": "5", "dedicatedResources": resources}}
+    body["trafficSplit"] = {"0": 100}
+    path = f"/v1beta1/{endpoint.name}:deployModel"
+    assert "initialReplicaCount" in message_of(site.post(path, body, status=400))
+    resources["initialReplicaCount"] = 2
+    result_of(site, site.post(path, body))
+    assert len(endpoint.replicas("5")) == 2
+    endpoint.set_options("5", idle_seconds=1)
+    wait_for(lambda: not endpoint.replicas("5"), "the idle replicas to go")
+    endpoint.predict([1])
+    assert endpoint.events("scaled")[1]["message"] == "Scaling to 2 replicas: a request is waiting."
+
+
+def test_replicas_follow_the_rate_of_requests(endpoint, echo):
+    specs = {"autoscalingMetricSpecs": [{"metricName": RATE, "target": 6}]}
+    endpoint.deploy(echo, most=2, dedicatedResources=specs, options={"scale_up_seconds": 1})
+    [event] = wait_for(lambda: endpoint.predict([1]) and endpoint.events("scaled"), "a scaling")
+    assert "requests a minute, against a target of 6" in event["message"]
+
+
+def test_an_endpoints_timeout_holds_unless_the_model_has_its_own(site, endpoint, echo):
+    def set_timeout(timeout, status=200):
+        path = f"/v1/{endpoint.name}?updateMask=clientConnectionConfig"
+        body = {"clientConnectionConfig": {"inferenceTimeout": timeout}}
+        site.request("PATCH", path, json=body, status=status)
+
+    id = endpoint.deploy(echo)
+    set_timeout("-1s", 400)
+    set_timeout("3601s", 400)
+    set_timeout("0.050s")
+    assert "within 0.05 s" in message_of(endpoint.predict([1], {"seconds": 0.3}, status=504))
+    endpoint.set_options(id, timeout_ms=60000)
+    endpoint.predict([1], {"seconds": 0.3})
 
 
 def test_scale_to_zero_is_tuned_in_beta_and_scaling_leaves_the_etag(site, endpoint, echo):

@@ -8,7 +8,6 @@
 
 #define AT_ONCE 3 /* which leaves chores for others, as one disk gains nothing from more */
 #define HOLD_USE "task"
-#define REPORT_MAX_BYTES (64 * KIB)
 
 struct task {
     const struct yard *yard;
@@ -158,20 +157,11 @@ static bool verify(const struct task *task, struct err *err)
 {
     struct model_version version;
     json_t *files;
-    json_t *problems = look_up(task, &version, &files, err)
-                           ? version_verify(&version, files, task->is_stopping, err)
-                           : NULL;
-    struct buf report = BUF_WITH_LIMIT(REPORT_MAX_BYTES);
-    buf_printf(&report,
-               "the registry's copy of %s is damaged; restore the home from a backup, or "
-               "upload the model again",
-               path_name(version.name));
-    for (size_t i = 0; i < json_array_size(problems); i++)
-        buf_printf(&report, "\n%s: %s", json_get_string(json_array_get(problems, i), "name"),
-                   json_get_string(json_array_get(problems, i), "problem"));
-    bool ok = problems && finish(task, json_array_size(problems) ? buf_string(&report) : NULL, err);
-    buf_fini(&report);
-    json_decref(problems);
+    struct buf damage = BUF_WITH_LIMIT(DAMAGE_MAX_BYTES);
+    bool ok = look_up(task, &version, &files, err) &&
+              version_verify(&version, files, task->is_stopping, &damage, err) &&
+              finish(task, damage.size ? buf_string(&damage) : NULL, err);
+    buf_fini(&damage);
     json_decref(files);
     model_version_fini(&version);
     return ok;

@@ -8,6 +8,7 @@
 #include "platform/control/cost/bursar.h"
 #include "platform/control/model_tasks.h"
 #include "platform/control/rollout/pilot.h"
+#include "platform/control/serving/file_check.h"
 #include "platform/control/serving/fleet.h"
 #include "platform/control/serving/request_log.h"
 #include "platform/control/serving/traffic_recorder.h"
@@ -18,6 +19,7 @@
 
 static const struct reconciler *const table[] = {
     &model_task_reconciler,
+    &file_check_reconciler,
     &traffic_reconciler, /* before the fleet */
     &fleet_reconciler,
     &request_log_reconciler,

@@ -10,8 +10,6 @@
 #include "platform/registry/contents.h"
 #include "platform/registry/store.h"
 
-#define MAX_PROBLEMS 1000
-
 static int open_folder(const struct model_version *version)
 {
     return open(version->folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -38,15 +36,26 @@ static bool read_checked(int folder, const json_t *file, const struct contents_r
     return ok;
 }
 
-static void add_problem(json_t *problems, const char *name, const char *problem)
+struct findings {
+    const struct model_version *version;
+    struct buf *damage;
+};
+
+static void add_problem(const struct findings *f, const char *name, const char *problem)
 {
-    if (json_array_size(problems) < MAX_PROBLEMS)
-        json_array_append_new(problems, json_pack("{so so}", "name", json_of_slice(slice_of(name)),
-                                                  "problem", json_of_slice(slice_of(problem))));
+    if (f->damage->size == 0)
+        buf_printf(f->damage,
+                   "the registry's copy of %s is damaged; restore the home from a backup, or "
+                   "upload the model again",
+                   path_name(f->version->name));
+    buf_add_char(f->damage, '\n');
+    text_add_printable(f->damage, slice_of(name));
+    buf_printf(f->damage, ": %s", problem);
 }
 
 /* `below` is "" or ends in a slash. */
-static void find_strays(int folder, const char *below, const struct strset *known, json_t *problems)
+static void find_strays(int folder, const char *below, const struct strset *known,
+                        const struct findings *f)
 {
     DIR *stream =
         strlen(below) < OBJECT_NAME_MAX ? beneath_read_folder(folder, slice_of(below)) : NULL;
@@ -57,17 +66,17 @@ static void find_strays(int folder, const char *below, const struct strset *know
     for (const char *entry; (entry = beneath_next_entry(stream, &is_folder));) {
         stpcpy(stpcpy(leaf, entry), is_folder ? "/" : "");
         if (is_folder)
-            find_strays(folder, name, known, problems);
+            find_strays(folder, name, known, f);
         else if (strset_find(known, slice_of(name)) == STRSET_NONE)
-            add_problem(problems, name, "it was not uploaded");
+            add_problem(f, name, "it was not uploaded");
     }
     closedir(stream);
 }
 
-json_t *version_verify(const struct model_version *version, const json_t *files,
-                       const atomic_bool *is_stopping, struct err *err)
+bool version_verify(const struct model_version *version, const json_t *files,
+                    const atomic_bool *is_stopping, struct buf *damage, struct err *err)
 {
-    json_t *problems = json_array();
+    const struct findings findings = {version, damage};
     struct strset known = {0};
     int folder = open_folder(version);
     const struct contents_reader reader = {.is_stopping = is_stopping};
@@ -75,17 +84,14 @@ json_t *version_verify(const struct model_version *version, const json_t *files,
         const json_t *file = json_array_get(files, i);
         strset_add(&known, json_slice(json_object_get(file, "name")));
         if (!read_checked(folder, file, &reader, err))
-            add_problem(problems, json_get_string(file, "name"), err->message);
+            add_problem(&findings, json_get_string(file, "name"), err->message);
     }
     if (folder >= 0) {
-        find_strays(folder, "", &known, problems);
+        find_strays(folder, "", &known, &findings);
         close(folder);
     }
     strset_fini(&known);
-    if (check_not_stopping(is_stopping, err))
-        return problems;
-    json_decref(problems);
-    return NULL;
+    return check_not_stopping(is_stopping, err);
 }
 
 struct destination {

@@ -5,10 +5,12 @@
 #pragma once
 #include "platform/registry/registry.h"
 
-/* A new array of {"name", "problem"} for the files that are missing, changed or not the version's.
- * It is empty if all is well. */
-MUST_USE json_t *version_verify(const struct model_version *version, const json_t *files,
-                                const atomic_bool *is_stopping, struct err *err);
+#define DAMAGE_MAX_BYTES (64 * KIB)
+
+/* Writes in `damage` a message that names the files that are missing, changed or not the version's,
+ * and leaves it empty if all is well. Fails only if it is stopped. */
+MUST_USE bool version_verify(const struct model_version *version, const json_t *files,
+                             const atomic_bool *is_stopping, struct buf *damage, struct err *err);
 
 /* Writes the files into the folder `uri` of the project. It may be repeated. Fails with DATA_LOSS
  * at a damaged file, which is never written. */

@@ -22,9 +22,8 @@ const struct field_rule endpoint_rules[] = {
     {"privateModelServerEnabled", REFUSED, NO_VPC},
     {"dedicatedEndpointEnabled", REFUSED,
      "endpoints have no DNS names; each is reached at the server's own address"},
-    {"clientConnectionConfig", REFUSED,
-     "the timeout belongs to each deployed model; use `trainyard endpoints scale --option "
-     "timeout_ms=N`"},
+    {"clientConnectionConfig", HONOURED,
+     "up to an hour; a deployed model's own option `timeout_ms` comes first"},
     {"genAiAdvancedFeaturesConfig", REFUSED, "there is no RAG engine"},
     {NULL},
 };
@@ -39,7 +38,9 @@ const struct field_rule deployed_model_rules[] = {
      "replicas are `n1-standard-2`; with no maximum, there is at most one for each CPU"},
     {DEDICATED ".minReplicaCount", HONOURED, "0 scales to zero, in v1 too"},
     {DEDICATED ".autoscalingMetricSpecs", HONOURED,
-     "the CPU's target; that of accelerators has no effect, and other metrics are refused"},
+     "the targets for CPU use and `request_count`; that of accelerators has no effect, and other "
+     "metrics are refused"},
+    {DEDICATED ".initialReplicaCount", HONOURED, "it has no effect unless the minimum is 0"},
     {DEDICATED ".scaleToZeroSpec", HONOURED, "its periods may be from a moment to 7 days"},
     {DEDICATED ".spot", HARMLESS, "nothing is pre-empted"},
     {DEDICATED ".machineSpec.machineType", HONOURED,

@@ -5,6 +5,11 @@
 #include "platform/control/serving/endpoint.h"
 #include "platform/control/serving/request_log.h"
 
+static bool check(json_t *endpoint, struct err *err)
+{
+    return request_log_check(endpoint, err) && endpoint_check_timeout(endpoint, err);
+}
+
 static bool admit(const struct rpc *rpc, struct txn *t, json_t *endpoint, struct err *err)
 {
     const char *name = json_get_string(endpoint, "name");
@@ -58,9 +63,10 @@ static const struct kind kind = {
     .type = VERTEX "Endpoint",
     .rules = endpoint_rules,
     .updatable = (const char *const[]){"displayName", "description", "labels", "trafficSplit",
-                                       "predictRequestResponseLoggingConfig", NULL},
+                                       "predictRequestResponseLoggingConfig",
+                                       "clientConnectionConfig", NULL},
     .wakes_control = true,
-    .check = request_log_check,
+    .check = check,
     .admit = admit,
     .revise = revise,
     .forget = forget,

@@ -51,7 +51,7 @@ static bool keep_to_limits(struct autoscaler *a, const struct scaling_rules *rul
         return choose(a, 1, "a change must be shown to load");
     if (a->wanted == 0 && is_busy) {
         a->awake_until = now + rules->awake_seconds;
-        return choose(a, 1, "a request is waiting");
+        return choose(a, MAX(rules->initial, 1), "a request is waiting");
     }
     if (!is_busy && now >= bedtime(a, rules))
         return choose(a, 0, "there has been no request for %.0f s", now - a->last_busy);
@@ -70,6 +70,19 @@ bool autoscaler_review(struct autoscaler *a, const struct scaling_rules *rules, 
     return has_changed;
 }
 
+/* The replicas that each measure asks for. */
+struct needs {
+    double cpu, queue, rate, most;
+};
+
+static struct needs needs_of(const struct scaling_rules *rules, const struct load *load)
+{
+    struct needs needs = {load->cpu / rules->cpu_target, load->requests / rules->queue_target,
+                          rules->rate_target > 0 ? load->rate / rules->rate_target : 0};
+    needs.most = fmax(fmax(needs.cpu, needs.queue), needs.rate);
+    return needs;
+}
+
 struct load_text {
     char text[128];
 };
@@ -78,9 +91,14 @@ static struct load_text describe(const struct scaling_rules *rules, const struct
 {
     struct load_text out;
     double each = 1.0 / MAX(load->ready, 1);
-    if (load->cpu / rules->cpu_target >= load->requests / rules->queue_target)
+    struct needs needs = needs_of(rules, load);
+    if (needs.cpu >= needs.most)
         snprintf(out.text, sizeof out.text, "CPU use is %.0f%%, against a target of %.0f%%",
                  100 * load->cpu * each, 100 * rules->cpu_target);
+    else if (needs.rate >= needs.most)
+        snprintf(out.text, sizeof out.text,
+                 "each replica has %.0f requests a minute, against a target of %.0f",
+                 load->rate * each, rules->rate_target);
     else
         snprintf(out.text, sizeof out.text,
                  "each replica has %.1f requests under way or waiting, against a target of %g",
@@ -130,9 +148,7 @@ bool autoscaler_close_window(struct autoscaler *a, const struct scaling_rules *r
 {
     a->window_end = next_window_end(rules, now);
     /* More replicas would not relieve one that keeps a CPU busy by itself. */
-    double need = load->requests > 0
-                      ? fmax(load->cpu / rules->cpu_target, load->requests / rules->queue_target)
-                      : 0;
+    double need = load->requests > 0 ? needs_of(rules, load).most : 0;
     if (a->wanted > MAX(rules->min, 1) && need <= LOW * (a->wanted - 1))
         return scale_down(a, rules, load, need, now);
     a->low_since = NAN;

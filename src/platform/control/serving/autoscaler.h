@@ -13,8 +13,10 @@
 
 struct scaling_rules {
     unsigned min, max;
+    unsigned initial;    /* that a request wakes; 0 is as 1 */
     double cpu_target;   /* as a fraction of one replica's CPUs */
     double queue_target; /* requests under way or waiting, for each replica */
+    double rate_target;  /* requests a minute, for each replica; 0 if there is none */
     double up_seconds, down_seconds, idle_seconds;
     double awake_seconds; /* the least, once it has been woken */
     bool needs_proof;     /* that it loads, which takes a replica whatever the minimum */
@@ -27,6 +29,7 @@ struct load {
     unsigned ready;    /* replicas, at its end */
     unsigned room;     /* for more replicas */
     const char *limit; /* what leaves no room, if that is known */
+    double rate;       /* requests a minute, with those that were turned away */
 };
 
 /* Times are seconds on any one clock. */

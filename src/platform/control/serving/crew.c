@@ -97,6 +97,8 @@ static bool read_settings(const struct yard *yard, struct txn *t, struct crew *c
         .min = d->min_replicas,
         .needs_proof = crew_is_pending(crew),
         .max = d->max_replicas,
+        .initial = d->min_replicas ? 1 : d->initial_replicas,
+        .rate_target = d->requests_a_minute,
         .cpu_target = d->cpu_percent / 100.0,
         .queue_target = o->queue_target,
         .up_seconds = o->scale_up_seconds,
@@ -116,7 +118,9 @@ static void start_scaler(struct crew *crew)
         staying += !r->leave_time_us;
         is_rolling |= !r->leave_time_us && r->generation != crew->deployment.generation;
     }
-    unsigned wanted = MAX(staying - (is_rolling && staying > 1), (unsigned)crew->rules.needs_proof);
+    unsigned least = crew->deployment.phase == DEPLOYMENT_DEPLOYING ? crew->rules.initial
+                                                                    : crew->rules.needs_proof;
+    unsigned wanted = MAX(staying - (is_rolling && staying > 1), least);
     autoscaler_init(&crew->scaler, CLAMP(wanted, crew->rules.min, crew->rules.max),
                     clock_seconds());
 }

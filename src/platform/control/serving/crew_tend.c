@@ -178,6 +178,8 @@ static bool resize(const struct tending *s, struct err *err)
 {
     struct crew *crew = s->crew;
     unsigned wanted = crew->scaler.wanted;
+    if (s->deployment->awaits_check)
+        return true;
     if (crew->has_scaled)
         timeline_add(s->txn, crew->endpoint, crew->id, EVENT_SCALED, (int)wanted,
                      "Scaling to %u replica%s: %s.", wanted, wanted == 1 ? "" : "s",

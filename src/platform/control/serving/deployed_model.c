@@ -8,6 +8,7 @@
 #include "platform/control/serving/serving_options.h"
 
 #define ACCELERATOR_METRIC "aiplatform.googleapis.com/prediction/online/accelerator/duty_cycle"
+#define REQUEST_METRIC "aiplatform.googleapis.com/prediction/online/request_count"
 #define DEFAULT_CPU_PERCENT 60
 #define DEFAULT_IDLE_SECONDS 300
 #define LONGEST_PERIOD_SECONDS (7 * 86400)
@@ -31,6 +32,7 @@ static bool complete_counts(json_t *resources, json_int_t usual_most, struct err
     json_int_t least = get_integer(resources, "minReplicaCount");
     json_int_t most = get_integer(resources, "maxReplicaCount");
     json_int_t required = get_integer(resources, "requiredReplicaCount");
+    json_int_t initial = get_integer(resources, "initialReplicaCount");
     most = most ? most : MAX(least, usual_most);
     if (least < 0 || least > DEPLOYMENT_MAX_REPLICAS)
         return invalid(err, "minReplicaCount must be from 0 to %d", DEPLOYMENT_MAX_REPLICAS);
@@ -39,6 +41,9 @@ static bool complete_counts(json_t *resources, json_int_t usual_most, struct err
                        MAX(least, 1), DEPLOYMENT_MAX_REPLICAS);
     if (required < 0 || required > MAX(least, 1))
         return invalid(err, "requiredReplicaCount may not be more than minReplicaCount");
+    if (initial < 0 || initial > most)
+        return invalid(err, "initialReplicaCount must be from 1 to maxReplicaCount, which is %lld",
+                       most);
     json_object_set_new(resources, "maxReplicaCount", json_integer(most));
     return true;
 }
@@ -64,12 +69,19 @@ static bool check_metrics(const json_t *specs, struct err *err)
     for (size_t i = 0; i < json_array_size(specs); i++) {
         const json_t *spec = json_array_get(specs, i);
         const char *name = json_get_string(spec, "metricName");
-        if (strcmp(name, CPU_METRIC) != 0 && strcmp(name, ACCELERATOR_METRIC) != 0)
+        bool is_percent = strcmp(name, CPU_METRIC) == 0 || strcmp(name, ACCELERATOR_METRIC) == 0;
+        json_int_t target = get_integer(spec, "target");
+        if (!is_percent && strcmp(name, REQUEST_METRIC) != 0)
             return err_set(err, ERR_UNIMPLEMENTED,
                            "autoscalingMetricSpecs[%zu]: \"%s\" is not supported; replicas follow "
-                           "" CPU_METRIC " and the length of the queue",
+                           "" CPU_METRIC ", " REQUEST_METRIC " and the length of the queue",
                            i, text_shown(slice_of(name)).text);
-        if (get_integer(spec, "target") < 0 || get_integer(spec, "target") > 100)
+        if (!is_percent && target < 1)
+            return invalid(err,
+                           "autoscalingMetricSpecs[%zu].target must be the requests a minute for "
+                           "each replica, from 1",
+                           i);
+        if (is_percent && (target < 0 || target > 100))
             return invalid(err, "autoscalingMetricSpecs[%zu].target must be from 1 to 100", i);
         for (size_t j = 0; j < i; j++)
             if (strcmp(name, json_get_string(json_array_get(specs, j), "metricName")) == 0)
@@ -132,16 +144,15 @@ bool deployed_model_find_version(const struct yard *yard, struct txn *t,
     return registry_find(yard->site.registry, t, name.text, version, err);
 }
 
-static unsigned cpu_percent_of(const json_t *resources)
+static unsigned target_of(const json_t *resources, const char *metric, unsigned otherwise)
 {
     const json_t *specs = json_object_get(resources, "autoscalingMetricSpecs");
     for (size_t i = 0; i < json_array_size(specs); i++) {
         const json_t *spec = json_array_get(specs, i);
-        if (strcmp(json_get_string(spec, "metricName"), CPU_METRIC) == 0 &&
-            get_integer(spec, "target"))
+        if (strcmp(json_get_string(spec, "metricName"), metric) == 0 && get_integer(spec, "target"))
             return (unsigned)get_integer(spec, "target");
     }
-    return DEFAULT_CPU_PERCENT;
+    return otherwise;
 }
 
 static double idle_seconds_of(const json_t *resources, const json_t *options_object)
@@ -164,7 +175,9 @@ void deployed_model_read(struct deployment *d)
     d->max_replicas = (unsigned)get_integer(resources, "maxReplicaCount");
     unsigned required = (unsigned)get_integer(resources, "requiredReplicaCount");
     d->required_replicas = required ? MIN(required, d->min_replicas) : d->min_replicas;
-    d->cpu_percent = cpu_percent_of(resources);
+    d->initial_replicas = (unsigned)MAX(get_integer(resources, "initialReplicaCount"), 1);
+    d->cpu_percent = target_of(resources, CPU_METRIC, DEFAULT_CPU_PERCENT);
+    d->requests_a_minute = target_of(resources, REQUEST_METRIC, 0);
     d->idle_seconds = idle_seconds_of(resources, d->options);
     d->awake_seconds = period_of(resources, "minScaleupPeriod");
 }

@@ -57,7 +57,8 @@ bool deployment_find(struct txn *t, const char *endpoint, const char *id, struct
     struct cursor c =
         sql_query(t,
                   "SELECT version, project, phase, wish_count, former_terms IS NOT NULL, fallback, "
-                  "options, terms, operation FROM deployments WHERE endpoint = ? AND id = ?",
+                  "options, terms, operation, phase = 'deploying' AND NOT is_checked "
+                  "FROM deployments WHERE endpoint = ? AND id = ?",
                   sql_text(endpoint), sql_text(id));
     if (!cursor_next(&c)) {
         *d = (struct deployment){0};
@@ -67,6 +68,7 @@ bool deployment_find(struct txn *t, const char *endpoint, const char *id, struct
         .phase = (enum deployment_phase)WORD_INDEX(phase_words, cursor_text(&c, 2)),
         .wish_count = (int)cursor_int(&c, 3),
         .is_changing = cursor_int(&c, 4),
+        .awaits_check = cursor_int(&c, 9),
         .options = cursor_new_json(&c, 6),
     };
     snprintf(found.endpoint, sizeof found.endpoint, "%s", endpoint);

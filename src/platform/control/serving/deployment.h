@@ -29,6 +29,7 @@ struct deployment {
      * goes back to what it was if the change fails. */
     int generation;
     bool is_changing;    /* an operation waits for the fleet to match the last change */
+    bool awaits_check;   /* of its version's files (file_check.h), and so may have no replica yet */
     char fallback[24];   /* as in router_model; or "" */
     char operation[320]; /* of the wish that has yet to come true; or "" */
 
@@ -43,7 +44,9 @@ struct deployment {
     char machine_type[64];
     unsigned min_replicas, max_replicas;
     unsigned required_replicas; /* that must be ready for a wish to have come true; may be 0 */
+    unsigned initial_replicas;  /* that start when there are none; from 1 */
     unsigned cpu_percent;       /* the autoscaler's target */
+    unsigned requests_a_minute; /* another, for each replica; or 0 */
     double idle_seconds;        /* before the last replica goes, when the minimum is 0 */
     double awake_seconds;       /* for which it then stays at least, once it has been woken */
     json_t *options;            /* our own additions (serving_options.h); never NULL */
@@ -108,6 +111,7 @@ MUST_USE bool deployment_report_ready(const struct yard *yard, struct txn *t, st
 MUST_USE bool deployment_report_failure(const struct yard *yard, struct txn *t,
                                         struct deployment *d, const struct err *reason,
                                         const json_t *packages, struct err *err);
+void deployment_report_checked(struct txn *t, const struct deployment *d); /* its files are whole */
 /* It was draining, and has no replica left. */
 MUST_USE bool deployment_report_gone(struct txn *t, struct deployment *d, struct err *err);
 MUST_USE bool deployment_report_available(struct txn *t, struct deployment *d, unsigned ready_count,

@@ -163,6 +163,13 @@ bool deployment_report_failure(const struct yard *yard, struct txn *t, struct de
     return read_again(t, d, err);
 }
 
+void deployment_report_checked(struct txn *t, const struct deployment *d)
+{
+    sql_run(t, "UPDATE deployments SET is_checked = 1 WHERE endpoint = ? AND id = ?",
+            sql_text(d->endpoint), sql_text(d->id));
+    endpoint_touch(t, d->endpoint);
+}
+
 bool deployment_report_gone(struct txn *t, struct deployment *d, struct err *err)
 {
     struct cursor c = sql_query(t,

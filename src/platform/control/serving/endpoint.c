@@ -1,5 +1,7 @@
 #include "platform/control/serving/endpoint.h"
 
+#include <math.h>
+
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "platform/control/serving/timeline.h"
@@ -7,6 +9,7 @@
 #include "platform/db/resources.h"
 
 #define REMEMBER_DELETED_US (86400 * SECOND_US)
+#define LONGEST_TIMEOUT_SECONDS 3600
 
 static size_t place_of(const json_t *endpoint, const char *id)
 {
@@ -97,6 +100,29 @@ void endpoint_put_split(struct txn *t, json_t *endpoint, const json_t *split)
         json_object_set_new(endpoint, "trafficSplit", json_deep_copy(split));
     else
         json_object_del(endpoint, "trafficSplit");
+}
+
+/* 0 if it is absent, and -1 if it is negative. */
+static double timeout_seconds(const json_t *endpoint)
+{
+    const json_t *timeout =
+        json_object_get(json_object_get(endpoint, "clientConnectionConfig"), "inferenceTimeout");
+    double seconds = 0;
+    return !timeout || duration_parse(json_slice(timeout), &seconds) ? seconds : -1;
+}
+
+bool endpoint_check_timeout(const json_t *endpoint, struct err *err)
+{
+    double seconds = timeout_seconds(endpoint);
+    return (seconds >= 0 && seconds <= LONGEST_TIMEOUT_SECONDS) ||
+           err_set(err, ERR_INVALID_ARGUMENT,
+                   "clientConnectionConfig.inferenceTimeout must be from 0 to %d s",
+                   LONGEST_TIMEOUT_SECONDS);
+}
+
+unsigned endpoint_timeout_ms(const json_t *endpoint)
+{
+    return (unsigned)ceil(1000 * timeout_seconds(endpoint));
 }
 
 bool endpoint_store(struct txn *t, json_t *endpoint, struct err *err)

@@ -22,4 +22,7 @@ void endpoint_note_split(struct txn *t, const json_t *endpoint, const json_t *sp
 /* That, and puts it in the endpoint, which the caller then stores. */
 void endpoint_put_split(struct txn *t, json_t *endpoint, const json_t *split);
 
+MUST_USE bool endpoint_check_timeout(const json_t *endpoint, struct err *err);
+unsigned endpoint_timeout_ms(const json_t *endpoint); /* its inferenceTimeout, or 0 */
+
 MUST_USE bool endpoint_store(struct txn *t, json_t *endpoint, struct err *err); /* and touches it */

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "platform/control/serving/crew_tend.h"
+#include "platform/control/serving/endpoint.h"
 #include "platform/control/serving/model_log.h"
 #include "platform/db/resources.h"
 
@@ -89,7 +90,7 @@ static bool load(const struct yard *yard, struct txn *t, struct station *station
 }
 
 static struct router_model model_for_router(struct executor *e, const struct crew *crew,
-                                            const json_t *split, struct arena *arena)
+                                            const json_t *endpoint, struct arena *arena)
 {
     struct router_replica *replicas =
         arena_alloc(arena, (crew->replicas.count + 1) * sizeof *replicas);
@@ -103,17 +104,19 @@ static struct router_model model_for_router(struct executor *e, const struct cre
                                     r->leave_time_us != 0, r->ready_time_us != 0};
     }
     const struct deployment *d = &crew->deployment;
+    struct router_tuning tuning = crew->options.tuning;
+    tuning.timeout_ms = tuning.timeout_ms ? tuning.timeout_ms : endpoint_timeout_ms(endpoint);
     return (struct router_model){
         .id = crew->id,
         .model = json_get_string(crew->version.model, "name"),
         .version_id = json_get_string(crew->version.model, "versionId"),
         .display_name = json_get_string(crew->version.model, "displayName"),
-        .percent = (unsigned)json_get_count(split, crew->id),
+        .percent = (unsigned)json_get_count(json_object_get(endpoint, "trafficSplit"), crew->id),
         .fallback = *d->fallback ? d->fallback : NULL,
         .predict_route = crew->routes.predict,
         .health_route = crew->routes.health,
         .warm_up = crew->options.warm_up,
-        .tuning = crew->options.tuning,
+        .tuning = tuning,
         .fault = crew_fault(crew),
         .replicas = replicas,
         .replica_count = count,
@@ -121,7 +124,7 @@ static struct router_model model_for_router(struct executor *e, const struct cre
 }
 
 static void publish_to_router(const struct yard *yard, const struct station *station,
-                              const json_t *split)
+                              const json_t *endpoint)
 {
     struct arena arena = {0};
     struct router_model *models = arena_alloc(&arena, (station->count + 1) * sizeof *models);
@@ -129,7 +132,7 @@ static void publish_to_router(const struct yard *yard, const struct station *sta
     for (size_t i = 0; i < station->count; i++)
         if (!station->crews[i]->is_gone)
             models[count++] =
-                model_for_router(yard->site.executor, station->crews[i], split, &arena);
+                model_for_router(yard->site.executor, station->crews[i], endpoint, &arena);
     router_publish(yard->site.router, &(struct router_endpoint){station->endpoint, models, count});
     arena_fini(&arena);
 }
@@ -147,7 +150,7 @@ static bool publish(const struct yard *yard, struct txn *t, struct station *stat
     if (ok && station->is_deleted)
         router_withdraw(yard->site.router, station->endpoint);
     else if (ok)
-        publish_to_router(yard, station, json_object_get(endpoint, "trafficSplit"));
+        publish_to_router(yard, station, endpoint);
     json_decref(endpoint);
     return ok;
 }

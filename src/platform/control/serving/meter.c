@@ -14,6 +14,8 @@ struct load meter_read(struct meter *m, struct executor *e, struct replica_list 
                        double cpus, const struct model_traffic *traffic)
 {
     struct meter now = {clock_seconds(), traffic->waiting_seconds + traffic->in_flight_seconds,
+                        traffic->answered + traffic->bad_requests + traffic->failed +
+                            traffic->turned_away,
                         json_object()};
     struct load load = {0};
     double used_seconds = 0, total;
@@ -33,6 +35,7 @@ struct load meter_read(struct meter *m, struct executor *e, struct replica_list 
     if (m->time > 0 && seconds > 0) {
         load.cpu = used_seconds / MAX(measured, 1) * load.ready / (cpus * seconds);
         load.requests = fmax(now.request_seconds - m->request_seconds, 0) / seconds;
+        load.rate = 60 * fmax((double)now.request_count - (double)m->request_count, 0) / seconds;
     }
     meter_fini(m);
     *m = now;

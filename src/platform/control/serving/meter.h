@@ -9,6 +9,7 @@
 struct meter {
     double time; /* by clock_seconds; 0 if there has been none */
     double request_seconds;
+    uint64_t request_count;
     json_t *cpu_seconds; /* by replica */
 };
 
