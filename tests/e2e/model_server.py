@@ -73,7 +73,7 @@ def serving(*args, env=None, program=PROGRAM):
 
 
 def python_server_command(framework):
-    return [sys.executable, "-B", ROOT / "src/model_server/serve.py", framework]
+    return [sys.executable, ROOT / "src/model_server/serve.py", framework]
 
 
 @contextmanager
