@@ -10,6 +10,7 @@
 #include "cli/job_file.h"
 #include "cli/jobs.h"
 #include "cli/jobs_dry_run.h"
+#include "cli/secrets.h"
 #include "cli/storage.h"
 #include "platform/control/job_priority.h"
 #include "platform/executor/cuda_need.h"
@@ -341,6 +342,9 @@ static const struct flag command_flags[] = {
     {"replicas", "N", "Run this many together; each has its RANK.", FLAG_SIZE, OPTION(replicas), 1,
      10000},
     {"env", "NAME=VALUE", "May be repeated.", FLAG_CUSTOM, OPTION(env), .parse = flag_parse_pair},
+    {"secret", "NAME[=SECRET]",
+     "Set the variable NAME to one of `trainyard secrets`. May be repeated.", FLAG_CUSTOM,
+     OPTION(env), .parse = flag_parse_secret},
     {"requirements", "FILE", "pip-install this file of the snapshot first.", FLAG_TEXT,
      OPTION(requirements)},
     {"no-snapshot", NULL, "Start in an empty folder.", FLAG_SWITCH, OPTION(no_snapshot)},

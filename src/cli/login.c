@@ -1,8 +1,8 @@
-#include <termios.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/hidden_input.h"
 #include "cli/profile.h"
 #include "cli/remote.h"
 #include "net/authority.h"
@@ -66,28 +66,12 @@ static bool learn_authority(struct remote *r, const char *expected, struct err *
     return ok;
 }
 
-static void ask_for_token(struct buf *token)
-{
-    struct termios before;
-    bool is_terminal = tcgetattr(STDIN_FILENO, &before) == 0;
-    if (is_terminal) {
-        struct termios hidden = before;
-        hidden.c_lflag = (hidden.c_lflag & ~(tcflag_t)ECHO) | ECHONL;
-        tcsetattr(STDIN_FILENO, TCSANOW, &hidden);
-        fputs("Token: ", stderr);
-    }
-    for (int c; !token->failed && (c = getchar()) != EOF && c != '\n';)
-        buf_add_char(token, (char)c);
-    if (is_terminal)
-        tcsetattr(STDIN_FILENO, TCSANOW, &before);
-}
-
 static bool read_token(struct remote *r, const char *file, struct err *err)
 {
     struct buf text = BUF_WITH_LIMIT(4 * KIB);
     bool ok = !file || file_read(file, &text, err);
     if (!file)
-        ask_for_token(&text);
+        hidden_input_read("Token: ", &text);
     struct slice token = buf_slice(&text);
     slice_take_prefix(&token, SLICE("\ufeff"));
     r->token = arena_copy(&r->arena, slice_trim(token)).data;

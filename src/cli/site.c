@@ -189,6 +189,8 @@ static bool start_threads(struct site *site, struct err *err)
         p->db,   p->buckets,      site->executor, site->url,  p->authority_pem,
         c->jobs, p->is_ephemeral, p->access,      p->registry};
     site->control_settings.quotas = c->quotas;
+    site->keys = path_join(site->plan.home.text, HOME_KEYS);
+    site->control_settings.keys_folder = site->keys.text;
     site->control_settings.router = p->router = router_new(wake_control, p);
     unsigned port = (unsigned)strtoul(strrchr(site->url, ':') + 1, NULL, 10);
     if (!(site->control_settings.proxy = site->proxy =

@@ -45,6 +45,7 @@ struct site {
     struct access *access;
     struct proxy *proxy;
     struct executor *executor;
+    struct path keys;
     struct control_settings control_settings;
     struct gateway_settings gateway_settings;
     struct gateway_service service;

@@ -17,8 +17,9 @@ struct loop;
 struct gateway_service {
     /* These two are called on workers. */
     void (*serve)(void *context, struct exchange *x);
-    /* Whether the password in a proxy URL may open tunnels. */
-    bool (*may_tunnel)(void *context, struct slice token);
+    /* Whether the password in a proxy URL may open tunnels. The client is told the reason for a
+     * PERMISSION_DENIED, and any other failure asks it for a valid token. */
+    bool (*may_tunnel)(void *context, struct slice token, struct err *err);
     void *context;
 
     /* Optional. `join` may add members to the loop before it runs. `take` sees each exchange first,

@@ -37,7 +37,9 @@ static unsigned find_addresses(struct tunnel *t)
 {
     const struct gateway_service *service = t->tunnels->service;
     if (!t->password.size || !service->may_tunnel ||
-        !service->may_tunnel(service->context, buf_slice(&t->password))) {
+        !service->may_tunnel(service->context, buf_slice(&t->password), &t->err)) {
+        if (t->err.code == ERR_PERMISSION_DENIED)
+            return MHD_HTTP_FORBIDDEN;
         err_format(&t->err, ERR_UNAUTHENTICATED,
                    "a tunnel to %s needs a valid token in the proxy's URL, as `trainyard env` sets",
                    t->target.host);

@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/timestamp.h"
+#include "runner/confidant.h"
 #include "runner/descendants.h"
 #include "runner/lending.h"
 #include "runner/python.h"
@@ -112,6 +113,10 @@ static bool run_job(struct steps *s, int *wait_status, struct err *err)
     struct warm_python warm = {0};
     if (s->plan.standby.is_one && !warm_python_wait(s, &warm, err))
         return false;
+    if (s->plan.service.has_own_network)
+        service_open_way_out(&s->plan.service);
+    if (s->plan.has_secrets)
+        confidant_fetch(&s->arena);
     if (!unpack_source(s, err) || !python_install_packages(s, err))
         return false;
     pid_t pid;

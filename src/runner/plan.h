@@ -90,6 +90,11 @@ struct run_plan {
     struct words command;
     struct service_plan service;
 
+    uint64_t is_isolated; /* its project reaches no network */
+    const char *enclave;  /* on the host: where the gang's own network is found; see enclave.h */
+    uint64_t has_secrets;
+    struct words secrets; /* NAME=VALUE. They are never written down: see confidant.h. */
+
     const char *interpreter, *python_version;
     struct words sites;      /* the interpreter's own packages, if the job may use them */
     const char *environment; /* a folder in the cache, to be built unless it is there */

@@ -50,6 +50,7 @@ enum report_kind {
     REPORT_TAKEN,    /* it has its replica's plan, and will now act on it */
     REPORT_WARM,     /* its Python is about to run the command; the modules that it has */
     REPORT_AT_LIMIT, /* a process in a container was killed at the memory limit */
+    REPORT_SECRET,   /* asks for one, which follows the ORDER_GO_ON in its packet */
 };
 
 #define REPORT_MAX_BYTES 65536

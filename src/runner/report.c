@@ -9,37 +9,49 @@
 
 #include "runner/descendants.h"
 
-static enum order take_order(void)
+/* `contents` takes what follows the order, and is cut down to that. */
+static enum order take_order(struct iovec *contents)
 {
     char order;
-    if (TEMP_FAILURE_RETRY(recv(PARENT_FD, &order, 1, 0)) != 1) {
+    struct iovec parts[] = {{&order, 1}, *contents};
+    struct msghdr packet = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
+    ssize_t got = TEMP_FAILURE_RETRY(recvmsg(PARENT_FD, &packet, 0));
+    if (got < 1) {
         descendants_end();
         _exit(1);
     }
     if (order == ORDER_TERMINATE)
         raise(SIGTERM);
+    else
+        contents->iov_len = (size_t)got - 1;
     return (enum order)order;
 }
 
 void report_take_order(void)
 {
-    take_order();
+    take_order(&(struct iovec){0});
 }
 
-static void await_answer(bool was_sent)
+static size_t await_answer(bool was_sent, struct iovec answer)
 {
     if (!was_sent)
-        shutdown(PARENT_FD, SHUT_RDWR); /* so that we wait for no answer */
-    while (take_order() != ORDER_GO_ON)
+        shutdown(PARENT_FD, SHUT_RDWR); /* so that we wait for none */
+    while (take_order(&answer) != ORDER_GO_ON)
         continue;
+    return answer.iov_len;
+}
+
+size_t report_ask(enum report_kind kind, struct slice question, struct iovec answer)
+{
+    struct iovec parts[] = {{&(char){(char)kind}, 1},
+                            {(void *)question.data, MIN(question.size, REPORT_MAX_BYTES - 1)}};
+    struct msghdr packet = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
+    return await_answer(sendmsg(PARENT_FD, &packet, MSG_NOSIGNAL) >= 0, answer);
 }
 
 void report_send(enum report_kind kind, struct slice contents)
 {
-    struct iovec parts[] = {{&(char){(char)kind}, 1},
-                            {(void *)contents.data, MIN(contents.size, REPORT_MAX_BYTES - 1)}};
-    struct msghdr packet = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
-    await_answer(sendmsg(PARENT_FD, &packet, MSG_NOSIGNAL) >= 0);
+    report_ask(kind, contents, (struct iovec){0});
 }
 
 bool report_enclose(int socket, char byte, int fd)
@@ -57,7 +69,7 @@ bool report_enclose(int socket, char byte, int fd)
 
 void report_descriptor(enum report_kind kind, int fd)
 {
-    await_answer(report_enclose(PARENT_FD, (char)kind, fd));
+    await_answer(report_enclose(PARENT_FD, (char)kind, fd), (struct iovec){0});
 }
 
 void report_text(enum report_kind kind, const char *format, ...)

@@ -10,6 +10,7 @@
 void report_send(enum report_kind kind, struct slice contents);
 PRINTF_LIKE(2) void report_text(enum report_kind kind, const char *format, ...);
 void report_descriptor(enum report_kind kind, int fd); /* the runner gets a copy of it */
+size_t report_ask(enum report_kind kind, struct slice question, struct iovec answer); /* its size */
 
 void report_take_order(void); /* when PARENT_FD is readable */
 

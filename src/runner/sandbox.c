@@ -95,7 +95,8 @@ void sandbox_exec(struct arena *arena, const struct run_plan *plan, bool is_buil
         const struct words *mounts = is_build ? &plan->build.mounts : &plan->job.mounts;
         words_add(arena, &args, plan->bubblewrap);
         sandbox_add_basics(arena, &args, plan->runner, plan->needs_user_namespace);
-        if (!is_build && plan->service.has_own_network)
+        /* A build with a folder runs the project's own code. */
+        if (is_build ? plan->is_isolated && plan->build_folder : plan->service.has_own_network)
             words_add(arena, &args, SANDBOX_OWN_NETWORK);
         add_mounts(arena, &args, mounts);
         if (is_real_root())

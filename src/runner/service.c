@@ -53,7 +53,7 @@ static bool exec_with_listener(const void *context, struct err *err)
     return heir->exec(heir->argv, err);
 }
 
-static void open_way_out(const struct service_plan *plan)
+void service_open_way_out(const struct service_plan *plan)
 {
     struct tcp_address address;
     if (!plan->server_host ||
@@ -72,7 +72,6 @@ static void open_way_out(const struct service_plan *plan)
 bool service_start(struct steps *s, step_work *exec, pid_t *pid, struct err *err)
 {
     const struct run_plan *plan = &s->plan;
-    open_way_out(&plan->service);
     if (plan->service.port)
         return step_start(s, exec, plan->command.items, pid, err);
     struct heir heir = {take_listener(), exec, plan->command.items};

@@ -9,6 +9,9 @@
 #pragma once
 #include "runner/steps.h"
 
+/* For any replica that has a network to itself, whether or not it answers HTTP. */
+void service_open_way_out(const struct service_plan *plan);
+
 /* Starts the command, which `exec` is given, as step_start does. */
 MUST_USE bool service_start(struct steps *s, step_work *exec, pid_t *pid, struct err *err);
 

@@ -84,6 +84,8 @@ static _Noreturn void become_init(const struct stage *stage, const int *ends, in
         [BUILD_LOCK_FD] = lock_fd,
         [LISTENER_FD] = stage->is_build ? STDIN_FILENO : LISTENER_FD,
     };
+    struct err err;
+    bool is_placed = stage->is_build || !s->plan.enclave || enclave_enter(&s->enclave, &err);
     int copies[FIRST_FREE_FD];
     for (int fd = 0; fd < FIRST_FREE_FD; fd++)
         copies[fd] = fcntl(wanted[fd], F_DUPFD_CLOEXEC, FIRST_FREE_FD);
@@ -94,12 +96,12 @@ static _Noreturn void become_init(const struct stage *stage, const int *ends, in
     if (s->plan.container.folder)
         _exit(keeper_main(s->stem));
 
-    struct err err;
-    if (!stage->is_build && !cgroup_enter(&s->plan.cgroup, &err))
+    if (is_placed && !stage->is_build && !cgroup_enter(&s->plan.cgroup, &err))
         report_text(REPORT_WARNING, "CPU and memory limits are not enforced: %s", err.message);
     /* If the machine runs out of memory, a job should go before the server does. */
     kernel_file_write("/proc/self", "oom_score_adj", "500");
-    sandbox_exec(&s->arena, &s->plan, stage->is_build, &err);
+    if (is_placed)
+        sandbox_exec(&s->arena, &s->plan, stage->is_build, &err);
     report_text(REPORT_FAILED, "%s", err.message);
     _exit(1);
 }
@@ -156,6 +158,20 @@ static void close_source(struct stage *stage, enum source source)
     stage->sources[source].fd = -1;
 }
 
+static void log_output(struct supervisor *s, enum log_stream stream, struct slice bytes)
+{
+    transcript_feed(&s->log, stream, timestamp_now(),
+                    confidant_mask_output(&s->confidant, stream, bytes));
+}
+
+static void end_output(struct supervisor *s)
+{
+    for (enum log_stream stream = STREAM_OUT; stream <= STREAM_ERROR; stream++)
+        transcript_feed(&s->log, stream, timestamp_now(),
+                        confidant_end_output(&s->confidant, stream));
+    transcript_end_lines(&s->log);
+}
+
 /* One read of each, which empties a pipe of the usual size. Says whether there was any. */
 static bool take_output(struct stage *stage)
 {
@@ -164,8 +180,8 @@ static bool take_output(struct stage *stage)
         char bytes[PIPE_BYTES];
         ssize_t got = read(stage->sources[source].fd, bytes, sizeof bytes);
         if (got > 0)
-            transcript_feed(&stage->supervisor->log, (enum log_stream)source, timestamp_now(),
-                            (struct slice){bytes, (size_t)got});
+            log_output(stage->supervisor, (enum log_stream)source,
+                       (struct slice){bytes, (size_t)got});
         else if (got == 0)
             close_source(stage, source);
         got_any |= got > 0;
@@ -173,9 +189,11 @@ static bool take_output(struct stage *stage)
     return got_any;
 }
 
-static void give_order(const struct stage *stage, enum order order)
+static void give_order(const struct stage *stage, enum order order, struct slice contents)
 {
-    send(stage->sources[REPORTS].fd, &(char){(char)order}, 1, MSG_NOSIGNAL);
+    struct iovec parts[] = {{&(char){(char)order}, 1}, {(void *)contents.data, contents.size}};
+    sendmsg(stage->sources[REPORTS].fd,
+            &(struct msghdr){.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)}, MSG_NOSIGNAL);
 }
 
 /* A list that cannot be written is no reason to fail a job. */
@@ -195,6 +213,8 @@ static void take_report(struct stage *stage, enum report_kind kind, struct slice
 {
     struct supervisor *s = stage->supervisor;
     struct err err;
+    if (kind == REPORT_NOTICE || kind == REPORT_WARNING || kind == REPORT_FAILED)
+        body = confidant_mask_text(&s->confidant, body); /* it may quote a probe */
     if (kind == REPORT_READY) {
         stage->is_ready = true;
     } else if (kind == REPORT_NOTICE || kind == REPORT_WARNING) {
@@ -249,9 +269,12 @@ static void take_reports(struct stage *stage)
             open_way_out(stage, fd);
         else if (fd >= 0) /* an image can put a program of its own in our init process's place */
             close(fd);
-        take_report(stage, (enum report_kind)packet[0],
-                    (struct slice){packet + 1, (size_t)got - 1});
-        give_order(stage, ORDER_GO_ON);
+        struct slice body = {packet + 1, (size_t)got - 1};
+        take_report(stage, (enum report_kind)packet[0], body);
+        give_order(stage, ORDER_GO_ON,
+                   packet[0] == REPORT_SECRET && !stage->is_build
+                       ? confidant_answer(&stage->supervisor->confidant, body)
+                       : SLICE(""));
     }
     if (got == 0)
         close_source(stage, REPORTS);
@@ -264,7 +287,7 @@ static int enforce_stop(struct stage *stage)
     if (!take_stop_requests(s))
         return -1;
     if (!stage->was_told_to_end) {
-        give_order(stage, ORDER_TERMINATE);
+        give_order(stage, ORDER_TERMINATE, SLICE(""));
         stage->was_told_to_end = true;
         stage->told_at = clock_seconds();
     }
@@ -314,7 +337,7 @@ static struct stage_result run(struct supervisor *s, bool is_build, int lock_fd)
         continue;
     close_source(&stage, OUTPUT);
     close_source(&stage, ERRORS);
-    transcript_end_lines(&s->log);
+    end_output(s);
 
     if (stage.result.end == STAGE_VANISHED && !stage.is_ready) {
         stage.result.end = STAGE_FAILED;

@@ -2,6 +2,8 @@
  * A replica has the job's stage, and before it a build's if its environment is not in the cache. */
 #pragma once
 #include "runner/claim.h"
+#include "runner/confidant.h"
+#include "runner/enclave.h"
 #include "runner/plan.h"
 #include "runner/standby.h"
 #include "runner/transcript.h"
@@ -12,6 +14,8 @@ struct supervisor {
     struct run_plan plan;
     struct transcript log;
     struct replica_status status;
+    struct confidant confidant;
+    struct enclave enclave; /* if the plan names one */
     int plan_fd, signal_fd;
     bool is_claim_synced;
     bool was_at_limit;   /* of memory, in a container */

@@ -128,6 +128,12 @@ static bool provide_environment(struct supervisor *s, struct err *err)
     return true;
 }
 
+static bool take_provisions(struct supervisor *s, struct err *err)
+{
+    return (!s->plan.has_secrets || confidant_init(&s->confidant, &s->arena, err)) &&
+           (!s->plan.enclave || enclave_join(&s->plan, &s->enclave, err));
+}
+
 static struct stage_result run_replica(struct supervisor *s)
 {
     struct stage_result result = {STAGE_FAILED};
@@ -136,7 +142,7 @@ static struct stage_result run_replica(struct supervisor *s)
         prctl(PR_SET_CHILD_SUBREAPER, 0);
     s->standby.stage = s->plan.standby.is_one ? STANDBY_UNCLAIMED : STANDBY_NONE;
     supervisor_introduce(s);
-    if (!provide_environment(s, &result.err))
+    if (!take_provisions(s, &result.err) || !provide_environment(s, &result.err))
         return result;
     if (s->plan.standby.only_builds)
         return (struct stage_result){STAGE_FINISHED};
@@ -259,6 +265,7 @@ int supervisor_main(const char *stem)
     struct err err;
     bool ok = supervise(s, &err);
     buf_fini(&s->standby.early_log);
+    confidant_fini(&s->confidant);
     arena_fini(&s->arena);
     free(s);
     return !ok;

@@ -116,9 +116,10 @@ static void serve(void *context, struct exchange *x)
         exchange_fail(x, &(struct err){ERR_NOT_FOUND, "no caf\xc3\xa9 is 100% here"});
 }
 
-static bool may_tunnel(void *context, struct slice token)
+static bool may_tunnel(void *context, struct slice token, struct err *err)
 {
-    return slice_equal(token, SLICE(ECHO_TUNNEL_TOKEN));
+    return slice_equal(token, SLICE(ECHO_TUNNEL_TOKEN)) ||
+           err_set(err, ERR_UNAUTHENTICATED, "that is not the token");
 }
 
 struct gateway_service echo_service(struct echo *echo)

@@ -94,7 +94,11 @@ static const struct permission {
     {"trainyard.budgets.list", VIEWER},
     {"trainyard.budgets.update", ADMIN},
     {"trainyard.jobs.prioritize", ADMIN},
+    {"trainyard.network.update", ADMIN},
     {"trainyard.sampledRequests.list", EDITOR},
+    {"trainyard.secrets.delete", EDITOR},
+    {"trainyard.secrets.list", VIEWER},
+    {"trainyard.secrets.set", EDITOR},
     {"trainyard.usage.get", VIEWER},
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/timestamp.h"
+#include "platform/access/isolation.h"
 #include "platform/access/refusals.h"
 #include "platform/access/roles.h"
 
@@ -120,14 +121,24 @@ bool call_confirm(struct call *call, struct err *err)
     return db_end(t, recall(call, t, err), err) || refuse_if_unauthenticated(call, err);
 }
 
-bool call_may_tunnel(const struct platform *platform, struct slice token)
+bool call_may_tunnel(const struct platform *platform, struct slice token, struct err *err)
 {
-    struct caller caller;
-    struct err err;
-    if (identify(platform->db, token, &caller, &err))
+    struct caller caller = {0};
+    struct project project = {0};
+    struct txn *t = db_begin_read(platform->db);
+    bool is_known = access_authenticate(t, token, &caller, err);
+    bool ok = is_known && isolation_permits_tunnel(t, &caller, err);
+    if (is_known && !ok)
+        project_find_by_number(t, caller.only_project, &project);
+    if (db_end(t, ok, err))
         return true;
     struct audit_record record = {
-        .peer = "loopback", .permission = "trainyard.tunnels.open", .reason = err.message};
+        .peer = "loopback", .permission = "trainyard.tunnels.open", .reason = err->message};
+    if (is_known) {
+        record.caller = caller.name;
+        record.job = caller.job;
+        record.project = project.id;
+    }
     refusals_add(access_refusals(platform->access), platform->db, &record, timestamp_now());
     return false;
 }

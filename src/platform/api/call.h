@@ -59,6 +59,6 @@ MUST_USE bool call_commit(struct call *call, struct txn *t, bool ok, struct err 
 /* Text that lasts as long as the call. */
 PRINTF_LIKE(2) const char *call_format(struct call *call, const char *format, ...);
 
-/* Whether the password in a proxy URL may open tunnels: any live credential may. Audits a refusal.
- */
-bool call_may_tunnel(const struct platform *platform, struct slice token);
+/* Whether the password in a proxy URL may open tunnels: any live credential may, but those of an
+ * isolated project. Audits a refusal. */
+bool call_may_tunnel(const struct platform *platform, struct slice token, struct err *err);

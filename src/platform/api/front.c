@@ -99,9 +99,9 @@ static void serve(void *context, struct exchange *x)
         serve_with_token(call);
 }
 
-static bool may_tunnel(void *context, struct slice token)
+static bool may_tunnel(void *context, struct slice token, struct err *err)
 {
-    return call_may_tunnel(context, token);
+    return call_may_tunnel(context, token, err);
 }
 
 static void join(void *context, struct loop *loop)

@@ -9,8 +9,8 @@
 #define MAX_DIGITS 18
 
 static const struct own_route *const own_families[] = {
-    quota_routes, dry_run_routes,  access_routes,  credential_routes, audit_routes, job_routes,
-    model_routes, endpoint_routes, rollout_routes, cost_routes,       NULL,
+    quota_routes, dry_run_routes,  access_routes,  credential_routes, audit_routes,  job_routes,
+    model_routes, endpoint_routes, rollout_routes, cost_routes,       secret_routes, NULL,
 };
 
 struct dispatch {
@@ -65,14 +65,16 @@ static bool find_route(struct dispatch *d, const char *prefix,
     return false;
 }
 
-static bool parse_body(struct slice text, json_t **body, struct err *err)
+static bool parse_body(const struct own_route *route, struct slice text, json_t **body,
+                       struct err *err)
 {
     json_error_t problem;
     if (text.size == 0)
         return true;
     if (!(*body = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, &problem)))
         return err_set(err, ERR_INVALID_ARGUMENT, "the body is not JSON: line %d, column %d: %s",
-                       problem.line, problem.column, problem.text);
+                       problem.line, problem.column,
+                       route->is_confidential ? "invalid text" : problem.text);
     return json_is_object(*body) ||
            err_set(err, ERR_INVALID_ARGUMENT, "the body must be a JSON object");
 }
@@ -92,7 +94,7 @@ static void respond(void *context, struct slice text)
     struct dispatch *d = context;
     struct err err;
     json_t *body = NULL, *result = NULL;
-    if (call_confirm(d->request.call, &err) && parse_body(text, &body, &err)) {
+    if (call_confirm(d->request.call, &err) && parse_body(d->route, text, &body, &err)) {
         d->request.body = body;
         result = d->route->handle(&d->request, &err);
     }

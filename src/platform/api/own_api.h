@@ -16,6 +16,7 @@ struct own_route {
     /* Checks the caller's permission, and returns a new object, or NULL. */
     json_t *(*handle)(const struct own_request *request, struct err *err);
     size_t max_body_bytes; /* 0 for the usual limit */
+    bool is_confidential;  /* no error quotes its body */
 };
 
 /* Each ends in a route without a method. */
@@ -28,7 +29,7 @@ extern const struct own_route quota_routes[], dry_run_routes[];
 void own_api_dispatch(struct call *call, const char *prefix,
                       const struct own_route *const *families);
 
-extern const struct own_route model_routes[];
+extern const struct own_route model_routes[], secret_routes[];
 
 /* fields_read (base/fields.h) on the request's body. */
 struct field;

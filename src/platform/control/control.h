@@ -25,6 +25,7 @@ struct control_settings {
     const json_t *quotas;      /* that section of the configuration; may be NULL */
     const json_t *prices;      /* that section; may be NULL */
     const struct proxy *proxy; /* says where webhooks may go */
+    const char *keys_folder;   /* see access/vault.h */
 };
 
 MUST_USE struct control *control_start(const struct control_settings *settings, struct err *err);

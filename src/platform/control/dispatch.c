@@ -1,6 +1,7 @@
 #include "platform/control/dispatch.h"
 
 #include "platform/control/image_pins.h"
+#include "platform/control/provision.h"
 #include "platform/db/resources.h"
 #include "platform/site/clients.h"
 
@@ -53,7 +54,8 @@ bool dispatch_start(const struct yard *yard, const struct workload *w, const str
                              roster.count};
     plan.pins = pins;
     plan.lineage = w->log;
-    ok = ok && site->executor->start(site->executor, &plan, err);
+    ok = ok && provision_gang(yard, &w->project, &roster, &plan, err) &&
+         site->executor->start(site->executor, &plan, err);
     roster_fini(&roster);
     json_decref(variables);
     json_decref(pins);

@@ -6,6 +6,7 @@
 #include "base/timestamp.h"
 #include "platform/bucket/names.h"
 #include "platform/control/job_plan.h"
+#include "platform/control/provision.h"
 
 #define DEFAULT_TIMEOUT_SECONDS (7 * 86400)
 #define MAX_TIMEOUT_SECONDS (3650.0 * 86400)
@@ -138,12 +139,13 @@ static bool check_pools(const struct checker *c, const json_t *spec, struct err 
                    (int)total, GANG_MAX_REPLICAS);
 }
 
-static bool check_plan(const struct checker *c, const struct replica_plan *plan, struct err *err)
+static bool check_plan(const struct checker *c, struct roster *roster, size_t position,
+                       struct err *err)
 {
-    struct executor *e = c->yard->site.executor;
+    const struct replica_plan *plan = &roster->replicas[position];
     if (plan->source_uri && !job_check_uri(c->txn, c->project, plan->source_uri, true, err))
         return err_wrap(err, "TRAINYARD_SOURCE");
-    return e->check(e, plan, err);
+    return provision_check(c->yard, c->txn, c->project, roster, position, err);
 }
 
 /* Plans the first replica of each pool, as if it were to start. */
@@ -157,7 +159,7 @@ static bool rehearse(const struct checker *c, const char *name, const json_t *sp
         size_t count = (size_t)job_pool(spec, pool).replica_count;
         ok = count == 0 ||
              (job_plan_complete_one(name, spec, &placement, &roster, first, err) &&
-              check_plan(c, &roster.replicas[first], err)) ||
+              check_plan(c, &roster, first, err)) ||
              blame_pool(pool, err);
         first += count;
     }

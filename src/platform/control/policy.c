@@ -131,6 +131,7 @@ bool policy_read(struct policy *p, const json_t *section, struct capacity capaci
         .machine = {(int64_t)(capacity.cpus * 1000), (int64_t)capacity.memory_bytes},
         .is_sandboxed = capacity.is_sandboxed,
         .scale_down = true,
+        .can_isolate = capacity.can_isolate,
         .max_running = 256,
         .max_restarts = 3,
         .stop_grace_seconds = 30,

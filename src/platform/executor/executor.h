@@ -14,6 +14,9 @@
 #include "runner/claim.h"      /* struct replica_status */
 #include "runner/transcript.h" /* log_visitor */
 
+/* Whose network a replica uses. Any but the machine's leads only to the server. */
+enum replica_network { NETWORK_OF_MACHINE, NETWORK_OF_REPLICA, NETWORK_OF_GANG };
+
 /* What one replica runs. The JSON is arrays of strings, but for `env`, and any may be NULL. */
 struct replica_plan {
     const char *name; /* such as workerpool0-0 */
@@ -39,6 +42,11 @@ struct replica_plan {
     const char *model_folder; /* it can read this at $TRAINYARD_MODEL_DIR; may be NULL */
     /* Vertex's Probe messages, where they have "exec". While one fails, so does its address. */
     const json_t *startup_probe, *health_probe, *liveness_probe;
+
+    /* Like `env`, whose members it replaces, but never written to a disk, and starred in the log.
+     */
+    const json_t *secrets;
+    enum replica_network network;
 };
 
 struct gang_plan {
@@ -75,6 +83,7 @@ struct capacity {
     uint64_t memory_bytes;
     bool is_sandboxed; /* if not, a job can reach all that the server's user can */
     unsigned accelerators[ACCELERATOR_KINDS];
+    bool can_isolate; /* a replica can have another network than the machine's */
 };
 
 struct executor {

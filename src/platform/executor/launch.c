@@ -13,6 +13,7 @@
 #include "base/unix_socket.h"
 #include "platform/executor/engine.h"
 #include "runner/claim.h"
+#include "runner/confidant.h"
 #include "runner/descendants.h"
 #include "runner/door.h"
 #include "runner/keeper.h"
@@ -42,14 +43,16 @@ static int open_fifo(const char *path)
     return open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
 }
 
-/* `listener` may be -1. */
+/* `listener` and `secrets` may be -1. */
 static bool spawn(const char *runner, const char *stem, int claim, int fifo, int listener,
-                  struct err *err)
+                  int secrets, struct err *err)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     /* By way of numbers that none has, in case one of the three is in another's place. */
-    int spare = MAX(MAX(claim, fifo), MAX(listener, LISTENER_FD)) + 1;
+    int spare = MAX(MAX(claim, fifo), MAX(MAX(listener, secrets), LISTENER_FD)) + 1;
+    if (secrets >= 0)
+        posix_spawn_file_actions_adddup2(&actions, secrets, spare + 2);
     posix_spawn_file_actions_adddup2(&actions, fifo, spare);
     if (listener >= 0)
         posix_spawn_file_actions_adddup2(&actions, listener, spare + 1);
@@ -60,6 +63,8 @@ static bool spawn(const char *runner, const char *stem, int claim, int fifo, int
     posix_spawn_file_actions_adddup2(&actions, spare + 1, LISTENER_FD);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+    if (secrets >= 0)
+        posix_spawn_file_actions_adddup2(&actions, spare + 2, STDIN_FILENO);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
@@ -93,12 +98,15 @@ static bool launch(const char *stem, const struct run_plan *plan, int door, stru
         return true;
     struct path path = path_format("%s" STOP_SUFFIX, stem);
     int fifo = mkfifo(path.text, 0600) == 0 || errno == EEXIST ? open_fifo(path.text) : -1;
-    int listener = -1;
+    int listener = -1, secrets = -1;
     bool ok = (fifo >= 0 || err_system(err, "cannot make %s", path.text)) &&
               listen_at(plan->service.socket, &listener, err) && write_plan(stem, plan, err) &&
-              (door < 0 ? spawn(plan->runner, stem, claim, fifo, listener, err)
+              (!plan->has_secrets || (secrets = confidant_pack(&plan->secrets, err)) >= 0) &&
+              (door < 0 ? spawn(plan->runner, stem, claim, fifo, listener, secrets, err)
                         : door_send(door, slice_of(stem), (int[]){claim, fifo}) ||
                               err_set(err, ERR_UNAVAILABLE, "the standby had just ended"));
+    if (secrets >= 0)
+        close(secrets);
     if (listener >= 0)
         close(listener);
     if (fifo >= 0)
@@ -125,7 +133,7 @@ bool launch_standby(const char *stem, const struct run_plan *plan, int *door, st
         return err_system(err, "cannot make a socket");
     *door = pair[0];
     bool ok = claim_take(path_format("%s" CLAIM_SUFFIX, stem).text, &claim, err) &&
-              write_plan(stem, plan, err) && spawn(plan->runner, stem, claim, pair[1], -1, err);
+              write_plan(stem, plan, err) && spawn(plan->runner, stem, claim, pair[1], -1, -1, err);
     if (claim >= 0)
         close(claim);
     close(pair[1]);

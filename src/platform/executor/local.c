@@ -97,7 +97,8 @@ static bool local_check(struct executor *e, const struct replica_plan *replica, 
     struct arena arena = {0};
     struct runtime runtime;
     bool ok = runtime_choose(&arena, &local_of(e)->host, replica, &runtime, err) &&
-              plan_check_driver(&local_of(e)->host, replica, &runtime, err);
+              plan_check_driver(&local_of(e)->host, replica, &runtime, err) &&
+              plan_check_network(&local_of(e)->host, replica, &runtime, err);
     arena_fini(&arena);
     return ok;
 }
@@ -328,6 +329,7 @@ static bool set_up(struct local *l, const struct local_settings *settings, struc
     l->pip_caches = word_format(arena, "%s/pip", cache);
     l->capacity = (struct capacity){(double)machine_cpu_count(), machine_memory_bytes(),
                                     l->host.bubblewrap != NULL};
+    l->capacity.can_isolate = l->host.bubblewrap && l->host.has_network_namespaces;
     for (size_t i = 0; i < l->host.gpus.count; i++)
         if (l->host.gpus.items[i].accelerator)
             l->capacity.accelerators[accelerator_kind(l->host.gpus.items[i].accelerator)]++;

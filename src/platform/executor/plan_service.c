@@ -52,7 +52,7 @@ static struct probe_plan plan_probe(struct arena *arena, const json_t *probe)
 }
 
 /* The client variables name the server by a loopback address: http://HOST:PORT. */
-static void plan_way_out(struct planner *p)
+void plan_way_out(struct planner *p)
 {
     const char *url = variables_get(&p->plan->job.env, "TRAINYARD_URL");
     struct slice rest = slice_of(url ? url : "");

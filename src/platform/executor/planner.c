@@ -266,7 +266,8 @@ static void plan_job_variables(struct planner *p)
     if (p->places->shares_sockets)
         variables_set(p->arena, env, "TRAINYARD_SOCKETS",
                       p->has_own_root ? JOB_SOCKETS : p->places->sockets);
-    if (!p->replica->http_port || !p->host->has_network_namespaces) /* else it has no other way */
+    if (p->replica->network == NETWORK_OF_MACHINE &&
+        (!p->replica->http_port || !p->host->has_network_namespaces)) /* else it has no other way */
         bypass_proxy_for_indexes(p);
     if (!p->has_own_root)
         add_shim(p);
@@ -309,7 +310,8 @@ bool plan_replica(struct arena *arena, const struct host *host, const struct rep
                               .bubblewrap = host->bubblewrap,
                               .needs_user_namespace = host->needs_user_namespace};
     struct planner p = {arena, host, replica, places, .plan = plan};
-    if (!runtime_choose(arena, host, replica, &p.runtime, err))
+    if (!runtime_choose(arena, host, replica, &p.runtime, err) ||
+        !plan_check_network(host, replica, &p.runtime, err))
         return false;
     p.is_contained = p.runtime.kind == RUNS_IN_CONTAINER;
     p.has_own_root = p.is_contained || plan->bubblewrap;
@@ -324,6 +326,8 @@ bool plan_replica(struct arena *arena, const struct host *host, const struct rep
     plan_job_variables(&p);
     if (replica->http_port && !plan_service(&p, err))
         return false;
+    plan_isolation(&p);
+    plan_secrets(&p);
     if (plan->bubblewrap)
         plan_job_mounts(&p);
     if (plan->environment && !file_exists(plan->environment))

@@ -1,7 +1,7 @@
 /* planner.h: turns what the control loop wants of a replica into its runner's plan. */
 #pragma once
 #include "platform/executor/gpu_leases.h"
-#include "platform/executor/host.h"
+#include "platform/executor/runtime.h"
 #include "runner/plan.h"
 
 /* Real paths of folders that exist, but for the stem. */
@@ -15,6 +15,10 @@ struct replica_places {
     const char *images; /* a folder, made if need be, for what is known of pulled images */
     const struct gang_plan *gang;
 };
+
+/* Whether the replica can be given the network that it asks for. */
+MUST_USE bool plan_check_network(const struct host *host, const struct replica_plan *replica,
+                                 const struct runtime *runtime, struct err *err);
 
 /* The plan points into the arena, the host and the replica. */
 MUST_USE bool plan_replica(struct arena *arena, const struct host *host,

@@ -26,3 +26,10 @@ MUST_USE bool plan_container(struct planner *p, struct err *err);
  * and variables are known, how it is reached. */
 void plan_server_command(struct planner *p);
 MUST_USE bool plan_service(struct planner *p, struct err *err);
+
+/* Once its variables are known: where a network of its own is to lead. */
+void plan_way_out(struct planner *p);
+
+/* These come after plan_service. */
+void plan_isolation(struct planner *p);
+void plan_secrets(struct planner *p);

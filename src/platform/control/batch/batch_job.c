@@ -6,6 +6,7 @@
 #include "platform/control/batch/batch_plan.h"
 #include "platform/control/job_priority.h"
 #include "platform/control/job_resource.h"
+#include "platform/control/provision.h"
 #include "platform/control/serving/deployed_model.h"
 #include "platform/db/resources.h"
 
@@ -156,13 +157,12 @@ static bool submit(const struct yard *yard, struct txn *t, const struct submitte
 {
     struct workload w = {.kind = &batch_job_kind, .restarts = RESTART_IF_INTERRUPTED};
     snprintf(w.owner, sizeof w.owner, "%s", json_get_string(job, "name"));
-    struct executor *e = yard->site.executor;
     struct roster roster = {0};
     batch_plan_outline(yard, job, &roster);
     bool ok =
         job_priority_allow(t, by, job, err) && job_priority_read(job, &w.priority, err) &&
         batch_plan_complete(job, by->project, version, NULL, &roster, err) &&
-        e->check(e, &roster.replicas[1], err) &&
+        provision_check(yard, t, by->project, &roster, 1, err) &&
         workload_submit(yard, t, by, json_get_string(job, "serviceAccount"), &roster, &w, err);
     roster_fini(&roster);
     return ok;

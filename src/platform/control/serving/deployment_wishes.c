@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "platform/control/operation.h"
+#include "platform/control/provision.h"
 #include "platform/control/serving/deployed_model.h"
 #include "platform/control/serving/endpoint.h"
 #include "platform/control/serving/model_plan.h"
@@ -48,21 +49,20 @@ static bool check_room(struct txn *t, const char *endpoint, struct err *err)
 }
 
 /* Plans a replica, as if it were to start. */
-static bool rehearse(const struct yard *yard, const struct submitter *by,
+static bool rehearse(const struct yard *yard, struct txn *t, const struct submitter *by,
                      const struct deploy_wish *wish, const struct model_version *version,
                      struct err *err)
 {
     struct model_place place = {by->project->id, path_name(wish->endpoint),
                                 json_get_string(wish->deployed_model, "id"), SERVING_MACHINE_TYPE};
-    struct roster roster = {0};
     struct replica_plan plan = {.name = "replica"};
     struct deployment d = {.deployed_model = wish->deployed_model};
     deployed_model_read(&d);
     struct machine machine = serving_machine(yard, &d);
     machine_equip(&machine, &plan);
-    struct executor *e = yard->site.executor;
-    bool ok =
-        model_plan_fill(version, &place, NULL, &roster, &plan, err) && e->check(e, &plan, err);
+    struct roster roster = {&plan, 1};
+    bool ok = model_plan_fill(version, &place, NULL, &roster, &plan, err) &&
+              provision_check(yard, t, by->project, &roster, 0, err);
     roster_fini(&roster);
     return ok;
 }
@@ -141,7 +141,7 @@ bool deployment_add(const struct yard *yard, struct txn *t, const struct submitt
     struct model_version version;
     bool ok = deployed_model_find_version(yard, t, by->project, json_get_string(model, "model"),
                                           &version, err) &&
-              rehearse(yard, by, wish, &version, err);
+              rehearse(yard, t, by, wish, &version, err);
     if (ok)
         name_version(model, &version);
     json_t *terms = ok ? new_terms(yard, t, by, model, 1, err) : NULL;
