@@ -108,10 +108,10 @@ static void hand_files_back(uid_t writer)
     fts_close(walk);
 }
 
-/* Engines show a container its own group, and no other. Their own word on this is often wrong. */
-static bool met_memory_limit(void)
+/* Engines show a container the group that it is in. Their own word on this is often wrong. */
+static uint64_t count_memory_kills(void)
 {
-    return cgroup_oom_kills(&(struct cgroup){2, .memory_folder = "/sys/fs/cgroup"}) ||
+    return cgroup_oom_kills(&(struct cgroup){2, .memory_folder = "/sys/fs/cgroup"}) +
            cgroup_oom_kills(&(struct cgroup){1, .memory_folder = "/sys/fs/cgroup/memory"});
 }
 
@@ -138,6 +138,7 @@ int tenant_main(void)
         return 1;
     }
     uid_t writer = find_writer();
+    uint64_t earlier_kills = count_memory_kills(); /* without limits, the group is not ours alone */
     pid_t init = fork();
     if (init == 0)
         _exit(init_job_main());
@@ -146,7 +147,7 @@ int tenant_main(void)
         continue;
     descendants_end();
     hand_files_back(writer);
-    if (met_memory_limit())
+    if (count_memory_kills() > earlier_kills)
         report_send(REPORT_AT_LIMIT, SLICE(""));
     return 0;
 }
