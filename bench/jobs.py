@@ -67,12 +67,14 @@ class Server:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.partition("VmRSS:")[2].split()[0]) / 1000
 
-    def control_wakes(self) -> int:
+    def control_file(self, name: str) -> str:
+        """What /proc says of the control loop's thread."""
         tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
         [loop] = (task for task in tasks if (task / "comm").read_text() == "control\n")
-        return int(
-            (loop / "status").read_text().partition("voluntary_ctxt_switches:")[2].split()[0]
-        )
+        return (loop / name).read_text()
+
+    def control_wakes(self) -> int:
+        return int(self.control_file("status").partition("voluntary_ctxt_switches:")[2].split()[0])
 
     def run_job(self, image: str, has_output: bool = False) -> tuple[float, float]:
         """The milliseconds from submitting to the first instruction, and to the recorded end."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,14 @@ from harness import wait_for
 from site_rig import ENDED, PARENT, PROJECT, running_site
 
 PRIMARY = "workerpool0-0"
+
+# Submits the job in $CHILD, and waits for it.
+NESTING = """
+ask() { curl -sS -H "Authorization: Bearer $TRAINYARD_TOKEN" "$@"; }
+child=$(ask -H 'Content-Type: application/json' -d "$CHILD" "$TRAINYARD_URL$PARENT/customJobs")
+name=$(echo "$child" | grep -o 'projects/[^"]*/customJobs/[0-9]*') || exit
+until ask "$TRAINYARD_URL/v1/$name" | grep -q JOB_STATE_SUCCEEDED; do sleep 0.02; done
+"""
 
 
 def pool(script, replicas=1, env=None, image="trainyard", **machine):
@@ -26,6 +35,10 @@ def pool(script, replicas=1, env=None, image="trainyard", **machine):
 def job_of(*pools, **spec):
     pools = [pool(p) if isinstance(p, str) else p for p in pools]
     return {"displayName": "test", "jobSpec": {"workerPoolSpecs": pools} | spec}
+
+
+def nesting_pool(child="true", **machine):
+    return pool(NESTING, env={"PARENT": PARENT, "CHILD": json.dumps(job_of(child))}, **machine)
 
 
 def until_there(path):

@@ -8,21 +8,23 @@ import socket
 import pytest
 
 from harness import command, run, run_json, wait_for
-from job_rig import PRIMARY, Job, ancestor_of, job_of, job_site, pool, submit, until_there
+from job_rig import (
+    PRIMARY,
+    Job,
+    ancestor_of,
+    job_of,
+    job_site,
+    nesting_pool,
+    pool,
+    submit,
+    until_there,
+)
 from members import OWN, add_account, add_user, audit, name_of, unique
 from site_rig import PARENT, PROJECT, REGION
 
 TINY = {"tiny": {"cpus": 0.5, "memory_gib": 0.0625}}
 WORKER = "workerpool1-0"
-LONG_RUN = "--target churned --algorithm mlp --epochs 400 --patience 0 --dropout 0.2 --threads 1"
-
-# Submits the job in $CHILD, and waits for it.
-NESTING = """
-ask() { curl -sS -H "Authorization: Bearer $TRAINYARD_TOKEN" "$@"; }
-child=$(ask -H 'Content-Type: application/json' -d "$CHILD" "$TRAINYARD_URL$PARENT/customJobs")
-name=$(echo "$child" | grep -o 'projects/[^"]*/customJobs/[0-9]*') || exit
-until ask "$TRAINYARD_URL/v1/$name" | grep -q JOB_STATE_SUCCEEDED; do sleep 0.02; done
-"""
+LONG_RUN = "--target churned --algorithm mlp --epochs 320 --validation 0 --dropout 0.2 --threads 1"
 
 
 @pytest.fixture(scope="module")
@@ -42,10 +44,6 @@ def bucket(site):
 
 def variables_of(job, task=PRIMARY):
     return dict(line.split("=", 1) for line in job.printed("env: ", task))
-
-
-def nesting_pool():
-    return pool(NESTING, env={"PARENT": PARENT, "CHILD": json.dumps(job_of("true"))})
 
 
 def test_a_job_runs_and_is_described_and_deleted(site):

@@ -6,14 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import run_json, wait_for
-from job_rig import Job, end_all_jobs, job_of, job_site, pool, submit, until_there
-from members import OWN, add_user, audit, unique
+from job_rig import end_all_jobs, job_of, job_site, pool, submit, until_there
+from members import add_user, audit, unique
+from queue_rig import causes, occupy, places, queue, submit_as
 from site_rig import PARENT, PROJECT
 
 SPOT = {"strategy": "SPOT"}
 TINY = {"tiny": {"cpus": 0.25, "memory_gib": 0.0625}}
 WHOLE = "m2-ultramem-416"  # which is scaled down to the machine
-LONG_RUN = "--target churned --algorithm mlp --epochs 800 --patience 0 --dropout 0.2 --threads 1"
+# With validation it would keep an early epoch's weights, which no pre-emption could have touched.
+LONG_RUN = "--target churned --algorithm mlp --epochs 500 --validation 0 --dropout 0.2 --threads 1"
 POLITE = "trap 'echo saved; exit 0' TERM; echo ready; {} & wait"
 
 
@@ -28,27 +30,6 @@ def one_at_a_time(tmp_path_factory):
 def site(one_at_a_time):
     yield one_at_a_time
     end_all_jobs(one_at_a_time)
-
-
-def submit_as(site, *pools, project=PROJECT, priority=None, **spec):
-    job = job_of(*pools, **spec)
-    if priority is not None:
-        job["labels"] = {"trainyard-priority": str(priority)}
-    return Job(site, site.post(f"{PARENT.replace(PROJECT, project)}/customJobs", job)["name"])
-
-
-def queue(site, project=PROJECT, **options):
-    return site.get(f"{OWN}/projects/{project}/queue", **options)
-
-
-def places(site, project=PROJECT):
-    return {entry["id"]: entry["position"] for entry in queue(site, project)["waiting"]}
-
-
-def occupy(site, script="exec sleep 600", **spec):
-    job = submit_as(site, script, **spec)
-    job.wait_for_state("RUNNING")
-    return job
 
 
 def test_priorities_set_the_order_which_survives_a_kill(site):
@@ -143,7 +124,7 @@ def test_a_short_job_passes_a_large_one_and_an_open_ended_one_does_not(tmp_path)
         large = submit(site, pool("true", machineType=WHOLE))
         later = submit(site, pool("true", machineType="tiny"))
         submit(site, pool("true", machineType="tiny"), scheduling={"timeout": "60s"}).wait()
-        assert [entry["cause"] for entry in queue(site)["waiting"]] == ["room", "behind"]
+        assert causes(site) == {large.id: "room", later.id: "behind"}
         assert "a timeout of up to 1439m could pass" in later.details()["waiting"]
         (gates / "go").touch()
         first.wait()
@@ -210,8 +191,8 @@ def test_a_spot_job_that_is_preempted_five_times_ends_with_the_same_weights(site
 
     def is_training(attempt):
         assert "endTime" not in job.get(), job.lines()
-        since = "\n".join(job.lines()).split("Runtime:")[attempt : attempt + 1]
-        return since and "epoch" in since[0].rpartition("Resuming")[2].partition("\n")[2].lower()
+        logs = "\n".join(job.lines()).split("Runtime:")  # with which each attempt begins
+        return len(logs) > attempt and "mlp: epoch" in logs[attempt]
 
     with ThreadPoolExecutor() as threads:
         unbroken = threads.submit(run_json, "train", churn_csv, *flags, "--out", bucket / "whole")

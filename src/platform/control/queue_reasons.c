@@ -132,16 +132,16 @@ static void add_behind(struct wait_reason *out, const struct lack *lack, const s
     const struct census *s = lack->census;
     const struct tally *tally = lack->tally;
     const struct gang *first = !g ? NULL : g->is_spot ? tally->first_borrower : tally->promise.gang;
-    if (!first) {
+    if (!first || (!g->is_spot && tally->kept.of[lack->decision.dimension] > 0)) {
         add(out, "It would fit, but %s is kept for pools and replicas that asked first.",
             figure(lack, &tally->kept).text);
         return;
     }
-    add(out, "It would fit, but the room is kept for an earlier job that needs %s.",
+    add(out, "It would fit, but the room is kept for a job ahead of it, which needs %s.",
         amount_format(&s->yard->policy, &first->need).text);
     int64_t gap_us = MIN(tally->promise.time_us - s->scene.now_us, LONGEST_PASSING_US);
     long long minutes = (gap_us / SECOND_US - (int64_t)s->yard->policy.stop_grace_seconds) / 60;
-    if (!g->is_spot && minutes > 0 && tally->kept.of[lack->decision.dimension] == 0)
+    if (!g->is_spot && minutes > 0)
         add(out, " A job with a timeout of up to %lldm could pass that one.", minutes);
 }
 
@@ -200,8 +200,9 @@ struct wait_reason reason_of_gang(struct census *s, const struct gang *g)
         add_place(&out, g);
         break;
     case RULED_CLEARING:
-        add(&out, "It starts within about %d s, when spot jobs have made way: %s is being freed.",
-            (int)s->yard->policy.stop_grace_seconds, figure(&lack, &lack.tally->leaving).text);
+        add(&out, "It starts within about %d s, when spot jobs have made way for its %s.",
+            (int)s->yard->policy.stop_grace_seconds,
+            amount_format(&s->yard->policy, &g->need).text);
         break;
     default:
         add(&out, "It is about to start.");

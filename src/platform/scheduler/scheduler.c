@@ -195,42 +195,52 @@ static void serve_children(struct scene *scene, bool of_spot)
     }
 }
 
-/* Whether the child would find its accelerators once every job had ended, or every unstuck one. */
-static bool could_start(struct scene *scene, const struct gang *child, bool if_stuck_ones_end)
+/* Ends on paper the jobs that are stuck, or those that are not; or puts them back. */
+static void suppose(struct scene *scene, bool are_stuck,
+                    void (*change)(struct scene *, const struct gang *))
 {
-    struct gang lent = *child;
-    lent.is_lent_room = true;
     for (size_t i = 0; i < scene->holder_count; i++)
-        if (!scene->holders[i]->is_service && (if_stuck_ones_end || !scene->holders[i]->is_stuck))
-            tally_remove(scene, scene->holders[i]);
-    bool could =
-        !check_idle(scene, &lent).ruling && (lent.is_spot || !check_claims(scene, &lent).ruling);
-    for (size_t i = 0; i < scene->holder_count; i++)
-        if (!scene->holders[i]->is_service && (if_stuck_ones_end || !scene->holders[i]->is_stuck))
-            tally_enter(scene, scene->holders[i]);
-    return could;
+        if (!scene->holders[i]->is_service && scene->holders[i]->is_stuck == are_stuck)
+            change(scene, scene->holders[i]);
+}
+
+/* The youngest of the children that have waited too long, and would find their accelerators. */
+static struct gang *find_overdue_child(struct scene *scene)
+{
+    struct gang *youngest = NULL;
+    for (size_t i = 0; i < scene->queue_count; i++) {
+        struct gang *g = scene->queue[i];
+        if (!may_be_lent_room(g) || scene->now_us - g->since_us < scene->patience_us)
+            continue;
+        struct gang lent = *g;
+        lent.is_lent_room = true;
+        if (!check_idle(scene, &lent).ruling &&
+            (g->is_spot || !check_claims(scene, &lent).ruling) &&
+            (!youngest || g->id > youngest->id))
+            youngest = g;
+    }
+    return youngest;
 }
 
 /* Accelerators cannot be lent, so jobs that hold them can wait for each other's children. They may
  * also not be waiting at all, which only time tells. The youngest child then gives way. */
 static void break_deadlock(struct scene *scene)
 {
+    bool is_any_stuck = false;
     for (size_t i = 0; i < scene->queue_count; i++)
         if (may_be_lent_room(scene->queue[i]))
             for (struct gang *g = scene->queue[i]->parent; g; g = g->parent)
-                g->is_stuck = true;
-    struct gang *youngest = NULL;
-    for (size_t i = 0; i < scene->queue_count; i++) {
-        struct gang *g = scene->queue[i];
-        if (!may_be_lent_room(g) || scene->now_us - g->since_us < scene->patience_us)
-            continue;
-        if (could_start(scene, g, false))
-            return;
-        if ((!youngest || g->id > youngest->id) && could_start(scene, g, true))
-            youngest = g;
-    }
-    if (youngest)
-        youngest->decision.ruling = RULED_DEADLOCK;
+                is_any_stuck = g->is_stuck = true;
+    if (!is_any_stuck)
+        return;
+    suppose(scene, false, tally_remove);
+    bool can_go_on = find_overdue_child(scene) != NULL;
+    suppose(scene, true, tally_remove);
+    struct gang *child = can_go_on ? NULL : find_overdue_child(scene);
+    suppose(scene, true, tally_enter);
+    suppose(scene, false, tally_enter);
+    if (child)
+        child->decision.ruling = RULED_DEADLOCK;
 }
 
 void scheduler_pass(struct scene *scene)
