@@ -1,0 +1,82 @@
+"""What keeps projects' containers apart: logins, secrets and networks. `scripts/test cluster`."""
+
+import base64
+
+import pytest
+
+from container_rig import private_podman, running_registry
+from job_rig import job_of, job_site, pool, processes_with, submit
+from site_rig import PROJECT, REGION
+
+pytestmark = pytest.mark.cluster
+
+USER, PASSWORD = "robot", "plugh: 'open' sesame"
+
+
+@pytest.fixture(scope="module")
+def podman(tmp_path_factory):
+    with private_podman(tmp_path_factory.mktemp("p")) as engine:
+        yield engine
+
+
+@pytest.fixture
+def site(tmp_path, podman):
+    with job_site(tmp_path, {"runtime": "container", "containers": podman.config()}) as running:
+        yield running
+
+
+def files_with(folder, *texts):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return [path for path in files if any(text in path.read_bytes() for text in texts)]
+
+
+def failure_in(site, project, image):
+    parent = f"/v1/projects/{project}/locations/{REGION}"
+    job = site.post(f"{parent}/customJobs", job_of(pool("true", image=image)))
+    return site.wait_for_end(job)["error"]["message"]
+
+
+def test_a_private_image_runs_only_for_the_project_with_its_login(site, podman, tmp_path_factory):
+    with running_registry(tmp_path_factory.mktemp("registry"), (USER, PASSWORD)) as registry:
+        image, digest = registry.push("private:1")
+        pinned = f"{registry.host}/private@{digest}"
+        assert "unauthorized" in failure_in(site, PROJECT, image)
+
+        site.cli("secrets", "login", registry.host, "--username", USER, input=PASSWORD)
+        job = submit(site, pool("echo up; sleep 600", image=image))
+        job.wait_for_line("up")
+        encoded = base64.b64encode(f"{USER}:{PASSWORD}".encode())
+        assert files_with(site.folder, PASSWORD.encode(), encoded) == []
+
+        assert "unauthorized" in failure_in(site, "other", image)
+        assert "unauthorized" in failure_in(site, "other", pinned)
+        stored = podman.run("image", "inspect", "--format={{.ID}}", image).strip()
+        for name in (f"localhost/busybox@sha256:{stored}", f"localhost/private@{digest}"):
+            assert "not in the engine's store" in failure_in(site, "other", name)
+    submit(site, pool("true", image=pinned)).wait()  # the registry has gone
+
+
+def test_a_secret_reaches_the_job_and_not_the_engine(site, podman):
+    site.cli("secrets", "set", "TOKEN", input=PASSWORD)
+    script = 'echo "has $TOKEN of ${#TOKEN}"; sleep 600'
+    variables = {"TOKEN": "trainyard-secret://TOKEN"}
+    job = submit(site, pool(script, image="localhost/busybox", env=variables))
+    job.wait_for_line(f"has *** of {len(PASSWORD)}")
+    assert "sesame" not in podman.run("inspect", *podman.containers())
+    assert not processes_with(PASSWORD, "cmdline")
+    assert files_with(site.folder, PASSWORD.encode()) == []
+
+
+def test_an_isolated_container_reaches_only_the_server(site, tmp_path_factory):
+    with running_registry(tmp_path_factory.mktemp("registry")) as registry:
+        script = f"""wget -qO/dev/null -Y off $TRAINYARD_URL/healthz && echo reached server
+                     wget -qO/dev/null -Y off http://{registry.host}/v2/ && echo reached registry
+                     true"""
+        spec = pool(script, image=registry.push("busybox:1")[0])
+        before = submit(site, spec)
+        before.wait()
+        site.cli("network", "isolate")
+        after = submit(site, spec)
+        after.wait()
+    assert before.printed("reached ") == ["server", "registry"]
+    assert after.printed("reached ") == ["server"]
