@@ -2,10 +2,9 @@
 
 #include "base/fields.h"
 #include "base/text.h"
+#include "platform/control/serving/deployed_model.h"
 #include "platform/registry/frameworks.h"
 #include "platform/registry/survey.h"
-
-#define CPU_METRIC "aiplatform.googleapis.com/prediction/online/cpu/utilization"
 
 static const struct field fields[] = {
     {"name", FIELD_TEXT, offsetof(struct version_form, name)},
