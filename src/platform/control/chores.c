@@ -7,7 +7,8 @@
 #include "base/thread.h"
 #include "platform/control/yard.h"
 
-#define MAX_CHORES 8
+#define MAX_CHORES 64
+#define MAX_OF_A_KIND 8
 #define REST_TICKS 50 /* after a failure */
 #define TICK_MS 20
 
@@ -74,11 +75,14 @@ static struct chore *find(struct chores *chores, chore_function *run, const char
 
 void chores_start(struct chores *chores, chore_function *run, const char *key)
 {
-    for (size_t i = 0; i < MAX_CHORES; i++)
-        if (chores->slots[i].run && chores->slots[i].has_ended)
-            join(&chores->slots[i]);
-    struct chore *c = find(chores, run, key) ? NULL : find(chores, NULL, NULL);
-    if (!c)
+    size_t of_its_kind = 0;
+    for (struct chore *c = chores->slots; c < chores->slots + MAX_CHORES; c++) {
+        if (c->run && c->has_ended)
+            join(c);
+        of_its_kind += c->run == run;
+    }
+    struct chore *c = find(chores, NULL, NULL);
+    if (!c || of_its_kind >= MAX_OF_A_KIND || find(chores, run, key))
         return;
     *c = (struct chore){chores->yard, run, mem_copy_string(key)};
     struct err err;

@@ -21,8 +21,9 @@ typedef bool chore_function(const struct yard *yard, const char *key,
 struct chores *chores_new(const struct yard *yard);
 void chores_free(struct chores *chores); /* stops them and waits; accepts NULL */
 
-/* Does nothing while that function runs with that key, or while all the threads are busy. The
- * control loop is woken whenever a chore ends. Copies `key`. */
+/* Does nothing while that function runs with that key, or has its share of the threads, so
+ * that one kind of work never starves another. The control loop is woken whenever a chore ends.
+ * Copies `key`. */
 void chores_start(struct chores *chores, chore_function *run, const char *key);
 /* Sets `is_stopping` for that one, if it runs. */
 void chores_interrupt(struct chores *chores, chore_function *run, const char *key);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "platform/control/attempt.h"
+#include "platform/control/chores.h"
 #include "platform/control/custom_job.h"
 #include "platform/db/resources.h"
 #include "support/disk.h"
@@ -375,6 +376,32 @@ static void ending_all_leaves_nothing_running_or_queued(void **state)
 
 #define RIG_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static bool make_folder(const struct yard *yard, const char *key, const atomic_bool *is_stopping,
+                        struct err *err)
+{
+    return folder_create(key, err);
+}
+
+static bool hang(const struct yard *yard, const char *key, const atomic_bool *is_stopping,
+                 struct err *err)
+{
+    while (!*is_stopping)
+        poll(NULL, 0, 10);
+    return true;
+}
+
+/* As when a project's rollouts all wait for a model that never answers. */
+static void chores_that_hang_hold_up_no_other_kind(void **state)
+{
+    struct rig *rig = *state;
+    struct chores *chores = chores_new(control_yard(rig->control));
+    for (int i = 0; i < 100; i++)
+        chores_start(chores, hang, path_format("%d", i).text);
+    chores_start(chores, make_folder, scratch_path("home/made").text);
+    chores_free(chores);
+    assert_true(file_exists(scratch_path("home/made").text));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -387,6 +414,7 @@ int main(void)
         RIG_TEST(a_cancel_between_attempts_ends_the_job),
         RIG_TEST(room_is_freed_only_when_every_replica_has_gone),
         RIG_TEST(a_full_disk_only_delays_the_log_and_the_end),
+        RIG_TEST(chores_that_hang_hold_up_no_other_kind),
         RIG_TEST(gangs_that_nobody_owns_go_at_start_up),
         RIG_TEST(a_queued_job_loses_the_rights_that_its_submitter_does),
         RIG_TEST(ending_all_leaves_nothing_running_or_queued),
