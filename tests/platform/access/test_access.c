@@ -3,6 +3,7 @@
 
 #include "base/timestamp.h"
 #include "platform/access/credentials.h"
+#include "platform/access/isolation.h"
 #include "platform/access/principals.h"
 #include "support/disk.h"
 #include "support/scratch.h"
@@ -299,6 +300,32 @@ static void the_homes_owner_always_gets_back_in(void **state)
 
 #define IN_TRANSACTION(test) cmocka_unit_test_setup_teardown(test, begin, end)
 
+static bool may_tunnel(struct token token)
+{
+    struct caller caller;
+    assert_ok(access_authenticate(t, slice_of(token.text), &caller, &err));
+    return isolation_permits_tunnel(t, &caller, &err);
+}
+
+static void an_isolated_projects_jobs_open_no_tunnels(void **state)
+{
+    struct caller owner = {.is_site_admin = true, .principal_id = user("root", NULL).id};
+    const struct project *projects[] = {&demo, &lab};
+    struct token jobs[COUNT_OF(projects)];
+    for (size_t i = 0; i < COUNT_OF(projects); i++) {
+        int64_t identity, number = projects[i]->number;
+        assert_ok(access_job_identity(rules, t, &owner, number, NULL, &identity, &err));
+        assert_ok(access_issue_for_job(t, identity, number, projects[i]->id, 0, &jobs[i], &err));
+    }
+    assert_ok(may_tunnel(jobs[0]));
+    isolation_set(t, demo.number, true);
+    assert_fails(may_tunnel(jobs[0]), ERR_PERMISSION_DENIED, "isolated from the network");
+    assert_ok(may_tunnel(jobs[1]));
+    assert_ok(isolation_permits_tunnel(t, &owner, &err));
+    isolation_set(t, demo.number, false);
+    assert_ok(may_tunnel(jobs[0]));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -312,6 +339,7 @@ int main(void)
         IN_TRANSACTION(a_job_is_confined_even_for_a_site_admin),
         IN_TRANSACTION(acting_as_a_service_account_takes_the_permission_throughout),
         IN_TRANSACTION(removing_a_user_ends_their_tokens_and_their_jobs),
+        IN_TRANSACTION(an_isolated_projects_jobs_open_no_tunnels),
         cmocka_unit_test(the_homes_owner_always_gets_back_in),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
