@@ -29,14 +29,16 @@ static struct brief running_time(const json_t *object)
     return out;
 }
 
-void job_report_list(const json_t *jobs)
+void job_report_list(const json_t *jobs, const json_t *stalled)
 {
     struct grid grid = GRID("lllrl");
     grid_add_all(&grid, (const char *[]){"ID", "STATE", "CREATED", "RAN", "NAME"});
     for (size_t i = 0; i < json_array_size(jobs); i++) {
         const json_t *job = json_array_get(jobs, i);
         struct brief created = facts_local_time(job, "createTime"), ran = running_time(job);
-        grid_add_all(&grid, (const char *[]){job_id(job), job_state(job), created.text, ran.text,
+        const char *state =
+            json_object_get(stalled, job_id(job)) ? "RUNNING (stalled)" : job_state(job);
+        grid_add_all(&grid, (const char *[]){job_id(job), state, created.text, ran.text,
                                              json_get_string(job, "displayName")});
     }
     grid_print(&grid, stdout);
@@ -142,6 +144,7 @@ void job_report_one(const json_t *job, const json_t *details)
     facts_add(&grid, "Name", json_get_string(job, "name"));
     facts_add(&grid, "State", job_state(job));
     facts_add(&grid, "Waiting", json_get_string(details, "waiting"));
+    facts_add(&grid, "Stalled since", facts_local_time(details, "stalledSince").text);
     facts_add(&grid, "Submitted by", json_get_string(details, "submitter"));
     facts_add(&grid, "Created", facts_local_time(job, "createTime").text);
     facts_add(&grid, "Ran for", running_time(job).text);

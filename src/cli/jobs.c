@@ -15,7 +15,8 @@ struct options {
 /* `job` is NULL for a verb that names none. */
 typedef bool job_verb(struct remote *r, const struct options *o, json_t *job, struct err *err);
 
-static const struct command list_verb, describe_verb, logs_verb, cancel_verb, delete_verb;
+static const struct command list_verb, describe_verb, logs_verb, cancel_verb, restart_verb,
+    delete_verb;
 
 static enum exit_status run_verb(const struct command *command, job_verb *verb, int argc,
                                  char **argv)
@@ -39,16 +40,24 @@ static bool list(struct remote *r, const struct options *o, json_t *none, struct
 {
     json_t *jobs =
         resource_client_list(r, "customJobs", o->region, o->filter ? o->filter : "", o->limit, err);
-    if (!jobs)
+    json_t *stalls = jobs ? remote_ask(r, "GET", NULL, err, "/trainyard/v1/projects/%s/stalls",
+                                       remote_escape(r, r->project))
+                          : NULL;
+    if (!stalls) {
+        json_decref(jobs);
         return false;
+    }
+    const json_t *stalled = json_object_get(stalls, "stalledSince");
     if (o->remote.json)
-        command_print_json(json_pack("{sO}", "customJobs", jobs));
+        command_print_json(json_pack("{sO sO*}", "customJobs", jobs, "stalledSince",
+                                     json_object_size(stalled) ? stalled : NULL));
     else if (json_array_size(jobs))
-        job_report_list(jobs);
+        job_report_list(jobs, stalled);
     else
         log_info("No jobs%s in the project %s", o->filter ? " match" : "", r->project);
     if (json_array_size(jobs) == o->limit && !o->remote.json)
         log_info("These are the newest %zu; --limit shows more.", o->limit);
+    json_decref(stalls);
     json_decref(jobs);
     return true;
 }
@@ -99,6 +108,14 @@ static bool cancel(struct remote *r, const struct options *o, json_t *job, struc
                          "Cancelling");
 }
 
+static bool restart(struct remote *r, const struct options *o, json_t *job, struct err *err)
+{
+    json_t *answer =
+        remote_ask(r, "POST", json_object(), err, "/trainyard/v1/projects/%s/jobs/%s:restart",
+                   resource_project(r, job), job_id(job));
+    return finish_change(o, job, answer, "Restarting");
+}
+
 static bool delete_job(struct remote *r, const struct options *o, json_t *job, struct err *err)
 {
     const char *name = json_get_string(job, "name");
@@ -123,6 +140,11 @@ static enum exit_status run_logs(int argc, char **argv)
 static enum exit_status run_cancel(int argc, char **argv)
 {
     return run_verb(&cancel_verb, cancel, argc, argv);
+}
+
+static enum exit_status run_restart(int argc, char **argv)
+{
+    return run_verb(&restart_verb, restart, argc, argv);
 }
 
 static enum exit_status run_delete(int argc, char **argv)
@@ -204,6 +226,20 @@ static const struct command cancel_verb = {
     .run = run_cancel,
 };
 
+static const struct command restart_verb = {
+    .name = "jobs restart",
+    .synopsis = "JOB [FLAGS]",
+    .summary = "Stop a running job, and start it again",
+    .description =
+        "Stops the job as `cancel` does, and puts it back in the queue, to resume from its\n"
+        "checkpoint. That counts as none of its restarts.\n",
+    .examples = "  trainyard jobs restart 4815162342\n",
+    .groups = server_alone,
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run_restart,
+};
+
 static const struct command delete_verb = {
     .name = "jobs delete",
     .synopsis = "JOB [FLAGS]",
@@ -223,7 +259,8 @@ const struct command jobs_command = {
     .description = "These are the same CustomJobs that Google's SDK and gcloud see.\n",
     .examples = "  trainyard jobs submit --follow -- python train.py\n"
                 "  trainyard jobs list\n",
-    .verbs = (const struct command *const[]){&jobs_submit_command, &list_verb, &jobs_queue_command,
-                                             &describe_verb, &logs_verb, &cancel_verb, &delete_verb,
-                                             &jobs_replay_command, NULL},
+    .verbs =
+        (const struct command *const[]){&jobs_submit_command, &list_verb, &jobs_queue_command,
+                                        &describe_verb, &logs_verb, &cancel_verb, &restart_verb,
+                                        &delete_verb, &jobs_replay_command, NULL},
 };

@@ -65,7 +65,7 @@ def test_a_value_reaches_its_job_and_is_left_nowhere(site):
     site.cli("secrets", "set", "API_TOKEN", input=value + "\n")
     bucket = site.make_bucket("gate")
     script = f'{DIGEST}; echo "it is $TOKEN" >&2; {until_there("/gcs/gate/go")}; exit 3'
-    flags = "--image trainyard --no-snapshot --secret TOKEN=API_TOKEN --json".split()
+    flags = ["--image", "trainyard", "--no-snapshot", "--secret", "TOKEN=API_TOKEN", "--json"]
     job = submit(site, using("API_TOKEN", script))
     job.wait_for_line("it is ***")
     assert job.printed("digest ") == digest_of(value)
@@ -136,7 +136,8 @@ def test_roles_decide_and_each_change_is_audited(site):
 def test_the_command_takes_no_value_from_its_arguments(site, tmp_path):
     for words in (["NAME", "hunter2"], ["NAME=hunter2"]):
         said = site.cli("secrets", "set", *words, status=2).stderr
-        assert "standard input" in said and "hunter2" not in said
+        assert "standard input" in said
+        assert "hunter2" not in said
     assert "empty" in site.cli("secrets", "set", "a", input="\n", status=1).stderr
     assert "64 KiB" in site.cli("secrets", "set", "a", "--file", "/dev/zero", status=1).stderr
     (tmp_path / "binary").write_bytes(b"\xff\xfe")
@@ -158,7 +159,8 @@ def test_a_prompt_does_not_show_what_is_typed(site):
     shown = os.read(ours, 1000)
     os.close(ours)
     os.close(theirs)
-    assert process.returncode == 0 and b"hunter2" not in shown
+    assert process.returncode == 0
+    assert b"hunter2" not in shown
     assert delivered(site, "typed") == digest_of("hunter2")
 
 

@@ -2,6 +2,7 @@
 #include "platform/api/own_api.h"
 #include "platform/control/custom_job.h"
 #include "platform/control/queue_report.h"
+#include "platform/control/stalls.h"
 
 #define MOST_LISTED 10000
 
@@ -32,7 +33,36 @@ static json_t *show_queue(const struct own_request *request, struct err *err)
     return own_end_read(t, queue, err);
 }
 
+static json_t *list_stalls(const struct own_request *request, struct err *err)
+{
+    struct call *call = request->call;
+    const char *project = request->parts[0];
+    const char *resource = call_format(call, "projects/%s/stalls", project);
+    if (!call_allow(call, slice_of(project), "aiplatform.customJobs.list", resource, err))
+        return NULL;
+    struct txn *t = db_begin_read(call->platform->db);
+    return own_end_read(t, json_pack("{so}", "stalledSince", stalls_list(t, &call->project)), err);
+}
+
+static json_t *restart_job(const struct own_request *request, struct err *err)
+{
+    struct call *call = request->call;
+    const char *project = request->parts[0], *id = request->parts[1];
+    const char *resource = call_format(call, "projects/%s/jobs/%s", project, id);
+    if (!call_allow(call, slice_of(project), "aiplatform.customJobs.cancel", resource, err))
+        return NULL;
+    call->detail = "restarted";
+    struct submitter by = {&call->project, call->platform->access, &call->caller};
+    struct txn *t = db_begin_write(call->platform->db);
+    if (!call_commit(call, t, custom_job_restart(call->platform->control, t, &by, id, err), err))
+        return NULL;
+    control_wake(call->platform->control);
+    return json_object();
+}
+
 const struct own_route job_routes[] = {
+    {"POST", "projects/*/jobs/*:restart", restart_job},
+    {"GET", "projects/*/stalls", list_stalls},
     {"GET", "projects/*/jobs/*", describe_job},
     {"GET", "projects/*/queue", show_queue},
     {0},

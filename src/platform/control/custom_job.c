@@ -12,6 +12,7 @@
 #include "platform/control/job_priority.h"
 #include "platform/control/job_resource.h"
 #include "platform/control/queue.h"
+#include "platform/control/stalls.h"
 
 static void outline(const struct yard *yard, const json_t *job, struct roster *roster)
 {
@@ -60,7 +61,7 @@ bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct workload 
     w->is_spot =
         strcmp(json_get_string(json_object_get(spec, "scheduling"), "strategy"), "SPOT") == 0;
     snprintf(w->owner, sizeof w->owner, "%s", json_get_string(job, "name"));
-    if (!job_priority_read(job, &w->priority, err) ||
+    if (!job_priority_read(job, &w->priority, err) || !stalls_check_labels(job, err) ||
         !job_check_timeout(spec, &w->timeout_us, err) ||
         !job_check(yard, t, &w->project, w->owner, spec, err))
         return false;
@@ -93,16 +94,34 @@ bool custom_job_cancel(struct txn *t, const char *name, struct err *err)
     return job_resource_cancel(t, &custom_job_kind, name, err);
 }
 
+static bool find_job(const struct control *control, struct txn *t, const struct project *project,
+                     const char *job_id, struct workload *w, struct err *err)
+{
+    return (workload_find(t, control_yard(control)->kinds, workload_id_of_job(t, job_id), w) &&
+            !w->kind->is_service && w->project.number == project->number) ||
+           err_set(err, ERR_NOT_FOUND, "the project %s has no job \"%s\"", project->id,
+                   text_shown(slice_of(job_id)).text);
+}
+
+bool custom_job_restart(const struct control *control, struct txn *t, const struct submitter *by,
+                        const char *job_id, struct err *err)
+{
+    struct workload w;
+    if (!find_job(control, t, by->project, job_id, &w, err))
+        return false;
+    if (w.phase != WORKLOAD_ACTIVE || w.is_cancelled)
+        return err_set(err, ERR_FAILED_PRECONDITION, "the job %s is not running%s", w.job_id,
+                       w.phase == WORKLOAD_ENDED ? "; `trainyard jobs replay` runs it anew" : "");
+    workload_evict(t, &w, path_format("%s restarted it", by->caller->name).text);
+    return true;
+}
+
 json_t *custom_job_describe(const struct control *control, struct txn *t,
                             const struct project *project, const char *job_id, struct err *err)
 {
     struct workload w;
-    if (!workload_find(t, control_yard(control)->kinds, workload_id_of_job(t, job_id), &w) ||
-        w.kind->is_service || w.project.number != project->number) {
-        err_format(err, ERR_NOT_FOUND, "the project %s has no job \"%s\"", project->id,
-                   text_shown(slice_of(job_id)).text);
+    if (!find_job(control, t, project, job_id, &w, err))
         return NULL;
-    }
     json_t *details = json_pack("{ss ss}", "name", w.owner, "submitter", w.submitter);
     if (w.phase == WORKLOAD_WAITING)
         json_object_set_new(details, "waiting",
@@ -110,5 +129,6 @@ json_t *custom_job_describe(const struct control *control, struct txn *t,
     json_object_update_new(details, attempts_describe(t, &w));
     gpu_use_describe(control_yard(control), t, &w, details);
     json_object_set_new(details, "usage", usage_of_workload(t, w.id, timestamp_now()));
+    stalls_describe(t, &w, details);
     return details;
 }

@@ -23,3 +23,7 @@ MUST_USE bool custom_job_cancel(struct txn *t, const char *name, struct err *err
 MUST_USE json_t *custom_job_describe(const struct control *control, struct txn *t,
                                      const struct project *project, const char *job_id,
                                      struct err *err);
+
+/* Evicts a running job, so that it starts again. Wake the control loop after the commit. */
+MUST_USE bool custom_job_restart(const struct control *control, struct txn *t,
+                                 const struct submitter *by, const char *job_id, struct err *err);

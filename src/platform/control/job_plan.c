@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "platform/bucket/activity.h"
 #include "platform/control/expansion.h"
+#include "platform/db/resources.h"
 
 #define HOST "127.0.0.1"
 #define SOURCE_VARIABLE "TRAINYARD_SOURCE"
@@ -16,9 +18,10 @@ static const char *const tensorflow_roles[] = {"chief", "worker", "ps", "evaluat
 
 static const struct {
     const char *variable, *name;
+    bool holds_checkpoints;
 } output_folders[] = {
-    {"AIP_MODEL_DIR", "model"},
-    {"AIP_CHECKPOINT_DIR", "checkpoints"},
+    {"AIP_MODEL_DIR", "model", true},
+    {"AIP_CHECKPOINT_DIR", "checkpoints", true},
     {"AIP_TENSORBOARD_LOG_DIR", "logs"},
 };
 
@@ -120,6 +123,21 @@ bool job_plan_make_folders(struct buckets *buckets, const struct project *projec
             return err_wrap(err, "cannot make %s", uri.text);
     }
     return true;
+}
+
+bool job_has_saved_since(const struct yard *yard, struct txn *t, const struct workload *w,
+                         int64_t time_us)
+{
+    struct err ignored;
+    json_t *job = resource_get(t, w->owner, &ignored);
+    const json_t *spec = json_object_get(job, "jobSpec");
+    bool has = false;
+    for (size_t i = 0; *job_output_uri(spec) && !has && i < COUNT_OF(output_folders); i++)
+        has = output_folders[i].holds_checkpoints &&
+              activity_since(yard->site.buckets, &w->project,
+                             output_folder(spec, output_folders[i].name).text, time_us);
+    json_decref(job);
+    return has;
 }
 
 static void set_text(json_t *variables, const char *name, struct slice text)

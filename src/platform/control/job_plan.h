@@ -33,3 +33,7 @@ MUST_USE bool job_plan_complete_one(const char *name, const json_t *spec,
 const char *job_output_uri(const json_t *spec); /* or "" */
 MUST_USE bool job_plan_make_folders(struct buckets *buckets, const struct project *project,
                                     const json_t *spec, struct err *err);
+
+/* Whether a file in its folders for checkpoints and for the model has changed since then. */
+bool job_has_saved_since(const struct yard *yard, struct txn *t, const struct workload *w,
+                         int64_t time_us);

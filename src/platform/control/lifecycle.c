@@ -6,6 +6,7 @@
 #include "platform/control/cost/metering.h"
 #include "platform/control/dispatch.h"
 #include "platform/control/past_use.h"
+#include "platform/control/repeats.h"
 
 #define LONGEST_BACK_OFF_SECONDS 60
 
@@ -83,11 +84,16 @@ static enum err_code code_of_failure(const struct replica *r)
 }
 
 static bool end_failed(struct txn *t, struct workload *w, const struct replica *culprit,
-                       struct err *err)
+                       int repeats, struct err *err)
 {
     struct buf message = BUF_WITH_LIMIT(64 * KIB);
     buf_printf(&message, "The replica %s %s.", culprit->name, replica_summarise(culprit).text);
-    if (count_tries(w) > 1)
+    if (repeats)
+        buf_printf(&message,
+                   " The job has failed at the same point %d times in a row, with no new "
+                   "checkpoint, so it is not tried again.",
+                   repeats);
+    else if (count_tries(w) > 1)
         buf_printf(&message, " The job was tried %d times.", count_tries(w));
     add_last_lines(t, w, culprit, &message);
     bool ok = workload_end(t, w, code_of_failure(culprit), buf_string(&message), err);
@@ -136,9 +142,10 @@ static bool conclude_eviction(struct txn *t, struct workload *w, const struct at
 }
 
 /* The decider is chosen afresh, as the replica that failed first need not be the first seen to. */
-static bool conclude(struct txn *t, const struct policy *policy, struct workload *w,
-                     struct attempt *a, struct err *err)
+static bool conclude(struct txn *t, const struct yard *yard, struct workload *w, struct attempt *a,
+                     struct err *err)
 {
+    const struct policy *policy = &yard->policy;
     a->end_time_us = timestamp_now();
     attempt_save(t, a);
     access_revoke_for_job(t, w->owner);
@@ -152,7 +159,10 @@ static bool conclude(struct txn *t, const struct policy *policy, struct workload
     if (!decider || w->is_cancelled)
         return workload_end_cancelled(t, w, err);
     if (!may_restart(policy, w, decider))
-        return end_failed(t, w, decider, err);
+        return end_failed(t, w, decider, 0, err);
+    int repeats = repeats_record(t, yard, w, decider);
+    if (repeats)
+        return end_failed(t, w, decider, repeats, err);
     plan_restart(t, policy, w, decider);
     return !*w->eviction || workload_requeue(t, w, err);
 }
@@ -229,5 +239,5 @@ bool lifecycle_advance(struct txn *t, const struct yard *yard, struct workload *
         attempt_save(t, a);
     }
     bool is_over = is_log_whole && attempt_count_in(a, REPLICA_ENDED) == a->count;
-    return !is_over || conclude(t, &yard->policy, w, a, err);
+    return !is_over || conclude(t, yard, w, a, err);
 }

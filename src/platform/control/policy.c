@@ -21,6 +21,8 @@ static const struct field settings[] = {
     {"serving_budget", FIELD_MAP, offsetof(struct policy, serving_size)},
     {"max_running", FIELD_COUNT, offsetof(struct policy, max_running)},
     {"max_restarts", FIELD_COUNT, offsetof(struct policy, max_restarts)},
+    {"max_same_failures", FIELD_COUNT, offsetof(struct policy, max_same_failures)},
+    {"stall_seconds", FIELD_COUNT, offsetof(struct policy, stall_seconds)},
     {"stop_grace_seconds", FIELD_COUNT, offsetof(struct policy, stop_grace_seconds)},
     {"linger_seconds", FIELD_COUNT, offsetof(struct policy, linger_seconds)},
     {"patience_seconds", FIELD_COUNT, offsetof(struct policy, patience_seconds)},
@@ -134,6 +136,8 @@ bool policy_read(struct policy *p, const json_t *section, struct capacity capaci
         .can_isolate = capacity.can_isolate,
         .max_running = 256,
         .max_restarts = 3,
+        .max_same_failures = 3,
+        .stall_seconds = 1800,
         .stop_grace_seconds = 30,
         .linger_seconds = 10,
         .patience_seconds = 3600,
@@ -145,6 +149,9 @@ bool policy_read(struct policy *p, const json_t *section, struct capacity capaci
                      1000, err) ||
         !check_range("max_running", p->max_running, 1, 10000, err) ||
         !check_range("max_restarts", p->max_restarts, 0, 1000, err) ||
+        !check_range("max_same_failures", p->max_same_failures, p->max_same_failures ? 2 : 0, 1000,
+                     err) ||
+        !check_range("stall_seconds", p->stall_seconds, 0, 365 * 86400, err) ||
         !check_range("stop_grace_seconds", p->stop_grace_seconds, 0, 3600, err) ||
         !check_range("linger_seconds", p->linger_seconds, 0, 86400, err) ||
         !check_range("patience_seconds", p->patience_seconds, 1, 365 * 86400, err) ||

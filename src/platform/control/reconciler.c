@@ -12,6 +12,7 @@
 #include "platform/control/serving/fleet.h"
 #include "platform/control/serving/request_log.h"
 #include "platform/control/serving/traffic_recorder.h"
+#include "platform/control/stalls.h"
 #include "platform/control/training/pipeline.h"
 
 #define RETRY_SECONDS 1.0
@@ -25,6 +26,7 @@ static const struct reconciler *const table[] = {
     &request_log_reconciler,
     &pipeline_reconciler,
     &rollout_pilot,
+    &stall_reconciler,
     &bursar,
     NULL,
 };
