@@ -21,14 +21,14 @@ struct money_text money_format(int64_t micros, const char *currency)
     long long size = llabs(micros);
     if (size >= MONEY_UNIT)
         size = (size + CENT / 2) / CENT * CENT;
-    long long fraction = size % MONEY_UNIT;
-    int decimals = 6;
-    for (; decimals > 2 && fraction % 10 == 0; decimals--)
-        fraction /= 10;
+    char decimals[8];
+    int count = snprintf(decimals, sizeof decimals, "%06u", (unsigned)((uint64_t)size % 1000000));
+    while (count > 2 && decimals[count - 1] == '0')
+        decimals[--count] = '\0';
     struct money_text out;
-    snprintf(out.text, sizeof out.text, "%s%.20s.%0*lld%s%.8s", micros < 0 ? "-" : "",
-             number_with_commas((uint64_t)(size / MONEY_UNIT)).text, decimals, fraction,
-             *currency ? " " : "", currency);
+    snprintf(out.text, sizeof out.text, "%s%.20s.%s%s%.8s", micros < 0 ? "-" : "",
+             number_with_commas((uint64_t)(size / MONEY_UNIT)).text, decimals, *currency ? " " : "",
+             currency);
     return out;
 }
 
