@@ -10,6 +10,7 @@
 #include "cli/job_file.h"
 #include "cli/jobs.h"
 #include "cli/jobs_dry_run.h"
+#include "cli/pool_client.h"
 #include "cli/secrets.h"
 #include "cli/storage.h"
 #include "platform/control/job_priority.h"
@@ -18,7 +19,7 @@
 
 struct options {
     struct remote_options remote;
-    const char *config, *name, *region, *output;
+    const char *config, *name, *region, *output, *pool;
     json_t *labels, *timeout, *priority;
     bool follow, spot, dry_run;
 
@@ -155,6 +156,8 @@ static void apply_flags(json_t *job, const struct options *o)
         json_object_set_new(member(spec, "scheduling"), "strategy", json_string("SPOT"));
     if (o->timeout)
         json_object_set(member(spec, "scheduling"), "timeout", o->timeout);
+    if (o->pool)
+        json_object_set_new(spec, "persistentResourceId", text_or(o->pool, ""));
     if (o->output)
         json_object_set_new(member(spec, "baseOutputDirectory"), "outputUriPrefix",
                             text_or(o->output, ""));
@@ -215,7 +218,22 @@ static const char *find_misuse(const struct options *o, char **command)
     return NULL;
 }
 
-static enum exit_status submit_new(const struct options *o, char **command)
+/* What the flags leave open is as the pool has it. */
+static bool adopt_pool(struct remote *r, struct options *o, struct err *err)
+{
+    struct pool_defaults pool;
+    if (!pool_client_defaults(r, o->pool, &pool, err))
+        return false;
+    o->pool = pool.id;
+    o->region = pool.region;
+    o->image = o->image ? o->image : pool.image;
+    if (!o->machine_type && !o->accelerators.name)
+        o->accelerators = pool.accelerators;
+    o->machine_type = o->machine_type ? o->machine_type : pool.machine_type;
+    return true;
+}
+
+static enum exit_status submit_new(struct options *o, char **command)
 {
     const char *misuse = find_misuse(o, command);
     if (misuse)
@@ -223,7 +241,7 @@ static enum exit_status submit_new(const struct options *o, char **command)
     struct err err;
     struct remote r;
     json_t *job = NULL;
-    if (remote_open(&r, &o->remote, &err))
+    if (remote_open(&r, &o->remote, &err) && (!o->pool || adopt_pool(&r, o, &err)))
         job =
             o->config ? job_file_load(o->config, &err) : new_job_for_command(&r, o, command, &err);
     bool ok = job && submit(&r, o,
@@ -326,6 +344,8 @@ static const struct flag submit_flags[] = {
     {"config", "FILE", "The YAML that `gcloud ai custom-jobs create --config` takes.", FLAG_TEXT,
      OPTION(config)},
     {"region", "NAME", "us-central1 by default.", FLAG_TEXT, OPTION(region)},
+    {"pool", "NAME", "Run in that pool: in its region, and by default on its machines and image.",
+     FLAG_TEXT, OPTION(pool)},
     {"follow", NULL, "Print the log until the job ends, and fail if it does. Ctrl-C cancels it.",
      FLAG_SWITCH, OPTION(follow)},
     {"dry-run", NULL, "Say whether it would start now, wait or be refused, and change nothing.",

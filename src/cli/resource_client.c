@@ -57,9 +57,9 @@ json_t *resource_client_pages(struct remote *r, const char *path, const char *ke
 json_t *resource_client_list(struct remote *r, const char *collection, const char *region,
                              const char *filter, size_t most, struct err *err)
 {
-    json_t *path =
-        json_sprintf("/v1/projects/%s/locations/%s/%s?filter=%s", remote_escape(r, r->project),
-                     remote_escape(r, region), collection, remote_escape(r, filter));
+    json_t *path = json_sprintf("/v1/projects/%s/locations/%s/%s?%s%s",
+                                remote_escape(r, r->project), remote_escape(r, region), collection,
+                                *filter ? "filter=" : "", remote_escape(r, filter));
     json_t *all = resource_client_pages(r, json_string_value(path), collection, most, err);
     json_decref(path);
     return all;

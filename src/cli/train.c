@@ -183,6 +183,7 @@ static bool adopt_job(struct train_settings *settings, struct err *err)
 {
     settings->out = given_or_set(settings->out, "AIP_MODEL_DIR");
     settings->checkpoint_dir = given_or_set(settings->checkpoint_dir, "AIP_CHECKPOINT_DIR");
+    settings->pantry_dir = given_or_set(NULL, "TRAINYARD_PREPARED_DIR");
     size_t replicas = count_replicas();
     return replicas <= 1 ||
            err_set(err, ERR_UNIMPLEMENTED,

@@ -111,7 +111,7 @@ REFUSALS = [
     (job_of(pool("true", acceleratorType="TPU_V3", acceleratorCount=8)), 501, "TPU"),
     (job_of(pool("true") | {"nfsMounts": [{"server": "s", "path": "/"}]}), 501, "nfsMounts"),
     (job_of("true", network="projects/1/global/networks/n"), 501, "jobSpec.network"),
-    (job_of("true", persistentResourceId="r"), 501, "persistentResourceId"),
+    (job_of("true", persistentResourceId="r"), 404, "persistentResourceId"),
     (job_of("true") | {"encryptionSpec": {"kmsKeyName": "k"}}, 501, "encryptionSpec"),
 ]
 

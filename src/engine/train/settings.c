@@ -90,6 +90,14 @@ static void put_data_settings(json_t *json, const struct data_settings *data)
     put(json, "skip-rows", read->skip_rows ? path_format("%zu", read->skip_rows).text : NULL);
 }
 
+json_t *train_settings_of_data(const struct train_settings *settings)
+{
+    json_t *json = json_object();
+    put_data_settings(json, &settings->data);
+    put(json, "validation", number_format(settings->data.validation, 15).text);
+    return json;
+}
+
 json_t *train_settings_to_json(const struct train_settings *settings)
 {
     json_t *json = json_object();

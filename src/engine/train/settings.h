@@ -43,6 +43,7 @@ struct train_settings {
     double checkpoint_every;
     bool overwrite;
     const char *checkpoint_dir, *prepared_dir; /* NULL for a folder in `out` */
+    const char *pantry_dir;                    /* see pantry.h; may be NULL */
     /* If it is set, it is called once the model is saved, and before the checkpoints go. */
     bool (*deliver)(void *context, const struct model *model, struct err *err);
     void *deliver_context;
@@ -58,6 +59,8 @@ static inline double setting_or(double setting, double fallback)
 /* Everything that decides the result, keyed by flag. What was left unset is left out, so a later
  * release can add flags and still know an earlier run for its own. */
 json_t *train_settings_to_json(const struct train_settings *settings);
+/* The same for those alone that bear on how the data is prepared. */
+json_t *train_settings_of_data(const struct train_settings *settings);
 
 /* Appends such as: --epochs was 5 and is now 10, --dropout was not set and is now 0.1 */
 void train_settings_describe_changes(const json_t *before, const json_t *now, struct buf *out);

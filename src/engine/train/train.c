@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/mem.h"
+#include "engine/train/pantry.h"
 #include "engine/train/run.h"
 #include "engine/train/workspace.h"
 
@@ -37,19 +38,52 @@ static struct dataset *prepare_data(struct run *run, struct table *table, const 
     return d;
 }
 
+static uint64_t key_of(const json_t *identity)
+{
+    char *text = json_dumps(identity, JSON_COMPACT | JSON_SORT_KEYS);
+    uint64_t key = text ? checksum_of(text, strlen(text)) : 0;
+    free(text);
+    return key;
+}
+
+/* Returns whether it was there already. */
+static bool open_or_prepare(struct run *run, struct table *table, const char *folder, uint64_t key,
+                            struct err *err)
+{
+    run->dataset = dataset_open(folder, checksum_format(key).text, err);
+    if (run->dataset)
+        return true;
+    if (err->code != ERR_NOT_FOUND)
+        log_warning("%s; preparing the data again", err->message);
+    run->dataset = prepare_data(run, table, folder, checksum_format(key).text, err);
+    return false;
+}
+
+/* Returns false if the run's own folder may do better: the pantry can be full, or cleared. */
+static bool try_pantry(struct run *run, struct table *table, const json_t *identity,
+                       struct err *err)
+{
+    json_t *recipe = json_pack("[sOio]", TRAINYARD_VERSION, json_object_get(identity, "data"),
+                               (int)table->dialect.format, train_settings_of_data(run->settings));
+    uint64_t key = key_of(recipe);
+    json_decref(recipe);
+    struct shelf shelf;
+    if (!pantry_hold(run->settings->pantry_dir, key, &shelf, err))
+        return err->code == ERR_CANCELLED;
+    if (open_or_prepare(run, table, shelf.folder.text, key, err))
+        log_info("An earlier run has prepared this data, and said what it found in it.");
+    bool is_settled =
+        run->dataset || err->code == ERR_INVALID_ARGUMENT || err->code == ERR_CANCELLED;
+    pantry_release(&shelf);
+    return is_settled;
+}
+
 static bool load_data(struct run *run, struct table *table, const struct workspace *w,
                       const json_t *identity, struct err *err)
 {
-    char *text = json_dumps(identity, JSON_COMPACT | JSON_SORT_KEYS);
-    struct checksum_text key = checksum_format(text ? checksum_of(text, strlen(text)) : 0);
-    free(text);
-
     double mark = clock_seconds();
-    run->dataset = dataset_open(w->prepared.text, key.text, err);
-    if (!run->dataset && err->code != ERR_NOT_FOUND)
-        log_warning("%s; preparing the data again", err->message);
-    if (!run->dataset)
-        run->dataset = prepare_data(run, table, w->prepared.text, key.text, err);
+    if (!run->settings->pantry_dir || !try_pantry(run, table, identity, err))
+        open_or_prepare(run, table, w->prepared.text, key_of(identity), err);
     run->ledger.seconds[PHASE_READING] += clock_lap(&mark);
     return run->dataset != NULL;
 }

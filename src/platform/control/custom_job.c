@@ -11,6 +11,7 @@
 #include "platform/control/job_plan.h"
 #include "platform/control/job_priority.h"
 #include "platform/control/job_resource.h"
+#include "platform/control/pool/seats.h"
 #include "platform/control/queue.h"
 #include "platform/control/stalls.h"
 
@@ -66,12 +67,14 @@ bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct workload 
         !job_check(yard, t, &w->project, w->owner, spec, err))
         return false;
 
+    seats_choose_pool(w, spec);
     struct roster roster = {0};
     outline(yard, job, &roster);
     bool ok = workload_enqueue(yard, t, &roster, w, err);
     roster_fini(&roster);
     if (!ok)
         return false;
+    seats_take(t, w, spec);
     if (yard->site.is_ephemeral)
         warn_of_accelerators(&yard->policy, w, spec);
     job_resource_show(job, &(struct progress){STAGE_STARTING});

@@ -42,8 +42,7 @@ const struct field_rule custom_job_rules[] = {
      "there is no Tensorboard service; write to AIP_TENSORBOARD_LOG_DIR, and run `tensorboard` on "
      "that folder"},
     {"jobSpec.models", REFUSED, "pass the model's gs:// URI as an argument instead"},
-    {"jobSpec.persistentResourceId", REFUSED,
-     "there are no persistent resources, as jobs start at once without them"},
+    {"jobSpec.persistentResourceId", HONOURED, "it runs in that [pool](pools.md)"},
     {"jobSpec.network", REFUSED, NO_VPC},
     {"jobSpec.reservedIpRanges", REFUSED, NO_VPC},
     {"jobSpec.pscInterfaceConfig", REFUSED, NO_VPC},

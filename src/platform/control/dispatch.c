@@ -54,6 +54,7 @@ bool dispatch_start(const struct yard *yard, const struct workload *w, const str
                              roster.count};
     plan.pins = pins;
     plan.lineage = w->log;
+    plan.pool = w->pool;
     ok = ok && provision_gang(yard, &w->project, &roster, &plan, err) &&
          site->executor->start(site->executor, &plan, err);
     roster_fini(&roster);

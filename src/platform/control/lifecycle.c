@@ -154,7 +154,7 @@ static bool conclude(struct txn *t, const struct yard *yard, struct workload *w,
     if (a->stop_reason == STOP_EVICTION && !w->is_cancelled)
         return conclude_eviction(t, w, a, err);
     const struct replica *decider = a->stop_reason == STOP_DECIDED ? attempt_decider(a) : NULL;
-    if (decider && replica_succeeded(decider) && !w->kind->is_service)
+    if (decider && replica_succeeded(decider) && (!w->kind->is_service || w->kind->may_finish))
         return workload_end(t, w, 0, "The job succeeded.", err);
     if (!decider || w->is_cancelled)
         return workload_end_cancelled(t, w, err);

@@ -26,6 +26,7 @@ static const struct field settings[] = {
     {"stop_grace_seconds", FIELD_COUNT, offsetof(struct policy, stop_grace_seconds)},
     {"linger_seconds", FIELD_COUNT, offsetof(struct policy, linger_seconds)},
     {"patience_seconds", FIELD_COUNT, offsetof(struct policy, patience_seconds)},
+    {"pool_data_percent", FIELD_COUNT, offsetof(struct policy, pool_data_percent)},
     {"shares", FIELD_MAP, offsetof(struct policy, shares)},
     {0},
 };
@@ -138,6 +139,7 @@ bool policy_read(struct policy *p, const json_t *section, struct capacity capaci
         .max_restarts = 3,
         .max_same_failures = 3,
         .stall_seconds = 1800,
+        .pool_data_percent = 25,
         .stop_grace_seconds = 30,
         .linger_seconds = 10,
         .patience_seconds = 3600,
@@ -148,6 +150,7 @@ bool policy_read(struct policy *p, const json_t *section, struct capacity capaci
         !check_range("overcommit", p->overcommit, json_object_get(section, "overcommit") != NULL,
                      1000, err) ||
         !check_range("max_running", p->max_running, 1, 10000, err) ||
+        !check_range("pool_data_percent", p->pool_data_percent, 0, 90, err) ||
         !check_range("max_restarts", p->max_restarts, 0, 1000, err) ||
         !check_range("max_same_failures", p->max_same_failures, p->max_same_failures ? 2 : 0, 1000,
                      err) ||

@@ -24,8 +24,9 @@ struct policy {
     uint64_t max_running, max_restarts;
     uint64_t max_same_failures, stall_seconds; /* each 0 for never */
     uint64_t stop_grace_seconds;               /* between SIGTERM and SIGKILL */
-    uint64_t linger_seconds;   /* for the others, once the primary replica has succeeded */
-    uint64_t patience_seconds; /* after which the job that has waited longest goes first */
+    uint64_t linger_seconds;    /* for the others, once the primary replica has succeeded */
+    uint64_t patience_seconds;  /* after which the job that has waited longest goes first */
+    uint64_t pool_data_percent; /* of the machine's memory, for the data that pools keep in it */
     json_t *machine_types, *serving_size;
     json_t *shares; /* projects' weights in the queue, by id */
     struct accelerator_stock accelerators[MAX_ACCELERATOR_KINDS]; /* in the order of `dimension` */

@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "platform/control/cost/bursar.h"
 #include "platform/control/model_tasks.h"
+#include "platform/control/pool/pool.h"
 #include "platform/control/rollout/pilot.h"
 #include "platform/control/serving/file_check.h"
 #include "platform/control/serving/fleet.h"
@@ -28,6 +29,8 @@ static const struct reconciler *const table[] = {
     &rollout_pilot,
     &stall_reconciler,
     &bursar,
+    &pool_reconciler,
+    &pool_warmth_reconciler,
     NULL,
 };
 

@@ -96,6 +96,7 @@ struct workload_kind {
     bool (*hear)(struct txn *t, const struct workload *w, const char *replica, struct slice line);
     /* Lets go of what the workload needed while it had not ended. May be NULL. */
     void (*release)(struct txn *t, const struct workload *w);
+    bool may_finish; /* though it is a service, an exit with 0 is a success */
 };
 
 struct submitter {

@@ -132,6 +132,8 @@ struct executor {
      * which may be infinite. Standbys end with the server. NULL where nothing can be kept warm. */
     double (*keep_warm)(struct executor *e, const struct warm_plan *plans, size_t count,
                         struct warm_status *statuses);
+    /* Deletes the data that a pool's jobs have prepared. NULL where none is kept. */
+    void (*clear_pool)(struct executor *e, const char *pool);
 
     /* Readable when a status or a log may have changed, also of an adopted gang once its status has
      * been asked for. `next_change` then names such gangs, each at least once, until it gives NULL.

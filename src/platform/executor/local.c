@@ -34,7 +34,7 @@ struct local {
     struct executor executor; /* first, so that the seam's pointer is ours */
     struct host host;
     struct capacity capacity;
-    const char *gangs, *environments, *pip_caches, *images; /* real paths */
+    const char *gangs, *environments, *pip_caches, *images, *pantries; /* real paths */
     struct changes changes;
     struct standbys standbys;
 };
@@ -188,6 +188,30 @@ static bool find_places(void *local, struct arena *arena, const struct gang_plan
     return places->buckets || err_system(err, "cannot find %s", plan->bucket_folder);
 }
 
+static struct path pantry_of(const struct local *l, const char *pool)
+{
+    struct path folder = path_format("%s/%s", l->pantries, pool);
+    for (char *c = folder.text + strlen(l->pantries) + 1; *c; c++)
+        *c = *c == '/' ? '.' : *c;
+    return folder;
+}
+
+/* NULL if there can be none, which only costs time. */
+static const char *make_pantry(const struct local *l, struct arena *arena, const char *pool)
+{
+    struct err ignored;
+    const char *folder = pool && *pool ? word_format(arena, "%s", pantry_of(l, pool).text) : NULL;
+    return folder && make_private(l->pantries, &ignored) && make_private(folder, &ignored) ? folder
+                                                                                           : NULL;
+}
+
+static void local_clear_pool(struct executor *e, const char *pool)
+{
+    struct err err;
+    if (!tree_remove(pantry_of(local_of(e), pool).text, &err))
+        log_warning("%s", err.message);
+}
+
 static bool local_start(struct executor *e, const struct gang_plan *plan, struct err *err)
 {
     struct local *l = local_of(e);
@@ -200,6 +224,7 @@ static bool local_start(struct executor *e, const struct gang_plan *plan, struct
     struct replica_places places = {0};
     bool ok = find_places(l, &arena, plan, &places, err);
     places.shared = shared.text;
+    places.pantry = make_pantry(l, &arena, plan->pool);
     ok = ok && start_replicas(l, plan, places, err);
     arena_fini(&arena);
     return ok;
@@ -326,6 +351,7 @@ static bool set_up(struct local *l, const struct local_settings *settings, struc
                           cache ? settings->gangs_folder : settings->cache_folder);
     l->environments = word_format(arena, "%s/python", cache);
     l->images = word_format(arena, "%s/images", cache);
+    l->pantries = word_format(arena, "%s/.prepared", l->gangs);
     l->pip_caches = word_format(arena, "%s/pip", cache);
     l->capacity = (struct capacity){(double)machine_cpu_count(), machine_memory_bytes(),
                                     l->host.bubblewrap != NULL};
@@ -362,6 +388,7 @@ struct executor *local_executor_new(const struct local_settings *settings, struc
         .gpu_use = local_gpu_use,
         .stop = local_stop,
         .remove = local_remove,
+        .clear_pool = local_clear_pool,
         .list = local_list,
         .keep_warm = local_keep_warm,
         .change_fd = l->changes.fd,

@@ -234,6 +234,13 @@ static void bypass_proxy_for_indexes(struct planner *p)
             extend(p, "no_proxy", ",", pip->hosts.items[i]);
 }
 
+/* Only our own program sees it, so no job's own code can read or plant what another trains on. */
+static bool has_pantry(const struct planner *p)
+{
+    return p->places->pantry && p->runtime.kind == RUNS_BUILT_IN &&
+           json_array_size(p->replica->command) == 0;
+}
+
 static void plan_job_variables(struct planner *p)
 {
     static const char *const thread_counts[] = {"OMP_NUM_THREADS", "MKL_NUM_THREADS",
@@ -263,6 +270,8 @@ static void plan_job_variables(struct planner *p)
     variables_set_all(p->arena, env, &own);
     if (p->model_folder)
         variables_set(p->arena, env, "TRAINYARD_MODEL_DIR", p->model_folder);
+    if (has_pantry(p))
+        variables_set(p->arena, env, "TRAINYARD_PREPARED_DIR", p->places->pantry);
     if (p->places->shares_sockets)
         variables_set(p->arena, env, "TRAINYARD_SOCKETS",
                       p->has_own_root ? JOB_SOCKETS : p->places->sockets);
@@ -282,6 +291,8 @@ static void show_project(struct planner *p, struct view *view)
         view_show(view, MOUNT_WRITE, p->host->writable_binds.items[i]);
     if (p->plan->interpreter)
         view_show(view, MOUNT_WRITE, p->places->pip_cache);
+    if (has_pantry(p))
+        view_show(view, MOUNT_WRITE, p->places->pantry);
     if (p->places->shares_sockets)
         view_mount(view, MOUNT_READ, p->places->sockets, JOB_SOCKETS);
 }

@@ -14,6 +14,7 @@ struct replica_places {
     struct gpu_lease gpus;
     const char *images; /* a folder, made if need be, for what is known of pulled images */
     const struct gang_plan *gang;
+    const char *pantry; /* where its pool keeps prepared data; or NULL */
 };
 
 /* Whether the replica can be given the network that it asks for. */

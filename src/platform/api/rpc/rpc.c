@@ -4,13 +4,21 @@
 #include "platform/api/rpc/kind.h"
 
 const struct rpc_service *const rpc_services[] = {
-    &custom_job_service, &training_pipeline_service,
-    &dataset_service,    &model_service,
-    &evaluation_service, &slice_service,
-    &endpoint_service,   &batch_job_service,
-    &prediction_service, &operation_service,
-    &location_service,   &logging_service,
-    &project_service,    NULL,
+    &custom_job_service,
+    &training_pipeline_service,
+    &dataset_service,
+    &model_service,
+    &evaluation_service,
+    &slice_service,
+    &endpoint_service,
+    &batch_job_service,
+    &prediction_service,
+    &persistent_resource_service,
+    &operation_service,
+    &location_service,
+    &logging_service,
+    &project_service,
+    NULL,
 };
 
 bool rpc_choose(struct rpc *rpc, const struct rpc_service *const *services,

@@ -46,7 +46,7 @@ struct rpc_service {
 extern const struct rpc_service custom_job_service, dataset_service, endpoint_service,
     operation_service, location_service, logging_service, project_service;
 extern const struct rpc_service prediction_service, model_service;
-extern const struct rpc_service batch_job_service;
+extern const struct rpc_service batch_job_service, persistent_resource_service;
 extern const struct rpc_service training_pipeline_service;
 extern const struct rpc_service evaluation_service, slice_service;
 extern const struct rpc_service *const rpc_services[]; /* ends in NULL */
