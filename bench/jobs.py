@@ -82,6 +82,10 @@ class Server:
         spec: dict[str, object] = {"workerPoolSpecs": [pool]}
         if has_output:
             spec["baseOutputDirectory"] = {"outputUriPrefix": f"gs://output/{uuid.uuid4()}"}
+        return self.time_job(spec)
+
+    def time_job(self, spec: dict[str, object]) -> tuple[float, float]:
+        """The same, for any job that prints "started" and the time."""
         began = time.time()
         job = self.ask(JOBS, {"displayName": "clock", "jobSpec": spec})
         while "endTime" not in job:

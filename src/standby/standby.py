@@ -46,7 +46,8 @@ class Watch:
         return note
 
     def __enter__(self) -> "Watch":
-        self.encoders = [(view, view.encodekey) for view in (os.environ, os.environb)]
+        views: list[Any] = [os.environ, os.environb]
+        self.encoders = [(view, view.encodekey) for view in views]
         for view, encode in self.encoders:
             view.encodekey = self.noting(encode)
         sys.meta_path.insert(0, self)

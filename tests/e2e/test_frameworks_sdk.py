@@ -14,6 +14,7 @@ from job_rig import pool, submit
 from model_server import load_failure, python_serving
 from serving_rig import serving_site
 from site_rig import PROJECT, REGION
+from standby_rig import WARM, create_warm_pool, start_of
 
 pytestmark = pytest.mark.frameworks
 
@@ -70,6 +71,19 @@ module.weight.assign(0.0)
 tf.train.Checkpoint(module).restore(tf.train.latest_checkpoint(f"{top}/checkpoints"))
 tf.saved_model.save(module, f"{top}/model")
 assert tf.saved_model.load(f"{top}/model").weight.numpy() == 3.0
+"""
+
+
+TRAINS = """
+import torch
+
+torch.manual_seed(0)
+model = torch.nn.Linear(4, 1)
+optimiser = torch.optim.Adam(model.parameters())
+for (batch,) in torch.utils.data.DataLoader([(x,) for x in torch.randn(64, 4)], 8, num_workers=1):
+    model(batch).square().mean().backward()
+    optimiser.step()
+print("result", model.weight.tolist(), torch.get_num_threads())
 """
 
 
@@ -173,3 +187,14 @@ def test_tensorflow_uses_storage_in_a_job(site):
     ended = site.wait_for_end({"name": job.name})
     assert ended["state"] == "JOB_STATE_SUCCEEDED", ended.get("error")
     assert (site.staging / "job/model/saved_model.pb").exists()
+
+
+def test_pytorch_trains_on_a_standby_as_it_does_cold(site):
+    (site.staging / "trains.py").write_text(TRAINS)
+    warm_pool = create_warm_pool(site, "torch", IMAGES["pytorch"], ["torch", "torch._dynamo"])
+    warm_pool.wait()
+    command = ["python", "/gcs/staging/trains.py"]
+    warm, cold = (warm_pool.submit(*command, on_pool=on_pool) for on_pool in (True, False))
+    warm.wait(), cold.wait()
+    assert start_of(warm).startswith(WARM)
+    assert warm.printed("result ") == cold.printed("result ") != []

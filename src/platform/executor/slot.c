@@ -66,6 +66,27 @@ static bool plan_slot(const struct slot_site *site, struct slot *slot, const str
     return ok;
 }
 
+static uint64_t stamp_of(const char *folder)
+{
+    struct stat s;
+    return folder && stat(folder, &s) == 0
+               ? s.st_ino + (uint64_t)s.st_mtim.tv_sec * 1000000000 + (uint64_t)s.st_mtim.tv_nsec
+               : 0;
+}
+
+static uint64_t software_of(const struct run_plan *plan)
+{
+    uint64_t sum = stamp_of(plan->environment);
+    for (size_t i = 0; i < plan->sites.count; i++)
+        sum += stamp_of(plan->sites.items[i]);
+    return sum;
+}
+
+bool slot_is_stale(const struct slot *slot)
+{
+    return slot->software != software_of(&slot->facts.plan);
+}
+
 struct slot *slot_new(const struct slot_site *site, const struct warm_plan *wish,
                       struct replica_places places, bool only_builds, struct err *err)
 {
@@ -79,6 +100,7 @@ struct slot *slot_new(const struct slot_site *site, const struct warm_plan *wish
         return NULL;
     }
     slot->facts.plan.standby = (struct standby_plan){.is_one = true, .only_builds = only_builds};
+    slot->software = software_of(&slot->facts.plan);
     show_own_files(site, slot);
     return slot;
 }

@@ -9,6 +9,7 @@ struct slot {
     struct arena arena;
     const char *stem;
     struct standby_facts facts;
+    uint64_t software; /* what its folders of packages were like when it was planned */
     int door;
     bool is_waiting;
 };
@@ -30,6 +31,9 @@ void slot_free(const struct slot_site *site, struct slot *slot);
 
 enum slot_news { SLOT_QUIET, SLOT_WAITS, SLOT_BUILT, SLOT_FAILED };
 enum slot_news slot_listen(struct slot *slot, struct err *failure);
+
+/* Whether packages have been installed, removed or rebuilt under it. */
+bool slot_is_stale(const struct slot *slot);
 
 /* Gives it the ABSENT replica at `places->stem`. Either way, the slot is then only fit to be freed.
  */

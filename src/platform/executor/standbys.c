@@ -256,6 +256,26 @@ static bool serves(const struct supply *supply, const struct gang_plan *gang)
            strcmp(json_get_string(supply->identity, "project"), gang->project_id) == 0;
 }
 
+/* Uses the standby up, whatever comes of it. */
+static bool take(struct standbys *all, struct supply *supply, struct slot **at,
+                 const struct replica_places *places, struct run_plan *replica, struct err *why)
+{
+    supply->was_used = true;
+    supply->retry_seconds = 0;
+    supply->next_launch = clock_seconds() + REPLACEMENT_SECONDS;
+    if (slot_is_stale(*at)) {
+        while (supply->slots)
+            drop_slot(all, &supply->slots);
+        supply->is_built = false;
+        return err_set(why, ERR_FAILED_PRECONDITION,
+                       "the image's packages have changed since the standby imported them");
+    }
+    replica->start_note = NULL;
+    bool ok = slot_hand_over(*at, places, replica, why);
+    drop_slot(all, at);
+    return ok;
+}
+
 bool standbys_offer(struct standbys *all, struct arena *arena, const struct gang_plan *gang,
                     const struct replica_places *places, struct run_plan *replica)
 {
@@ -265,17 +285,9 @@ bool standbys_offer(struct standbys *all, struct arena *arena, const struct gang
         struct err why;
         enum nearness nearness =
             serves(supply, gang) ? find_slot(supply, replica, &at, &why) : UNRELATED;
-        if (nearness == FITS) {
-            replica->start_note = NULL;
-            bool is_taken = slot_hand_over(*at, places, replica, &why);
-            drop_slot(all, at);
-            supply->was_used = true;
-            supply->retry_seconds = 0;
-            supply->next_launch = clock_seconds() + REPLACEMENT_SECONDS;
-            if (is_taken)
-                return true;
-        }
-        if (nearness > nearest) {
+        if (nearness == FITS && take(all, supply, at, places, replica, &why))
+            return true;
+        if (nearness != UNRELATED && nearness >= nearest) {
             nearest = nearness;
             replica->start_note = word_format(arena, COLD_START_FORMAT, why.message);
         }
