@@ -1,6 +1,7 @@
 #include "runner/door.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #define DESCRIPTORS_BYTES (DOOR_DESCRIPTORS * sizeof(int))
 
@@ -38,4 +39,10 @@ ssize_t door_receive(int door, char *contents, size_t size, int fds[DOOR_DESCRIP
         return got;
     memcpy(fds, enclosed.bytes + CMSG_LEN(0), DESCRIPTORS_BYTES);
     return enclosed.header.cmsg_len == CMSG_LEN(DESCRIPTORS_BYTES) ? got : 0;
+}
+
+void door_close_all(const int fds[DOOR_DESCRIPTORS])
+{
+    for (int i = 0; i < DOOR_DESCRIPTORS; i++)
+        close(fds[i]);
 }

@@ -70,24 +70,26 @@ static void retire(struct supervisor *s)
         return; /* it then reads as lost, which is as good */
 }
 
-static bool become_replica(struct supervisor *s, const char *stem, int claim, int fifo,
-                           struct err *err)
+static bool become_replica(struct supervisor *s, const char *stem, const int *fds, struct err *err)
 {
-    if (!claim_write(claim, &s->status, err))
+    if (!claim_write(fds[DOOR_CLAIM], &s->status, err))
         return false;
     retire(s);
-    dup2(claim, CLAIM_FD);
-    dup2(fifo, PARENT_FD);
+    dup2(fds[DOOR_CLAIM], CLAIM_FD);
+    dup2(fds[DOOR_ORDERS], PARENT_FD);
     s->stem = stem;
     s->is_claim_synced = false;
     s->standby.stage = STANDBY_CLAIMED;
     if (!supervisor_open_files(s, err))
         return false;
+    if (s->plan.has_secrets &&
+        (dup2(fds[DOOR_INPUT], STDIN_FILENO) < 0 || !confidant_init(&s->confidant, &s->arena, err)))
+        return false;
     cgroup_yield(&s->plan.cgroup, false);
     supervisor_introduce(s);
     replay(s, replay_warning);
     /* If the init process has just died, the stage is about to end, and the start is a cold one. */
-    door_send(s->standby.init_door, SLICE("!"), (int[]){CLAIM_FD, s->plan_fd});
+    door_send(s->standby.init_door, SLICE("!"), (int[]){CLAIM_FD, s->plan_fd, STDIN_FILENO});
     return stage_sync_claim(s, err);
 }
 
@@ -104,10 +106,9 @@ void standby_answer_door(struct supervisor *s)
         s->deadline = 0;
         return;
     }
-    if (!become_replica(s, word_format(&s->arena, "%s", stem.text), fds[0], fds[1], &err)) {
+    if (!become_replica(s, word_format(&s->arena, "%s", stem.text), fds, &err)) {
         /* As if killed: the init process ends the tree, and the replica is ABSENT or lost. */
         _exit(1);
     }
-    close(fds[0]);
-    close(fds[1]);
+    door_close_all(fds);
 }

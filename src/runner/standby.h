@@ -3,7 +3,7 @@
  * It has a stem of its own, and in place of the FIFO a socket to the server, its door:
  *
  *   runner -> server   the variables that have been read, each ending in a NUL, once it waits
- *   server -> runner   a replica's stem, with its locked claim and its FIFO
+ *   server -> runner   a replica's stem, with its locked claim, its FIFO and its secrets
  *   runner -> init     that claim and the replica's plan, through LISTENER_FD
  *
  * From there on it is that replica's runner like any other. The claim is still blank while it is

@@ -130,7 +130,8 @@ static bool provide_environment(struct supervisor *s, struct err *err)
 
 static bool take_provisions(struct supervisor *s, struct err *err)
 {
-    return (!s->plan.has_secrets || confidant_init(&s->confidant, &s->arena, err)) &&
+    return (!s->plan.has_secrets || s->confidant.redactor /* as a standby */ ||
+            confidant_init(&s->confidant, &s->arena, err)) &&
            (!s->plan.enclave || enclave_join(&s->plan, &s->enclave, err));
 }
 

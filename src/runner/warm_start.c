@@ -93,10 +93,9 @@ static bool take_replica(struct steps *s, struct err *err)
     int fds[DOOR_DESCRIPTORS];
     if (door_receive(LISTENER_FD, &(char){0}, 1, fds) <= 0)
         return err_set(err, ERR_ABORTED, "its runner has gone");
-    dup2(fds[0], CLAIM_FD);
-    dup2(fds[1], PLAN_FD);
-    close(fds[0]);
-    close(fds[1]);
+    dup2(fds[DOOR_CLAIM], CLAIM_FD);
+    dup2(fds[DOOR_ORDERS], PLAN_FD);
+    door_close_all(fds);
     if (!run_plan_read(&s->arena, PLAN_FD, &s->plan, err))
         return false;
     environ = (char **)s->plan.job.env.items;
@@ -121,7 +120,10 @@ bool warm_python_wait(struct steps *s, struct warm_python *python, struct err *e
 static bool write_request(const struct run_plan *plan, const struct warm_python *python,
                           struct err *err)
 {
-    const struct words *lists[] = {&python->env, &plan->job.env, &plan->command};
+    struct words now = {(const char **)environ}; /* the plan's, and the secrets */
+    while (environ[now.count])
+        now.count++;
+    const struct words *lists[] = {&python->env, &now, &plan->command};
     struct buf text = BUF_WITH_LIMIT(2 * RUN_PLAN_MAX_BYTES);
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         buf_printf(&text, "%zu%c", lists[i]->count, '\0');

@@ -142,6 +142,18 @@ for place in {places}: open(place, "w").close()
         assert start_of(job).startswith(WARM)
 
 
+def test_secrets_reach_a_standby_only_with_its_job(site, pool):
+    site.cli("secrets", "set", "KEY", input="a value that is kept secret")
+    code = "import os; print('key', os.environ['KEY'], len(os.environ['KEY']))"
+    env = snapshot(site, "x", {"key.py": code}) | {"KEY": "trainyard-secret://KEY"}
+    warm, cold = both_ways(pool, "python", "key.py", env=env)
+    assert warm.printed("key ") == cold.printed("key ")
+    assert warm.printed("key ")[0].endswith("* 27")
+    pool.wait()
+    read = pool.submit("python", "key.py", env=env | {"BATCH": "trainyard-secret://KEY"})
+    assert f"{COLD}its variable BATCH differs" in finish(read)
+
+
 def test_the_replicas_of_a_job_take_one_each(site, pool):
     pool.wait(2)
     env = snapshot(site, "rank", {"rank.py": "import os; print('rank', os.environ['RANK'])"})

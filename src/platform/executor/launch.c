@@ -103,7 +103,8 @@ static bool launch(const char *stem, const struct run_plan *plan, int door, stru
               listen_at(plan->service.socket, &listener, err) && write_plan(stem, plan, err) &&
               (!plan->has_secrets || (secrets = confidant_pack(&plan->secrets, err)) >= 0) &&
               (door < 0 ? spawn(plan->runner, stem, claim, fifo, listener, secrets, err)
-                        : door_send(door, slice_of(stem), (int[]){claim, fifo}) ||
+                        : door_send(door, slice_of(stem),
+                                    (int[]){claim, fifo, secrets >= 0 ? secrets : fifo}) ||
                               err_set(err, ERR_UNAVAILABLE, "the standby had just ended"));
     if (secrets >= 0)
         close(secrets);

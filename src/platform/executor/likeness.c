@@ -34,6 +34,7 @@ static struct slice setting_of(struct arena *arena, const struct standby_facts *
     plan.cgroup.cpu_folder = plan.cgroup.memory_folder = NULL;
     plan.warnings = plan.packages = plan.command = (struct words){0};
     plan.job = plan.build = (struct surroundings){0};
+    plan.has_secrets = false;
     plan.standby = (struct standby_plan){0};
     for (size_t i = 0; i < whole->job.mounts.count; i += MOUNT_WORDS) {
         const char *const *mount = whole->job.mounts.items + i;
@@ -142,5 +143,6 @@ bool likeness_of_command(const struct standby_facts *standby, const struct run_p
 {
     const struct words *before = &standby->plan.job.env, *after = &replica->job.env;
     return check_command(replica, why) && check_variables(standby, after, before, why) &&
+           check_variables(standby, &replica->secrets, before, why) &&
            check_variables(standby, before, after, why);
 }

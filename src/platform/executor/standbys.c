@@ -86,6 +86,7 @@ static void note_failure(struct supply *supply, const struct err *failure)
 {
     double now = clock_seconds();
     supply->problem = *failure;
+    supply->was_used = false; /* yielding may be what made it too slow */
     if (now < supply->next_launch && supply->retry_seconds > 0) /* those that began together */
         return;
     if (supply->steady_time > 0 && now >= supply->steady_time)
