@@ -78,6 +78,9 @@ static void describe_scale(struct buf *out, const json_t *deployment)
     if (d.min_replicas != d.max_replicas)
         buf_printf(out, "%u to ", d.min_replicas);
     buf_printf(out, "%u x %s", d.max_replicas, d.machine_type);
+    if (json_object_get(d.machine_spec, "acceleratorType"))
+        buf_printf(out, " with %g %s", MAX(json_get_number(d.machine_spec, "acceleratorCount"), 1),
+                   json_get_string(d.machine_spec, "acceleratorType"));
     if (d.max_replicas > MAX(d.min_replicas, 1))
         buf_printf(out, ", aiming at %u%% CPU", d.cpu_percent);
     if (d.min_replicas == 0)

@@ -73,14 +73,19 @@ struct machine {
 static struct machine read_machine(void)
 {
     struct machine m = {0};
+    char line[128];
     FILE *file = fopen(getenv("STAND_IN_GPUS"), "r");
-    if (!file || fscanf(file, "%d", &m.cuda) != 1)
+    if (!file || !fgets(line, sizeof line, file))
         abort();
-    for (struct card *c = m.cards;
-         m.count < MOST &&
-         fscanf(file, "%7s %u %u %63[^\n]", c->state, &c->percent, &c->used_mib, c->product) == 4;
-         c++)
-        m.count++;
+    m.cuda = (int)strtol(line, NULL, 10);
+    while (m.count < MOST && fgets(line, sizeof line, file)) {
+        struct card *c = &m.cards[m.count++];
+        char *rest = strchr(line, ' ');
+        snprintf(c->state, sizeof c->state, "%.*s", (int)(rest - line), line);
+        c->percent = (unsigned)strtoul(rest, &rest, 10);
+        c->used_mib = (unsigned)strtoul(rest, &rest, 10);
+        snprintf(c->product, sizeof c->product, "%.*s", (int)strcspn(rest + 1, "\n"), rest + 1);
+    }
     fclose(file);
     return m;
 }

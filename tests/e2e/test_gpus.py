@@ -156,6 +156,7 @@ def test_serving_replicas_share_the_gpus_with_jobs(site):
     id = endpoint.deploy(model, least=2, dedicatedResources=machine)
     held = {gpu["uuid"] for replica in endpoint.replicas(id) for gpu in replica["gpus"]}
     assert len(held) == 2
+    assert "2 x small with 1 NVIDIA_L4" in site.cli("endpoints", "describe", endpoint.id).stdout
     assert seen_by(submit(site, with_l4())) == L4S - held
     endpoint.delete()
 
