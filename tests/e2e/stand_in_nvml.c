@@ -45,10 +45,9 @@ LIES_ALIKE(struct nvml_utilization, nvmlUtilization_t, memory);
 _Static_assert(sizeof(nvmlReturn_t) == sizeof(int) && NVML_SUCCESS == 0 &&
                    (int)NVML_ERROR_NOT_SUPPORTED == (int)NVML_STATUS_NOT_SUPPORTED,
                "statuses");
-_Static_assert(NVML_TEXT_BYTES >= NVML_DEVICE_NAME_V2_BUFFER_SIZE &&
-                   NVML_TEXT_BYTES >= NVML_DEVICE_UUID_V2_BUFFER_SIZE &&
-                   NVML_TEXT_BYTES >= NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE,
-               "buffers");
+_Static_assert(NVML_TEXT_BYTES >= NVML_DEVICE_NAME_V2_BUFFER_SIZE, "a name");
+_Static_assert(NVML_TEXT_BYTES >= NVML_DEVICE_UUID_V2_BUFFER_SIZE, "a UUID");
+_Static_assert(NVML_TEXT_BYTES >= NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE, "a version");
 
 #define MOST 16
 #define MIB (1ULL << 20)
@@ -110,26 +109,26 @@ nvmlReturn_t nvmlShutdown(void)
     return NVML_SUCCESS;
 }
 
-const char *nvmlErrorString(nvmlReturn_t status)
+const char *nvmlErrorString(nvmlReturn_t result)
 {
-    return status == NVML_ERROR_GPU_IS_LOST ? "GPU is lost" : "Driver Not Loaded";
+    return result == NVML_ERROR_GPU_IS_LOST ? "GPU is lost" : "Driver Not Loaded";
 }
 
-nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned capacity)
+nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned length)
 {
-    snprintf(version, capacity, "535.54.03");
+    snprintf(version, length, "535.54.03");
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *version)
+nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *cudaDriverVersion)
 {
-    *version = read_machine().cuda;
+    *cudaDriverVersion = read_machine().cuda;
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *deviceCount)
 {
-    *count = read_machine().count;
+    *deviceCount = read_machine().count;
     return NVML_SUCCESS;
 }
 
@@ -139,29 +138,29 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
     return status_of(*device);
 }
 
-nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned capacity)
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length)
 {
-    snprintf(name, capacity, "%s", card_of(device).product);
+    snprintf(name, length, "%s", card_of(device).product);
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned capacity)
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length)
 {
-    snprintf(uuid, capacity, "GPU-%08td-0000-0000-0000-000000000000", device - handles);
+    snprintf(uuid, length, "GPU-%08td-0000-0000-0000-000000000000", device - handles);
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned *minor)
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned *minorNumber)
 {
-    *minor = (unsigned)(MOST - 1 - (device - handles));
+    *minorNumber = (unsigned)(MOST - 1 - (device - handles));
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending)
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *currentMode, unsigned *pendingMode)
 {
     if (strcmp(card_of(device).state, "mig") != 0)
         return NVML_ERROR_NOT_SUPPORTED;
-    *current = *pending = NVML_DEVICE_MIG_ENABLE;
+    *currentMode = *pendingMode = NVML_DEVICE_MIG_ENABLE;
     return NVML_SUCCESS;
 }
 
@@ -172,8 +171,8 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory)
     return status_of(device);
 }
 
-nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates)
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *utilization)
 {
-    *rates = (nvmlUtilization_t){.gpu = card_of(device).percent, .memory = 1};
+    *utilization = (nvmlUtilization_t){.gpu = card_of(device).percent, .memory = 1};
     return status_of(device);
 }

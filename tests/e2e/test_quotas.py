@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import wait_for
-from job_rig import job_of, pool, submit, until_there
+from job_rig import job_of, job_site, pool, submit, until_there
 from serving_rig import create_endpoint, new_flag, serving_site, upload_scripted
 from site_rig import PARENT, PROJECT, REGION
 from steady_load import steady_load
@@ -115,6 +115,18 @@ def test_a_dry_run_foretells_and_changes_nothing(site):
     assert stored(site) == before
     flag.set()
     running.wait()
+
+
+def test_a_dry_run_tells_of_a_budget_that_is_spent(tmp_path):
+    with job_site(tmp_path, {"prices": {"currency": "EUR", "cpu": 100_000}}) as site:
+        submit(site, "true").wait()
+        site.cli("budgets", "create", "tight", "--amount", "0.01", "--hard")
+
+        def said():
+            return site.cli("jobs", "submit", "--dry-run", "--", "true").stdout
+
+        wait_for(lambda: "It would wait." in said(), "the budget to be spent")
+        assert "tight" in said()
 
 
 def test_predictions_are_limited_across_a_projects_endpoints(site):
