@@ -1,4 +1,4 @@
-"""What keeps projects' containers apart: logins, secrets and networks. `scripts/test cluster`."""
+"""A project's logins, secrets, network and pools, in containers. `scripts/test cluster`."""
 
 import base64
 
@@ -6,6 +6,7 @@ import pytest
 
 from container_rig import private_podman, running_registry
 from job_rig import job_of, job_site, pool, processes_with, submit
+from pool_rig import running_pool
 from site_rig import PROJECT, REGION
 
 pytestmark = pytest.mark.cluster
@@ -80,3 +81,13 @@ def test_an_isolated_container_reaches_only_the_server(site, tmp_path_factory):
         after.wait()
     assert before.printed("reached ") == ["server", "registry"]
     assert after.printed("reached ") == ["server"]
+
+
+def test_a_pool_pulls_ahead_with_the_projects_login(site, podman, tmp_path_factory):
+    with running_registry(tmp_path_factory.mktemp("registry"), (USER, PASSWORD)) as registry:
+        image, digest = registry.push("ahead:1", Env=["PULLED=ahead"])
+        site.cli("secrets", "login", registry.host, "--username", USER, input=PASSWORD)
+        with running_pool(site, "ahead", options={"images": [image]}) as warmed:
+            warmed.warm()
+            assert podman.run("image", "inspect", "--format={{.Digest}}", image).strip() == digest
+            assert podman.containers() == []
