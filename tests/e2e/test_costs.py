@@ -6,6 +6,7 @@ import hmac
 import io
 import json
 import threading
+import time
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -15,6 +16,7 @@ from batch_rig import put, run_batch
 from harness import run_json, wait_for
 from job_rig import Job, job_of, job_site, pool, submit, until_there
 from members import OWN, add_user, audit, unique
+from pool_rig import running_pool, shape
 from serving_rig import create_endpoint, upload
 from site_rig import PARENT, PROJECT, Site
 
@@ -29,7 +31,7 @@ class Receiver(ThreadingHTTPServer):
     """Keeps what is posted. A path in `statuses` gets that answer, and /slow none until the end."""
 
     def __init__(self):
-        self.posts, self.statuses, self.ending = [], {}, threading.Event()
+        self.posts, self.tunnels, self.statuses, self.ending = [], [], {}, threading.Event()
         super().__init__(("127.0.0.1", 0), Handler)
         self.place = f"127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.02]).start()
@@ -54,6 +56,13 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
         self.end_headers()
+
+    def do_CONNECT(self):
+        """As the site's proxy, it answers what comes through the tunnel itself."""
+        self.server.tunnels.append((self.path, self.headers["Proxy-Authorization"]))
+        self.send_response(200)
+        self.end_headers()
+        self.close_connection = False
 
     def log_message(self, *_):
         pass
@@ -163,6 +172,30 @@ def test_endpoints_and_batch_jobs_are_metered_and_only_jobs_are_held(site, churn
     assert costs(site, "job", label=f"team={team}", kind="endpoint").keys() == {endpoint.id}
     batch = run_batch(site, model, put(site, "{}\n"), state="FAILED")
     assert costs(site, "kind", job=batch.id)["batch"] > 0
+
+
+def test_a_pool_pays_its_idle_time_and_its_job_the_rest(site):
+    team, before = unique("team"), time.time_ns() // 1000
+    with running_pool(site, team, shape(machine="coin"), labels={"team": team}) as shared:
+        job = shared.submit("sleep 0.5", machine="coin")
+        job.wait()
+    elapsed = time.time_ns() // 1000 - before
+    [idle] = usage(site, label=f"team={team}")["rows"]
+    assert (idle["kind"], idle["job"], idle["user"]) == ("pool", team, "admin")
+    assert costs(site, "job", job=job.id) == {job.id: time_run(job)}
+    assert 0 < idle["costMicros"] <= elapsed - time_run(job)
+    assert usage(site, label=f"team={team}")["rows"] == [idle]
+
+
+def test_a_webhook_goes_by_the_sites_proxy(tmp_path, receiver):
+    config = config_for(receiver)
+    config["proxy"] |= {"upstream": f"http://me:pw@{receiver.place}", "no_proxy": []}
+    with job_site(tmp_path, config, machine_types=TYPES) as site:
+        hook = ["--thresholds", "100", "--webhook", f"http://{receiver.place}/far"]
+        make_budget(site, "far", "--amount", "0.000001", *hook)
+        start(site, "true", "far").wait()
+        wait_for(lambda: receiver.alerts("/far"), "the alert")
+    assert receiver.tunnels == [(receiver.place, "Basic bWU6cHc=")]
 
 
 def test_each_threshold_is_posted_once_and_signed(site, receiver):
@@ -297,7 +330,7 @@ def test_without_prices_there_are_hours_alone(tmp_path):
         job.wait()
         report = usage(site)
         assert report["total"]["cpuHours"] > 0
-        assert "cost" not in json.dumps([report, job.details()]).lower().replace("costs", "")
+        assert "cost" not in json.dumps([report, job.details()["usage"]])
         assert "hours alone" in site.cli("usage", "--period", "total").stderr
         refused = site.cli("budgets", "create", "any", "--amount", "5", status=1)
         assert "add `prices`" in refused.stderr

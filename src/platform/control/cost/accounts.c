@@ -62,5 +62,6 @@ int64_t account_of_workload(struct txn *t, const struct workload *w)
 
 int64_t account_of_pool(struct txn *t, int64_t project, const char *name, const json_t *pool)
 {
-    return open_account(t, project, "pool", name, "", pool);
+    struct cursor c = sql_query(t, "SELECT submitter FROM pools WHERE name = ?", sql_text(name));
+    return open_account(t, project, "pool", name, cursor_next(&c) ? cursor_text(&c, 0) : "", pool);
 }
