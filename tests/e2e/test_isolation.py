@@ -8,6 +8,8 @@ import pytest
 from harness import wait_for
 from job_rig import PRIMARY, job_of, job_site, pool, processes_with, submit
 from members import OWN, add_user, audit
+from runtime_rig import ordinary_site
+from serving_rig import create_endpoint, error_of, serving_site, upload
 from site_rig import PARENT, PROJECT
 
 NETWORK = f"{OWN}/projects/{PROJECT}/network"
@@ -56,8 +58,8 @@ def site(tmp_path_factory):
         yield running
 
 
-def python(script, outside, replicas=1):
-    spec = pool("", replicas, {"OUTSIDE": str(outside)}, image="python:3")
+def python(script, outside, replicas=1, image="python:3"):
+    spec = pool("", replicas, {"OUTSIDE": str(outside)}, image)
     spec["containerSpec"]["command"] = ["python3", "-c", HELPERS + script]
     return spec
 
@@ -85,6 +87,26 @@ def test_the_replicas_of_a_gang_reach_each_other(site, outside):
     for task in (PRIMARY, "workerpool1-0", "workerpool1-1"):
         assert seen_by(job, task) == {"api": 200, "outside": False}
     wait_for(lambda: not processes_with(f"/running/{job.id}-1/", "cmdline"), "its warden to go")
+
+
+def test_an_ordinary_users_server_isolates_a_gang_too(outside):
+    with ordinary_site(namespaces=True) as site:
+        site.request("PUT", NETWORK, json={"isolated": True})
+        pools = [python(GANG, outside, replicas, "trainyard") for replicas in (1, 2)]
+        assert seen_by(submit(site, *pools)) == {"api": 200, "outside": False}
+
+
+@pytest.mark.soak
+def test_a_models_own_requirements_are_built_without_the_network(tmp_path, outside):
+    model = tmp_path / "model"
+    model.mkdir()
+    (model / "model.onnx").touch()
+    wheel = f"http://127.0.0.1:{outside}/onnxruntime-1.0-py3-none-any.whl"
+    (model / "requirements.txt").write_text(f"onnxruntime @ {wheel}\n")
+    with serving_site(tmp_path) as site:
+        site.cli("network", "isolate")
+        operation = create_endpoint(site).start_deploy(upload(site, model, "trainyard/onnx"))
+        assert "Connection refused" in error_of(site, operation)["message"]
 
 
 def test_only_an_admin_changes_it(site):

@@ -1,4 +1,4 @@
-"""Google's SDK names secrets, with no line changed, in a project that is cut off from the network."""
+"""Google's SDK names secrets, unchanged, in a project that is cut off from the network."""
 
 import json
 import sys

@@ -8,6 +8,7 @@
 #include "platform/control/job_resource.h"
 #include "platform/control/provision.h"
 #include "platform/control/serving/deployed_model.h"
+#include "platform/control/stalls.h"
 #include "platform/db/resources.h"
 
 #define REPORT_PREFIX "@progress "
@@ -161,6 +162,7 @@ static bool submit(const struct yard *yard, struct txn *t, const struct submitte
     batch_plan_outline(yard, job, &roster);
     bool ok =
         job_priority_allow(t, by, job, err) && job_priority_read(job, &w.priority, err) &&
+        stalls_check_labels(job, err) &&
         batch_plan_complete(job, by->project, version, NULL, &roster, err) &&
         provision_check(yard, t, by->project, &roster, 1, err) &&
         workload_submit(yard, t, by, json_get_string(job, "serviceAccount"), &roster, &w, err);

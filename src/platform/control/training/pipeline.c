@@ -3,6 +3,7 @@
 
 #include "platform/control/custom_job.h"
 #include "platform/control/job_checks.h"
+#include "platform/control/stalls.h"
 #include "platform/control/training/plan.h"
 #include "platform/control/training/steps.h"
 #include "platform/db/resources.h"
@@ -44,6 +45,7 @@ bool pipeline_admit(struct control *control, struct txn *t, const struct submitt
     struct pipeline_progress p = {json_incref(pipeline), plan_new(t, by->project, pipeline, err)};
     pipeline_set_state(pipeline, "PENDING");
     bool ok = p.plan && job_priority_allow(t, by, pipeline, err) &&
+              stalls_check_labels(pipeline, err) &&
               workload_authorise(yard, t, by, service_account_of(p.plan), &p.authority, err) &&
               check_jobs(yard, t, &p, err) && check_model(t, &p, err) &&
               steps_begin_next(yard, t, &p, err) && pipeline_save(t, &p, err);
