@@ -29,8 +29,8 @@ void census_take(struct txn *t, const struct yard *yard, enum census_extent exte
 void census_fini(struct census *s);
 
 /* Each gives NULL if the scene has none. */
-struct gang *census_gang(const struct census *s, int64_t workload);
-struct tenant *census_tenant(const struct census *s, int64_t project_number);
+struct gang *census_gang(const struct census *s, int64_t id);
+struct tenant *census_tenant(const struct census *s, int64_t number);
 struct reserve *census_reserve(const struct census *s, const char *pool);
 const struct project *census_project(const struct census *s, const struct tenant *tenant);
 

@@ -1,7 +1,9 @@
 #include "platform/scheduler/fair_share.h"
 
+#include <limits.h>
 #include <math.h>
-#include <stdlib.h>
+
+#include "base/mem.h"
 
 #define HALF_LIFE_US 86400e6
 
@@ -36,15 +38,22 @@ static enum sort sort_of(const struct gang *g)
                               : SORT_JOB;
 }
 
+/* What a gang is sorted by. A long queue's gangs would not stay in the cache, and these do. */
+struct key {
+    enum sort sort;
+    int urgency;
+    double rank;
+    int64_t id;
+    struct gang *gang;
+};
+
 static int compare(const void *left, const void *right)
 {
-    const struct gang *a = *(struct gang *const *)left, *b = *(struct gang *const *)right;
-    if (sort_of(a) != sort_of(b))
-        return COMPARE(sort_of(a), sort_of(b));
-    if (a->has_turn != b->has_turn)
-        return a->has_turn ? -1 : 1;
-    if (a->priority != b->priority)
-        return COMPARE(b->priority, a->priority);
+    const struct key *a = left, *b = right;
+    if (a->sort != b->sort)
+        return COMPARE(a->sort, b->sort);
+    if (a->urgency != b->urgency)
+        return COMPARE(b->urgency, a->urgency);
     int by_rank = COMPARE(a->rank, b->rank);
     return by_rank ? by_rank : COMPARE(a->id, b->id);
 }
@@ -79,18 +88,24 @@ void fair_share_sort(struct scene *scene)
 {
     give_turn(scene);
     add_up_use(scene);
-    /* With no ranks yet, this puts each project's own gangs in order. */
-    qsort(scene->queue, scene->queue_count, sizeof(struct gang *), compare);
-    for (size_t i = 0; i < scene->queue_count; i++) {
+    size_t count = scene->queue_count, places[SORT_COUNT] = {0};
+    struct key *keys = NEW_ARRAY(struct key, count + 1);
+    for (size_t i = 0; i < count; i++) {
         struct gang *g = scene->queue[i];
-        if (sort_of(g) != SORT_JOB && sort_of(g) != SORT_SPOT)
-            continue;
-        g->rank = g->tenant->use / g->tenant->weight;
-        g->tenant->use += fair_share_of(&g->need, &scene->site.limit);
+        keys[i] = (struct key){sort_of(g), g->has_turn ? INT_MAX : g->priority, 0, g->id, g};
     }
-    qsort(scene->queue, scene->queue_count, sizeof(struct gang *), compare);
-
-    size_t counts[SORT_COUNT] = {0};
-    for (size_t i = 0; i < scene->queue_count; i++)
-        scene->queue[i]->place = counts[sort_of(scene->queue[i])]++;
+    qsort(keys, count, sizeof *keys, compare); /* with no ranks: each project's own, in order */
+    for (struct key *key = keys; key < keys + count; key++) {
+        struct tenant *tenant = key->gang->tenant;
+        if (key->sort == SORT_JOB || key->sort == SORT_SPOT) {
+            key->rank = tenant->use / tenant->weight;
+            tenant->use += fair_share_of(&key->gang->need, &scene->site.limit);
+        }
+    }
+    qsort(keys, count, sizeof *keys, compare);
+    for (size_t i = 0; i < count; i++) {
+        scene->queue[i] = keys[i].gang;
+        scene->queue[i]->place = places[keys[i].sort]++;
+    }
+    free(keys);
 }

@@ -92,7 +92,6 @@ struct gang {
     bool has_turn;     /* it goes first, as it has waited longest */
     bool is_lent_room; /* it starts in its parent's room */
     bool has_child, is_stuck;
-    double rank;
 };
 
 struct scene {

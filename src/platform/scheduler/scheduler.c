@@ -154,6 +154,13 @@ static void serve_reserve(struct scene *scene, struct reserve *r)
     }
 }
 
+/* One whose claim holds waits only for a spot job that submitted it, and holds up no other. */
+static void serve_job(struct scene *scene, struct gang *g)
+{
+    if (!try_to_admit(scene, g) && (!g->parent || check_claims(scene, g).ruling))
+        backfill_promise(scene, g);
+}
+
 /* Small spot jobs must not keep a large one from room that only spot jobs are using. */
 static void serve_spot(struct scene *scene, struct gang *g)
 {
@@ -259,8 +266,8 @@ void scheduler_pass(struct scene *scene)
     serve_children(scene, false);
     bool is_clearing = false;
     for (g = queue; g < end; g++) {
-        if (!(*g)->is_spot && !(*g)->decision.ruling && !try_to_admit(scene, *g))
-            backfill_promise(scene, *g);
+        if (!(*g)->is_spot && !(*g)->decision.ruling)
+            serve_job(scene, *g);
         is_clearing |= (*g)->decision.ruling == RULED_CLEARING;
     }
     if (!is_clearing) /* or a child that has just been evicted would come straight back */

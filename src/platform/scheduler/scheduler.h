@@ -7,7 +7,8 @@
  * Invariants, if its decisions are carried out:
  *  1. No start takes a pool, a project or the site past a limit, except that a job's one child is
  *     lent CPUs, memory and a place. Accelerators are never lent.
- *  2. Only spot jobs use what is reserved for another, and they are evicted when it is needed.
+ *  2. Only spot jobs use what is reserved for another, and they are evicted when it is needed,
+ *     though not for a job that they themselves submitted.
  *  3. Every job that could run does in the end, if running jobs end. Spot jobs have no such right.
  *  4. A gang that lacks room in its pool or its project holds up none outside it, and one that
  *     cannot fit holds up none at all.

@@ -116,6 +116,13 @@ static void start(struct world *w, struct job *job, const struct gang *g)
         w->last_turn_us = w->now_us;
 }
 
+static bool descends_from_spot(const struct gang *g)
+{
+    while (g && !g->is_spot)
+        g = g->parent;
+    return g != NULL;
+}
+
 /* The first of a pool's jobs in the queue has a right to the reserved room that is idle. */
 static void check_pool_is_served(struct world *w, const struct scene *scene, int pool)
 {
@@ -128,6 +135,8 @@ static void check_pool_is_served(struct world *w, const struct scene *scene, int
         const struct gang *g = scene->queue[i];
         if (g->reserve != &scene->reserves[pool] || g->is_spot)
             continue;
+        if (descends_from_spot(g) && amount_fits(&g->need, idle))
+            continue; /* it may have to wait for that spot job, but the next must not */
         if (g->decision.ruling != RULED_START && g->decision.ruling != RULED_CLEARING &&
             g->decision.dimension != DIM_JOBS && amount_fits(&g->need, idle))
             w->breaches |= RESERVATION_BROKEN;

@@ -349,6 +349,20 @@ static void a_child_never_evicts_its_parent(void **state)
     assert_ruled(parent, NOTHING);
 }
 
+static void a_child_that_waits_for_its_spot_parent_keeps_no_other_from_the_pool(void **state)
+{
+    struct rig *r = *state;
+    struct reserve *p = pool(r, 2, 2, 2);
+    struct gang *parent = spot(running(r, r->ours, 8));
+    child_of(parent, running(r, r->ours, 1));
+    struct gang *child = child_of(parent, in(p, waiting(r, r->ours, 1)));
+    struct gang *owner = in(p, waiting(r, r->ours, 1));
+    scheduler_pass(&r->scene);
+    assert_ruled(child, NO_ROOM);
+    assert_ruled(owner, CLEARING);
+    assert_ruled(parent, EVICT);
+}
+
 static void of_children_that_await_each_others_parents_the_youngest_fails(void **state)
 {
     struct rig *r = *state;
@@ -414,6 +428,7 @@ int main(void)
         RIG_TEST(a_job_takes_its_quota_back_from_its_own_projects_spot_jobs),
         RIG_TEST(one_child_is_lent_room_but_no_accelerator),
         RIG_TEST(a_child_never_evicts_its_parent),
+        RIG_TEST(a_child_that_waits_for_its_spot_parent_keeps_no_other_from_the_pool),
         RIG_TEST(of_children_that_await_each_others_parents_the_youngest_fails),
         RIG_TEST(a_child_that_awaits_an_ordinary_job_is_not_deadlocked),
         RIG_TEST(replicas_and_jobs_share_only_accelerators),
