@@ -1,11 +1,11 @@
 #include "platform/control/census.h"
-#include "platform/control/cost/holds.h"
 
 #include <stdio.h>
 
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/timestamp.h"
+#include "platform/control/cost/holds.h"
 #include "platform/control/past_use.h"
 #include "platform/scheduler/scheduler.h"
 
