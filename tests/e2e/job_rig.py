@@ -164,10 +164,10 @@ def end_all_jobs(site):
 
 
 @contextlib.contextmanager
-def job_site(folder, config=None, **jobs):
+def job_site(folder, config=None, launcher=(), **jobs):
     """A server that leaves no job running, even if a test fails. `jobs` is that section."""
     jobs = {"stop_grace_seconds": 1} | jobs
-    with running_site(folder, config={"jobs": jobs} | (config or {})) as site:
+    with running_site(folder, config={"jobs": jobs} | (config or {}), launcher=launcher) as site:
         try:
             yield site
         finally:

@@ -11,10 +11,10 @@ from members import add_account, add_user, audit
 from pool_rig import POOLS, create, delete_all, finished, running_pool, shape
 from site_rig import PARENT, PROJECT, running_site
 
-# With no overcommit, the site has room for four of these, whatever its size.
-CPUS = len(os.sched_getaffinity(0))
+# On one CPU and with no overcommit, a site has room for four quarters, on any machine.
+ONE_CPU = ["taskset", "-c", min(os.sched_getaffinity(0))]
 TYPES = {
-    "quarter": {"cpus": CPUS / 4, "memory_gib": 0.25},
+    "quarter": {"cpus": 0.25, "memory_gib": 0.25},
     "tiny": {"cpus": 0.1, "memory_gib": 0.1},
 }
 FOREVER = "echo up; sleep 600"
@@ -41,7 +41,7 @@ def queued(job):
 @pytest.fixture(scope="module")
 def shared_site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pools")
-    with job_site(folder, overcommit=1, machine_types=TYPES) as site:
+    with job_site(folder, launcher=ONE_CPU, overcommit=1, machine_types=TYPES) as site:
         site.make_bucket("flags")
         yield site
 
@@ -63,7 +63,7 @@ def test_a_pool_is_created_listed_and_deleted_as_vertex_shows_it(yard):
     assert resource["state"] == "RUNNING"
     assert resource["startTime"] >= resource["createTime"]
     assert [p["id"] for p in resource["resourcePools"]] == ["quarter", "quarter-2"]
-    assert pool.details()["reserved"]["cpus"] == CPUS / 2
+    assert pool.details()["reserved"]["cpus"] == 0.5
     assert "already exists" in create(yard, "p", quarters(1), status=409)
 
     assert finished(yard, pool.delete())["response"]["@type"].endswith("protobuf.Empty")
@@ -233,7 +233,7 @@ def test_members_share_a_pool_and_others_cannot_change_it(yard):
 
 
 def test_reservations_survive_a_kill_and_a_smaller_site_is_an_error(tmp_path):
-    with job_site(tmp_path, overcommit=1, machine_types=TYPES) as site:
+    with job_site(tmp_path, launcher=ONE_CPU, overcommit=1, machine_types=TYPES) as site:
         kept = create(site, "kept", quarters(3))
         finished(site, kept.creation)
         job = running(outsider(site))
@@ -253,11 +253,11 @@ def test_reservations_survive_a_kill_and_a_smaller_site_is_an_error(tmp_path):
             site.start()
 
         end_all_jobs(site)
-        restart_with(CPUS / 2)
+        restart_with(0.5)
         assert kept.state() == "ERROR"
         assert "can never fit" in kept.get()["error"]["message"]
         site.post(f"{kept.path}:reboot", status=400)
-        restart_with(CPUS / 4)
+        restart_with(0.25)
         rebooted = finished(site, site.post(f"{kept.path}:reboot"))["response"]
         assert rebooted["state"] == "RUNNING"
         assert "error" not in rebooted
