@@ -16,7 +16,7 @@ struct options {
     bool hard, soft;
 };
 
-/* Each returns the server's answer. `name` is NULL for a verb that takes none. */
+/* Each returns the server's answer. `name` is "" for a verb that takes none. */
 typedef json_t *request(struct remote *r, const struct options *o, const char *name,
                         struct err *err);
 typedef void printer(const json_t *answer);
@@ -139,12 +139,12 @@ static json_t *ask_about(struct remote *r, const char *method, const char *name,
                          struct err *err)
 {
     return remote_ask(r, method, body, err, BUDGETS "%s%s", remote_escape(r, r->project),
-                      name ? "/" : "", name ? remote_escape(r, name) : "");
+                      *name ? "/" : "", remote_escape(r, name));
 }
 
 static json_t *create(struct remote *r, const struct options *o, const char *name, struct err *err)
 {
-    return ask_about(r, "POST", NULL, new_settings(o, name), err);
+    return ask_about(r, "POST", "", new_settings(o, name), err);
 }
 
 static json_t *get(struct remote *r, const struct options *o, const char *name, struct err *err)
@@ -187,12 +187,14 @@ static enum exit_status run_verb(const struct command *command, request *ask, pr
     enum exit_status status;
     if (!command_parse(command, argc, argv, &o, &operands))
         status = EXIT_USAGE;
+    else if (operands.count && !*operands.items[0])
+        status = command_misused(command, "the budget's name is empty");
     else if (o.hard && o.soft)
         status = command_misused(command, "give --hard or --soft, not both");
     else if (command == &create_verb && o.amount < 0)
         status = command_misused(command, "a budget needs an --amount");
     else
-        status = act(&o, ask, print, operands.count ? operands.items[0] : NULL);
+        status = act(&o, ask, print, operands.count ? operands.items[0] : "");
     json_decref(o.thresholds);
     return status;
 }

@@ -38,7 +38,7 @@ static const struct column {
 };
 
 #define EACH(column, columns)                                                                      \
-    for (const struct column *column = (columns); (column) < (columns) + COUNT_OF(columns);        \
+    for (const struct column *(column) = (columns); (column) < (columns) + COUNT_OF(columns);      \
          (column)++)
 
 static int64_t micros_of(const json_t *object, const char *field)

@@ -68,12 +68,13 @@ bool days_parse(const char *text, int64_t now, struct days *days, struct err *er
         *days = period_around(period, now);
         return true;
     }
-    char midnight[] = "YYYY-01-01T00:00:00Z";
+    static const char pattern[] = "YYYY-01-01T00:00:00Z";
+    char midnight[2 * sizeof pattern] = "";
     size_t size = strlen(text);
     bool is_year = size == strlen("YYYY"), is_month = size == strlen("YYYY-MM");
     int64_t time_us;
     if (is_year || is_month || size == strlen("YYYY-MM-DD"))
-        memcpy(midnight, text, size);
+        snprintf(midnight, sizeof midnight, "%.10s%s", text, pattern + size);
     if (!timestamp_parse(slice_of(midnight), &time_us) || time_us < 0)
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "\"%s\" is not month, week, day or total, nor a date like 2031, 2031-04 or "
