@@ -35,9 +35,11 @@ class Schema:
         self.api, self.beta = self.generator.read_packages()
         self.sample = sample_type()
 
-    def is_in_v1(self, field):
-        twin = self.api.types[field.containing_type.full_name.replace(BETA, V1)]
-        return field.name in twin.fields_by_name
+    def is_served(self, field):
+        """Those of v1, and the few that we have adopted from v1beta1."""
+        name = field.containing_type.full_name
+        twin = self.api.types.get(name) or self.api.types[name.replace(BETA, V1)]
+        return field.name in twin.fields_by_name or field.full_name in self.generator.ADOPTED
 
     def is_in_beta(self, field):
         name = field.containing_type.full_name
@@ -62,7 +64,7 @@ class Schema:
         shared = [t for t in types if not t.full_name.startswith(prefix)]
         packable = types + 9 * shared if with_any else ()
         shunned = self.beta_enum_values() if prefix == BETA else ()
-        maker = Maker(random.Random(seed), self.is_in_v1, packable, shunned)
+        maker = Maker(random.Random(seed), self.is_served, packable, shunned)
         return [maker.message(descriptor) for descriptor in types]
 
     def samples(self, count, with_any=True):
@@ -212,7 +214,7 @@ def test_a_v1beta1_client_can_read_every_answer(schema, probe):
 
 
 def test_each_field_that_only_v1beta1_has_is_refused_by_name(schema, probe):
-    fields = [f for t in schema.types(BETA) for f in t.fields if not schema.is_in_v1(f)]
+    fields = [f for t in schema.types(BETA) for f in t.fields if not schema.is_served(f)]
     assert fields
     maker, tasks = Maker(random.Random(6)), []
     for field in fields:
