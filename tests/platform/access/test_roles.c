@@ -73,7 +73,7 @@ static void a_bad_section_is_refused_with_the_place_and_the_cure(void **state)
     static const char *const cases[][2] = {
         {"{\"r\": [\"storage.object.get\"]}", "did you mean \"storage.objects.get\"?"},
         {"{\"r\": [\"aiplatform.customjobs.*\"]}", "did you mean \"aiplatform.customJobs.*\"?"},
-        {"{\"r\": [\"compute.*\"]}", "the role \"r\": no permission matches \"compute.*\""},
+        {"{\"r\": [\"spanner.*\"]}", "the role \"r\": no permission matches \"spanner.*\""},
         {"{\"r\": [\"resourcemanager.projects.setIamPolicy\"]}", "only the role admin"},
         {"{\"r\": \"storage.*\"}", "must be a list"},
         {"{\"r\": [7]}", "must be a list"},
