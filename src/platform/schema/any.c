@@ -2,6 +2,12 @@
 
 #include "base/text.h"
 
+static bool is_in_beta(const struct message_type *type)
+{
+    return type->has_twin ||
+           slice_starts_with(slice_of(message_type_name(type)), SLICE(VERTEX_V1BETA1));
+}
+
 bool any_resolve(struct slice url, struct any *any, const struct place *at, struct err *err)
 {
     *any = (struct any){url};
@@ -11,7 +17,7 @@ bool any_resolve(struct slice url, struct any *any, const struct place *at, stru
         any->type = message_type_find(name);
         any->version = slice_starts_with(name, SLICE(VERTEX_V1BETA1)) ? API_V1BETA1 : API_V1;
     }
-    if (any->type && (any->version == API_V1 || any->type->has_twin))
+    if (any->type && (any->version == API_V1 || is_in_beta(any->type)))
         return true;
     return place_fail(at, err, "\"%s\" is not the URL of a type that this server knows",
                       text_shown(url).text);
