@@ -11,8 +11,8 @@
 #include "runner/words.h"
 
 #define REDACTOR_STARS "***"
-#define REDACTOR_LEAST_LINE_BYTES 6 /* a brace or a word says nothing, and is in many other lines  \
-                                     */
+/* A brace or a word says nothing, and is in many other lines. */
+#define REDACTOR_LEAST_LINE_BYTES 6
 
 struct redactor;
 

@@ -7,8 +7,9 @@
 #pragma once
 #include "platform/control/workload.h"
 
-#define QUEUE_MOST_STARTS 16 /* after one pass, so that a long queue keeps no running job waiting  \
-                              */
+#define QUEUE_MOST_STARTS                                                                          \
+    16 /* after one pass, so that a long queue keeps no running job waiting                        \
+        */
 
 struct wait_reason {
     char text[480];

@@ -20,18 +20,10 @@
 #define QUIET_SECONDS 60.0 /* between two warnings about one reconciler */
 
 static const struct reconciler *const table[] = {
-    &model_task_reconciler,
-    &file_check_reconciler,
-    &traffic_reconciler, /* before the fleet */
-    &fleet_reconciler,
-    &request_log_reconciler,
-    &pipeline_reconciler,
-    &rollout_pilot,
-    &stall_reconciler,
-    &bursar,
-    &pool_reconciler,
-    &pool_warmth_reconciler,
-    NULL,
+    &model_task_reconciler, &file_check_reconciler,  &traffic_reconciler, /* before the fleet */
+    &fleet_reconciler,      &request_log_reconciler, &pipeline_reconciler,
+    &rollout_pilot,         &stall_reconciler,       &bursar,
+    &pool_reconciler,       &pool_warmth_reconciler, NULL,
 };
 
 struct running {
