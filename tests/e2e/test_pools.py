@@ -144,6 +144,17 @@ def test_reserved_room_is_kept_and_the_pool_grows_and_shrinks(yard):
         running(outsider(yard))
 
 
+def test_a_spot_job_borrows_reserved_room_until_the_pool_needs_it(yard):
+    with running_pool(yard, "p", quarters(3, 4)) as pool:
+        whole = workers(FOREVER, machineType="m2-ultramem-416")
+        spot = running(submit(yard, whole, scheduling={"strategy": "SPOT"}))
+        owner = running(pool.submit(FOREVER, machine="quarter"))
+        assert spot.state() == "QUEUED"
+        owner.cancel()
+        spot.wait_for_state("RUNNING")
+        assert ["preemption" in a for a in spot.details()["attempts"]] == [True, False]
+
+
 def test_creation_waits_for_room_and_says_why(yard):
     jobs = [running(outsider(yard)) for _ in range(3)]
     pool = create(yard, "p", quarters(2))
