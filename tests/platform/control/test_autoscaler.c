@@ -173,7 +173,11 @@ static void it_sleeps_when_idle_and_wakes_for_a_request(void **state)
 
 static void a_replica_that_loads_is_not_idle_and_one_that_woke_stays_up(void **state)
 {
-    struct scaling_rules rules = {0, 1, 0.6, 8, 5, 120, .idle_seconds = 1, .awake_seconds = 500};
+    struct scaling_rules rules = usual;
+    rules.min = 0;
+    rules.max = 1;
+    rules.idle_seconds = 1;
+    rules.awake_seconds = 500;
     struct autoscaler a;
     autoscaler_init(&a, 0, 0);
     require(autoscaler_review(&a, &rules, true, 10, 10) && a.wanted == 1);
