@@ -113,6 +113,33 @@ static bool add_from_git(const char *prefix, struct inventory *files, struct err
     return ok;
 }
 
+/* The folder, with its slash, of a server's home that has a key among the files. */
+static bool find_home(const struct inventory *files, struct path *home)
+{
+    for (size_t i = 0; i < files->count; i++) {
+        const char *name = files->items[i].name;
+        for (const char *keys = name; (keys = strstr(keys, "/keys/")); keys++) {
+            *home = path_format("%.*s/", (int)(keys - name), name);
+            if (has(home->text, "trainyard.db"))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Everyone in the project can read a snapshot, and a home holds the admin's token. */
+static void leave_out_homes(struct inventory *files)
+{
+    for (struct path home; find_home(files, &home);) {
+        log_warning("leaving %s out of the snapshot: it is a server's home", home.text);
+        size_t kept = 0;
+        for (size_t i = 0; i < files->count; i++)
+            if (!slice_starts_with(slice_of(files->items[i].name), slice_of(home.text)))
+                files->items[kept++] = files->items[i];
+        files->count = kept;
+    }
+}
+
 static int compare_sizes(const void *a, const void *b)
 {
     const struct item *x = a, *y = b;
@@ -147,8 +174,11 @@ bool snapshot_choose(const char *prefix, struct inventory *files, struct err *er
 {
     struct walk_rules rules = {SIZE_MAX, true, SNAPSHOT_MAX_FILES, is_left_out};
     bool by_git = is_in_work_tree(prefix);
-    if (!(by_git ? add_from_git(prefix, files, err) : inventory_walk(files, prefix, &rules, err)) ||
-        !check_limits(prefix, files, err))
+    if (!(by_git ? add_from_git(prefix, files, err) : inventory_walk(files, prefix, &rules, err)))
+        return false;
+    if (files->count <= SNAPSHOT_MAX_FILES) /* or the list is not whole, and must be refused */
+        leave_out_homes(files);
+    if (!check_limits(prefix, files, err))
         return false;
     if (by_git && files->count == 0)
         log_warning("the snapshot is empty: %s has no file that git does not ignore", prefix);

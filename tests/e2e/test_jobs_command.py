@@ -61,6 +61,20 @@ def test_a_command_runs_in_a_snapshot_and_replays_in_the_same_one(site, tmp_path
     assert json.loads(again.stdout)["jobSpec"] == job["jobSpec"]
 
 
+@pytest.mark.parametrize("in_git", [False, True])
+def test_a_servers_home_stays_out_of_a_snapshot(site, tmp_path, in_git):
+    for name in ("home/trainyard.db", "home/keys/admin.token", "keys/mine", "home-grown.py"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    if in_git:
+        subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
+        (tmp_path / ".git/info/exclude").write_text("*.db\n")
+    done = site.cli("jobs", "submit", "--follow", "--", "find", "-type", "f", cwd=tmp_path)
+    found = {line for line in (done.stdout + done.stderr).splitlines() if line.startswith("./")}
+    assert found == {"./keys/mine", "./home-grown.py"}
+    assert "it is a server's home" in done.stderr
+
+
 def test_gclouds_yaml_is_taken_with_its_arguments_as_written(site, tmp_path):
     (tmp_path / "job.yaml").write_text(CONFIG, newline="")
     done = site.cli("jobs", "submit", "--config", tmp_path / "job.yaml", "--follow")
