@@ -12,10 +12,12 @@ import pytest
 
 from harness import predict, run
 from job_rig import Job, submit
+from serving_rig import serving_site
 from site_rig import PARENT, running_site
 from training_runs import ALGORITHMS, FINISHED_FILES, listing
 
-VERSIONS = sorted(Path(__file__).parent.glob("stored/v*"))
+STORED = Path(__file__).with_name("stored")
+VERSIONS = sorted(STORED.glob("v*"))
 
 
 @pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name)
@@ -63,3 +65,27 @@ def test_a_home_opens_with_its_jobs_logs_users_and_objects(stored, tmp_path):
         assert site.get("/storage/v1/b/kept")["projectNumber"] == job.name.split("/")[1]
         assert "customJobs.create" in site.cli("users", "audit").stdout
         submit(site, "true").wait()
+
+
+def test_a_home_opens_with_its_models_endpoints_pools_costs_and_secrets(tmp_path):
+    """Of the keys it has only the one that seals its made-up secret."""
+    shutil.copytree(STORED / "home-3", tmp_path / "home")
+    prices = {"currency": "EUR", "cpu": 1}
+    with serving_site(tmp_path, {"prices": prices}) as site:
+
+        def ask(*words):
+            return json.loads(site.cli(*words, "--json").stdout)
+
+        assert site.get(f"{PARENT}/models/kept@champion")["versionId"] == "1"
+        assert site.get(f"{PARENT}/models/kept")["versionId"] == "2"
+        site.cli("models", "verify", "kept@1")
+        answers = site.cli("endpoints", "predict", "kept", STORED / "v1/new.csv").stdout
+        scores = [score for line in answers.splitlines() for score in json.loads(line)["scores"]]
+        then = predict(STORED / "v1/linear", STORED / "v1/new.csv")
+        assert scores == pytest.approx(probabilities(then), abs=1e-5)
+
+        assert site.get(f"{PARENT}/persistentResources/spare")["state"] == "RUNNING"
+        assert ask("quotas", "list")["quotas"][0]["limit"] == 64
+        assert ask("budgets", "describe", "team")["spentMicros"] > 22_000_000
+        check = ["sh", "-c", 'test "$WORD" = "a value for tests"']
+        site.cli("jobs", "submit", "--follow", "--no-snapshot", "--secret=WORD=WORD", "--", *check)
