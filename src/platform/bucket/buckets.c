@@ -57,7 +57,8 @@ struct buckets *buckets_open(struct db *db, const char *root, struct err *err)
 {
     struct buckets *store = NEW(struct buckets);
     store->db = db;
-    store->root_fd = store->staging_fd = store->sealed_fd = -1;
+    store->root_fd = store->staging_fd = -1;
+    store->sealed_fd = -1;
     holds_init(&store->holds);
     pthread_mutex_init(&store->folders_lock, NULL);
     pthread_mutex_init(&store->uploads_lock, NULL);

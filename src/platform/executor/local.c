@@ -192,7 +192,8 @@ static struct path pantry_of(const struct local *l, const char *pool)
 {
     struct path folder = path_format("%s/%s", l->pantries, pool);
     for (char *c = folder.text + strlen(l->pantries) + 1; *c; c++)
-        *c = *c == '/' ? '.' : *c;
+        if (*c == '/')
+            *c = '.';
     return folder;
 }
 
