@@ -24,7 +24,8 @@ def installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
     clone = folder / "clone"
     shell("git", "clone", "--quiet", "--depth", 1, ROOT.as_uri(), clone)
-    shell("cmake", "--preset", "release", cwd=clone)
+    unoptimised = "-DCMAKE_BUILD_TYPE=None"  # as Debian's own tools ask, and much quicker to build
+    shell("cmake", "--preset", "release", unoptimised, cwd=clone)
     shell("cmake", "--build", "build", cwd=clone)
     shell("cmake", "--install", "build", "--prefix", folder / "source", cwd=clone)
     shell("cpack", "-B", folder, cwd=clone / "build")
