@@ -190,10 +190,11 @@ def test_tensorflow_uses_storage_in_a_job(site):
 
 
 def test_pytorch_trains_on_a_standby_as_it_does_cold(site):
-    (site.staging / "trains.py").write_text(TRAINS)
+    (site.staging / "code").mkdir()  # beside the other tests' folder `onnx`, it would start cold
+    (site.staging / "code/trains.py").write_text(TRAINS)
     warm_pool = create_warm_pool(site, "torch", IMAGES["pytorch"], ["torch", "torch._dynamo"])
     warm_pool.wait()
-    command = ["python", "/gcs/staging/trains.py"]
+    command = ["python", "/gcs/staging/code/trains.py"]
     warm, cold = (warm_pool.submit(*command, on_pool=on_pool) for on_pool in (True, False))
     warm.wait(), cold.wait()
     assert start_of(warm).startswith(WARM)
