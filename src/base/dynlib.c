@@ -15,10 +15,9 @@ static void *open_any(const struct dynlib *library, int flags)
 
 static void *open_with_variable(const struct dynlib *library)
 {
-    const char *name = library->variable[0];
-    if (!name)
+    const char *name = library->variable[0], *current = name ? getenv(name) : NULL;
+    if (!name || (current && strcmp(current, library->variable[1]) == 0))
         return open_any(library, 0);
-    const char *current = getenv(name);
     char *before = current ? mem_copy_string(current) : NULL;
     setenv(name, library->variable[1], 1);
     void *handle = open_any(library, 0);

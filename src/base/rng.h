@@ -19,6 +19,9 @@ enum rng_purpose {
     RNG_DROPOUT = 6,
     RNG_SAMPLE = 7,
     RNG_PARTITION = 8,
+    RNG_STRATA = 9,
+    RNG_SUGGESTION = 10,
+    RNG_BANDIT = 11,
 };
 
 static inline uint64_t rng_mix(uint64_t x)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "base/openblas.h"
 #include "net/proxy.h"
 #include "platform/access/access.h"
 #include "platform/access/passes.h"
@@ -212,6 +213,7 @@ struct site *site_start(const struct site_options *options, struct err *err)
     site->lock_fd = site->listener.fd = site->loopback.fd = -1;
     site->platform.is_ephemeral = options->is_ephemeral;
     signal(SIGPIPE, SIG_IGN);
+    openblas_expect(); /* tuning loads it later; jobs do not inherit our environment */
     const char *home = site->plan.home.text;
     if (site_plan_init(&site->plan, options, err) && home_claim(home, &site->lock_fd, err) &&
         open_listeners(site, err) &&
