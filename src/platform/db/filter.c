@@ -16,6 +16,7 @@
 struct parser {
     struct arena *arena;
     const char *text, *at;
+    const char *function; /* may be NULL */
     unsigned depth, test_count;
     struct err *err;
 };
@@ -225,7 +226,9 @@ static bool parse_subject(struct parser *p, struct filter *test)
         return fail_at(p, p->at, "regular expressions are not supported; \":\" finds a part");
     if (strncmp(p->at, "==", 2) == 0 || strncmp(p->at, "<>", 2) == 0)
         return fail_at(p, p->at, "write = or != in place of %.2s", p->at);
-    if (!take_comparator(p, test)) {
+    bool is_call =
+        p->function && *p->at == '(' && count == 1 && slice_equal(name.text, slice_of(p->function));
+    if (!is_call && !take_comparator(p, test)) {
         p->at = start;
         return true;
     }
@@ -332,11 +335,17 @@ static struct filter *parse_conjunction(struct parser *p, struct scope scope)
 
 bool filter_parse(struct arena *arena, const char *text, struct filter **filter, struct err *err)
 {
+    return filter_parse_calls(arena, text, NULL, filter, err);
+}
+
+bool filter_parse_calls(struct arena *arena, const char *text, const char *function,
+                        struct filter **filter, struct err *err)
+{
     *filter = NULL;
     if (strlen(text) > FILTER_MAX_BYTES)
         return err_set(err, ERR_INVALID_ARGUMENT, "the filter is longer than %d bytes",
                        FILTER_MAX_BYTES);
-    struct parser p = {arena, text, text, .err = err};
+    struct parser p = {arena, text, text, function, .err = err};
     skip_spaces(&p);
     if (!*p.at)
         return true;

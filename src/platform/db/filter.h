@@ -74,6 +74,10 @@ struct filter {
 MUST_USE bool filter_parse(struct arena *arena, const char *text, struct filter **filter,
                            struct err *err);
 
+/* The same for a language that has one function, whose call f(x) is read as f:x. */
+MUST_USE bool filter_parse_calls(struct arena *arena, const char *text, const char *function,
+                                 struct filter **filter, struct err *err);
+
 /* A filter that asks for both. Either may be NULL; neither is of use afterwards. */
 struct filter *filter_both(struct arena *arena, struct filter *a, struct filter *b);
 

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/checksum.h"
 #include "base/entropy.h"
 #include "base/text.h"
 #include "base/timestamp.h"
@@ -77,10 +76,9 @@ static void stamp(json_t *resource, int64_t create_time, int64_t update_time)
 {
     set_time(resource, "createTime", create_time);
     set_time(resource, "updateTime", update_time);
-    if (json_object_get(resource, "etag")) {
-        uint64_t hash = checksum_chain((uint64_t)create_time, &update_time, sizeof update_time);
-        json_object_set_new(resource, "etag", json_sprintf("%016" PRIx64, hash));
-    }
+    /* The SDK tries a context's update again only if its etags are numbers that rise. */
+    if (json_object_get(resource, "etag"))
+        json_object_set_new(resource, "etag", json_sprintf("%016" PRId64, update_time));
 }
 
 static int64_t unused_time(struct txn *t)

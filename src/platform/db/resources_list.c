@@ -238,6 +238,8 @@ static void plan(struct search *search)
     for (size_t i = 0; i < COLUMN_COUNT; i++)
         search->ranges.of[i] = filter_range(&search->arena, listing->filter, columns[i].name);
     search->ranges.of[BY_LOCATION] = range_of_one(sql_text(listing->location));
+    if (listing->shortlist)
+        return;
 
     if (listing->filter)
         narrow_states(search);
@@ -285,7 +287,13 @@ static bool fetch(struct search *search, const struct ranges *ranges)
 {
     struct statement s = {0};
     statement_add(&s, "SELECT create_time FROM ");
-    add_index(&s, &search->route);
+    if (search->listing->shortlist)
+        statement_add(&s,
+                      "(SELECT DISTINCT value AS create_time FROM json_each(?)) "
+                      "CROSS JOIN listings l NOT INDEXED USING (create_time)",
+                      sql_json(search->listing->shortlist));
+    else
+        add_index(&s, &search->route);
     if (search->route.label)
         statement_add(&s, " CROSS JOIN listings l NOT INDEXED USING (collection, create_time)");
     add_where(&s, search, &search->route);

@@ -32,6 +32,8 @@ struct listing {
     const json_t *after; /* the `next` of the page before, or NULL; may come from a stranger */
     size_t max_count, max_bytes; /* a page has at least one resource, however large */
     int64_t few; /* under this many candidates are sorted; 0 for the default. Only speed changes */
+    /* NULL, or a short array of keys, if the caller's own indexes say that no others can pass. */
+    const json_t *shortlist;
 };
 
 struct page {
