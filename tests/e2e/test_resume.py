@@ -27,14 +27,24 @@ from training_runs import (
 
 # Each takes about a second. An epoch has 97 batches, the last of them short.
 BATCHES = "--batch-size 28 --patience 0 --threads 2"
+# A run keeps its best weights, so no fault after their step could show. These improve to the end.
+SLOWLY = "--dropout 0.2 --learning-rate 0.00002"
 RUNS = {
-    "linear": f"--algorithm linear {BATCHES} --epochs 1500 --optimiser sgd --clip-norm 0.5",
-    "mlp": f"--algorithm mlp {BATCHES} --epochs 120 --dropout 0.2 --schedule plateau",
-    "wide-deep": f"--algorithm wide-deep {BATCHES} --epochs 100 --dropout 0.2 --warmup-steps 900",
-    "boosted-trees": "--algorithm boosted-trees --trees 200 --patience 0 --class-weights balanced",
-    "auto": f"{BATCHES} --epochs 40 --trees 60 --dropout 0.2",
+    "linear": f"--algorithm linear {BATCHES} --epochs 1500 --optimiser sgd --clip-norm 0.5 "
+    "--learning-rate 0.0002",
+    "mlp": f"--algorithm mlp {BATCHES} --epochs 120 {SLOWLY} --schedule plateau",
+    "wide-deep": f"--algorithm wide-deep {BATCHES} --epochs 100 {SLOWLY} --warmup-steps 900",
+    "boosted-trees": "--algorithm boosted-trees --trees 200 --patience 0 --class-weights balanced "
+    "--learning-rate 0.02",
+    "auto": f"{BATCHES} --epochs 40 --trees 60 --dropout 0.2 --learning-rate 0.0001",
+    # And this one must carry its early best through the later stops.
+    "overfitted": f"--algorithm mlp {BATCHES} --epochs 120 --dropout 0.2 --schedule plateau",
 }
-LONG_RUN = "--algorithm mlp --batch-size 28 --patience 0 --epochs 70 --dropout 0.2 --threads 1"
+LONG_RUN = f"--algorithm mlp --batch-size 28 --patience 0 --epochs 70 {SLOWLY} --threads 1"
+
+
+def keeps_late_weights(result):
+    return result["kept_step"] > 0.8 * result["steps"]
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +70,7 @@ def signal_after_progress(args, out, number, delay_seconds):
 @pytest.mark.parametrize("name", RUNS)
 def test_repeated_interruptions_change_no_bit(tmp_path, data, name):
     unbroken = train(data, tmp_path / "unbroken", RUNS[name], "tier")
+    assert keeps_late_weights(unbroken) == (name != "overfitted")
     out, moments = tmp_path / "broken", random.Random(name)
     args = training(data, out, RUNS[name], "tier")
     interruptions = 0
@@ -81,7 +92,7 @@ def test_repeated_interruptions_change_no_bit(tmp_path, data, name):
 def test_trees_that_several_threads_grow_resume_to_the_same_bits(tmp_path):
     data = write_csv(tmp_path / "wide.csv", wide_rows(3000, 100))
     flags = "--algorithm boosted-trees --trees 40 --max-depth 4 --threads 2"
-    train(data, tmp_path / "unbroken", flags, "y")
+    assert keeps_late_weights(train(data, tmp_path / "unbroken", flags, "y"))
     args = training(data, tmp_path / "broken", flags, "y")
     interrupt(args, tmp_path / "broken")
     assert run_json(*args)["ledger"]["attempts"] == 2
@@ -91,7 +102,9 @@ def test_trees_that_several_threads_grow_resume_to_the_same_bits(tmp_path):
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory, data):
     out = tmp_path_factory.mktemp("unbroken") / "model"
-    return train(data, out, LONG_RUN, "tier") | {"weights": weights(out)}
+    result = train(data, out, LONG_RUN, "tier")
+    assert keeps_late_weights(result)
+    return result | {"weights": weights(out)}
 
 
 @pytest.fixture(scope="module")
