@@ -151,6 +151,7 @@ static bool receive(int warden, struct enclave *enclave)
         errno = ECONNRESET;
     if (warden >= 0 && enclave->network < 0)
         close(warden);
+    enclave->path = path_format("/proc/%d/fd/%d", getpid(), enclave->network);
     return enclave->network >= 0;
 }
 

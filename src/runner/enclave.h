@@ -6,10 +6,12 @@
  * others at a Unix socket and carries the connections. So no replica depends on another's runner.
  * The warden goes when the last runner has closed its connection. */
 #pragma once
+#include "base/file.h"
 #include "runner/plan.h"
 
 struct enclave {
     int network, warden;
+    struct path path; /* by which another program finds the network, while the member lives */
 };
 
 /* The caller must be a subreaper, with no child. It stays a member for as long as it lives. */

@@ -199,11 +199,15 @@ static bool keep(struct steps *s, const char *stem, struct err *err)
     return true;
 }
 
-int keeper_main(const char *stem)
+int keeper_main(const char *stem, const char *network)
 {
     struct steps s = {0};
     struct err err;
-    bool ok = steps_begin(&s, &err) && keep(&s, stem, &err);
+    bool ok = steps_begin(&s, &err);
+    if (ok && s.plan.enclave)
+        WORDS_ADD(&s.arena, &s.plan.container.run, "--network",
+                  word_format(&s.arena, "ns:%s", network));
+    ok = ok && keep(&s, stem, &err);
     keeper_clean_up(&s.plan.container);
     if (!ok)
         report_send(REPORT_FAILED, slice_of(err.message));

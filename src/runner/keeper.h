@@ -30,8 +30,9 @@
         1, 2, PARENT_FD, PLAN_FD, LISTENER_FD                                                      \
     }
 
-/* For a process that has an init process's descriptors. Returns its exit status. */
-int keeper_main(const char *stem);
+/* For a process that has an init process's descriptors. If the plan has an enclave, `network` is
+ * a path to that namespace. Returns its exit status. */
+int keeper_main(const char *stem, const char *network);
 
 bool keeper_may_have_container(const struct container_plan *c);
 /* Removes the container if there may be one, and then its folder. Safe to repeat. */

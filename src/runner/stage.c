@@ -85,7 +85,9 @@ static _Noreturn void become_init(const struct stage *stage, const int *ends, in
         [LISTENER_FD] = stage->is_build ? STDIN_FILENO : LISTENER_FD,
     };
     struct err err;
-    bool is_placed = stage->is_build || !s->plan.enclave || enclave_enter(&s->enclave, &err);
+    bool is_placed = stage->is_build || !s->plan.enclave ||
+                     s->plan.container.folder /* whose keeper pulls from outside */ ||
+                     enclave_enter(&s->enclave, &err);
     int copies[FIRST_FREE_FD];
     for (int fd = 0; fd < FIRST_FREE_FD; fd++)
         copies[fd] = fcntl(wanted[fd], F_DUPFD_CLOEXEC, FIRST_FREE_FD);
@@ -94,7 +96,7 @@ static _Noreturn void become_init(const struct stage *stage, const int *ends, in
     closefrom(FIRST_FREE_FD);
     setsid();
     if (s->plan.container.folder)
-        _exit(keeper_main(s->stem));
+        _exit(keeper_main(s->stem, s->enclave.path.text));
 
     if (is_placed && !stage->is_build && !cgroup_enter(&s->plan.cgroup, &err))
         report_text(REPORT_WARNING, "CPU and memory limits are not enforced: %s", err.message);

@@ -1,5 +1,6 @@
 """Runs the program as a user would, and makes tables whose answers are known."""
 
+import contextlib
 import csv
 import io
 import json
@@ -93,3 +94,13 @@ def labelled(count, target="churned", seed=0):
     """Rows of `customers` with the inputs and one label."""
     names = ("age", "usage", "plan", target)
     return [{name: row[name] for name in names} for row in customers(count, seed)]
+
+
+def files_with(folder, *texts):
+    """Those under the folder that hold any of the texts."""
+    found = []
+    for path in folder.rglob("*"):
+        with contextlib.suppress(FileNotFoundError):  # as a job's files are when it ends
+            if path.is_file() and any(text.encode() in path.read_bytes() for text in texts):
+                found.append(path)
+    return found

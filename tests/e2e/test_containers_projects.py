@@ -5,6 +5,7 @@ import base64
 import pytest
 
 from container_rig import private_podman, running_registry
+from harness import files_with, wait_for
 from job_rig import job_of, job_site, pool, processes_with, submit
 from pool_rig import running_pool
 from site_rig import PROJECT, REGION
@@ -26,11 +27,6 @@ def site(tmp_path, podman):
         yield running
 
 
-def files_with(folder, *texts):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return [path for path in files if any(text in path.read_bytes() for text in texts)]
-
-
 def failure_in(site, project, image):
     parent = f"/v1/projects/{project}/locations/{REGION}"
     job = site.post(f"{parent}/customJobs", job_of(pool("true", image=image)))
@@ -46,8 +42,8 @@ def test_a_private_image_runs_only_for_the_project_with_its_login(site, podman, 
         site.cli("secrets", "login", registry.host, "--username", USER, input=PASSWORD)
         job = submit(site, pool("echo up; sleep 600", image=image))
         job.wait_for_line("up")
-        encoded = base64.b64encode(f"{USER}:{PASSWORD}".encode())
-        assert files_with(site.folder, PASSWORD.encode(), encoded) == []
+        encoded = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+        assert files_with(site.folder, PASSWORD, encoded) == []
 
         assert "unauthorized" in failure_in(site, "other", image)
         assert "unauthorized" in failure_in(site, "other", pinned)
@@ -65,7 +61,7 @@ def test_a_secret_reaches_the_job_and_not_the_engine(site, podman):
     job.wait_for_line(f"has *** of {len(PASSWORD)}")
     assert "sesame" not in podman.run("inspect", *podman.containers())
     assert not processes_with(PASSWORD, "cmdline")
-    assert files_with(site.folder, PASSWORD.encode()) == []
+    assert files_with(site.folder, PASSWORD) == []
 
 
 def test_an_isolated_container_reaches_only_the_server(site, tmp_path_factory):
@@ -81,6 +77,21 @@ def test_an_isolated_container_reaches_only_the_server(site, tmp_path_factory):
         after.wait()
     assert before.printed("reached ") == ["server", "registry"]
     assert after.printed("reached ") == ["server"]
+
+
+def test_the_containers_of_an_isolated_job_reach_each_other_and_the_server(site, tmp_path_factory):
+    with running_registry(tmp_path_factory.mktemp("registry")) as registry:
+        script = f"""fetch() {{ wget -qO/dev/null -Y off "$2" && echo reached $1; }}
+                     [ $RANK = 1 ] && exec httpd -f -p $MASTER_ADDR:$MASTER_PORT -h /etc
+                     until fetch peer http://$MASTER_ADDR:$MASTER_PORT/passwd; do sleep 0.1; done
+                     fetch server $TRAINYARD_URL/healthz
+                     fetch registry http://{registry.host}/v2/
+                     true"""
+        spec = pool(script, image=registry.push("pair:1")[0])
+        site.cli("network", "isolate")
+        job = submit(site, spec, spec)
+        wait_for(lambda: "exited" in str(job.summaries()), "the primary to end")
+    assert job.printed("reached ") == ["peer", "server"]
 
 
 def test_a_pool_pulls_ahead_with_the_projects_login(site, podman, tmp_path_factory):

@@ -11,7 +11,7 @@ import uuid
 
 import pytest
 
-from harness import PROGRAM, wait_for
+from harness import PROGRAM, files_with, wait_for
 from job_rig import Job, job_of, job_site, pool, processes_with, submit, until_there
 from members import OWN, add_user, audit
 from site_rig import PARENT, PROJECT
@@ -51,15 +51,6 @@ def refusal(site, *pools):
     return site.post(f"{PARENT}/customJobs", job_of(*pools), status=400)["error"]["message"]
 
 
-def files_with(site, text):
-    found = []
-    for path in site.folder.rglob("*"):
-        with contextlib.suppress(FileNotFoundError):
-            if path.is_file() and text.encode() in path.read_bytes():
-                found.append(path)
-    return found
-
-
 def test_a_value_reaches_its_job_and_is_left_nowhere(site):
     value = uuid.uuid4().hex + " $(HOME) $$ é"
     site.cli("secrets", "set", "API_TOKEN", input=value + "\n")
@@ -69,7 +60,7 @@ def test_a_value_reaches_its_job_and_is_left_nowhere(site):
     job = submit(site, using("API_TOKEN", script))
     job.wait_for_line("it is ***")
     assert job.printed("digest ") == digest_of(value)
-    assert not files_with(site, value[:32])
+    assert not files_with(site.folder, value[:32])
     assert not processes_with(value[:32], "cmdline")
     (bucket / "go").touch()
     assert "it is ***" in job.wait("FAILED")["error"]["message"]
@@ -79,7 +70,7 @@ def test_a_value_reaches_its_job_and_is_left_nowhere(site):
     assert made["jobSpec"]["workerPoolSpecs"][0]["containerSpec"]["env"] == [
         {"name": "TOKEN", "value": "trainyard-secret://API_TOKEN"}
     ]
-    assert not files_with(site, value[:32])
+    assert not files_with(site.folder, value[:32])
 
 
 def test_a_value_is_starred_however_it_is_printed(site):
@@ -173,7 +164,7 @@ def test_logins_are_kept_by_registry(site):
         ("registry.example.com:5000", "robot"),
     ]
     assert "login as robot" in site.cli("secrets", "list").stdout
-    assert not files_with(site, password)
+    assert not files_with(site.folder, password)
     site.cli("secrets", "logout", "docker.io")
     assert len(site.get(SECRETS)["logins"]) == 1
 

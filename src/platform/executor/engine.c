@@ -217,7 +217,8 @@ static void add_gpus(struct arena *arena, const struct engine *engine, const str
 static void add_confinement(struct arena *arena, const struct container_wish *wish,
                             struct words *run)
 {
-    WORDS_ADD(arena, run, "--network", wish->has_own_network ? "none" : "host");
+    if (!wish->joins_enclave)
+        WORDS_ADD(arena, run, "--network", wish->has_own_network ? "none" : "host");
     /* With SELinux's labels it could use neither the door nor /gcs. */
     WORDS_ADD(arena, run, "--security-opt", "no-new-privileges", "--security-opt", "label=disable",
               "--user", "0:0", "--cap-drop", "ALL");

@@ -31,6 +31,7 @@ struct container_wish {
     struct words gpus;   /* their UUIDs */
     uint64_t millicpus, memory_bytes;
     bool has_own_network;
+    bool joins_enclave; /* then the keeper names the network; see runner/enclave.h */
 };
 
 /* Fills in the plan's command lines and their variables. Its `folder` must be set. */

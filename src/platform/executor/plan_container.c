@@ -95,6 +95,7 @@ bool plan_container(struct planner *p, struct err *err)
         .millicpus = plan->cgroup.millicpus,
         .memory_bytes = plan->cgroup.memory_bytes,
         .has_own_network = plan->service.has_own_network,
+        .joins_enclave = plan->enclave != NULL,
     };
     for (size_t i = 0; p->host->gpus.has_driver && i < p->places->gpus.count; i++)
         words_add(p->arena, &wish.gpus, p->places->gpus.items[i]->uuid);

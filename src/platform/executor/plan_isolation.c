@@ -1,4 +1,6 @@
 /* What a replica is given that its plan on disk must not hold, and what it is kept from. */
+#include <unistd.h>
+
 #include "platform/executor/paths.h"
 #include "platform/executor/planning.h"
 #include "platform/executor/variables.h"
@@ -10,10 +12,12 @@ bool plan_check_network(const struct host *host, const struct replica_plan *repl
 {
     if (replica->network == NETWORK_OF_MACHINE)
         return true;
-    if (runtime->kind == RUNS_IN_CONTAINER) /* its engine gives it a network of its own */
+    /* Any engine gives one a network of its own. Only root's podman can join one that we made. */
+    if (runtime->kind == RUNS_IN_CONTAINER)
         return replica->network == NETWORK_OF_REPLICA ||
+               (!host->engine.is_docker && geteuid() == 0) ||
                err_set(err, ERR_FAILED_PRECONDITION,
-                       "the project is isolated from the network, which this server cannot "
+                       "the project is isolated from the network, which only podman as root can "
                        "enforce for containers that must reach each other; use one replica, or an "
                        "image that is mapped to a Python environment");
     if (!host->bubblewrap || !host->has_network_namespaces)
