@@ -10,6 +10,7 @@ import pytest
 from gpu_rig import StandInGpus, device_of, uuid_of
 from harness import run, wait_for
 from job_rig import PRIMARY, Job, job_of, job_site, pool, submit, until_there
+from pool_rig import create, running_pool
 from serving_rig import SCRIPTED_IMAGE, create_endpoint, new_flag, serving_site, upload_scripted
 from site_rig import PARENT
 
@@ -192,6 +193,30 @@ def test_a_quota_limits_each_accelerator(site):
     site.cli("quotas", "unset", "NVIDIA_L4")
     region = site.get("/compute/v1/projects/demo/regions/us-central1")
     assert {"metric": "NVIDIA_T4_GPUS", "limit": -1, "usage": 0} in region["quotas"]
+
+
+def test_a_pools_gpus_are_kept_for_its_jobs_and_lent_only_to_spot_jobs(site):
+    def l4s(count):
+        return {"machineSpec": with_l4()["machineSpec"], "replicaCount": count}
+
+    assert "4 NVIDIA_L4, and the site has 3" in create(site, "large", l4s(4), status=400)
+    hold = f"{SEE}; exec sleep 600"
+    with running_pool(site, "kept", l4s(2)) as kept:
+        outside, shut_out = submit(site, with_l4(hold)), submit(site, with_l4())
+        spot = submit(site, with_l4(hold, 2), scheduling={"strategy": "SPOT"})
+        reserved = L4S - seen_by(outside)
+        assert seen_by(spot) == reserved
+        assert "NVIDIA_L4" in shut_out.details()["waiting"]
+
+        owner = kept.submit(with_l4(hold), with_l4(hold))
+        assert seen_by(owner) | seen_by(owner, "workerpool1-0") == reserved
+        assert (spot.state(), shut_out.state(), kept.counts()) == ("QUEUED", "QUEUED", [(2, 2)])
+        job = job_of(with_l4(count=2), persistentResourceId="kept")
+        unlike = site.post(f"{PARENT}/customJobs", job, status=400)["error"]["message"]
+        assert "the pool has small with 1 NVIDIA_L4" in unlike
+        for job in (spot, outside):
+            job.cancel()
+        shut_out.wait()
 
 
 def test_doctor_lists_the_gpus_and_what_is_wrong(tmp_path):

@@ -155,6 +155,29 @@ def test_a_spot_job_borrows_reserved_room_until_the_pool_needs_it(yard):
         assert ["preemption" in a for a in spot.details()["attempts"]] == [True, False]
 
 
+def test_a_reservation_counts_against_the_quota_and_a_pull_does_not(yard):
+    yard.cli("quotas", "set", "cpus=0.5", "replicas=0")
+    try:
+        assert "quota" in create(yard, "large", quarters(3), status=429)
+        with running_pool(yard, "p", quarters(2), options={"images": ["python:3"]}) as pool:
+            wait_for(lambda: pool.details()["images"][0].get("pullTime"), "the pull", 20)
+            refusal = pool.update("resourcePools", 429, resourcePools=[quarters(3)])
+            assert "quota" in refusal["error"]["message"]
+            assert (pool.state(), pool.counts()) == ("RUNNING", [(2, 0)])
+
+            outside = queued(outsider(yard, "true"))
+            second = create(yard, "second", quarters(1))
+            assert "quota" in outside.details()["waiting"]
+            assert second.state() == "PROVISIONING"
+            assert "quota" in second.details()["waiting"]
+            pool.submit("true", machine="quarter").wait()
+            pool.delete()
+            assert "error" not in finished(yard, second.creation)
+            outside.wait()
+    finally:
+        yard.cli("quotas", "unset", "cpus", "replicas")
+
+
 def test_creation_waits_for_room_and_says_why(yard):
     jobs = [running(outsider(yard)) for _ in range(3)]
     pool = create(yard, "p", quarters(2))

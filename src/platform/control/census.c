@@ -32,7 +32,10 @@ static struct request request_of(const struct workload *w)
 static struct amount need_of(const struct policy *policy, const struct request *r)
 {
     struct amount need = policy_amount(policy, r->asked, r->accelerator, r->accelerator_count);
-    need.of[r->is_service ? DIM_REPLICAS : DIM_JOBS] = 1;
+    if (!r->is_service)
+        need.of[DIM_JOBS] = 1;
+    else if (r->asked.millicpus) /* unlike the pull of a pool's image, which serves nothing */
+        need.of[DIM_REPLICAS] = 1;
     return need;
 }
 
