@@ -105,6 +105,8 @@ static void print_one(const json_t *b)
               is_set(b, "isHolding") ? "hard, and holding jobs now"
               : is_set(b, "hard")    ? "hard: it holds jobs once it is spent"
                                      : "soft: it only alerts");
+    if (!*url)
+        url = json_get_string(b, "webhookProblem");
     facts_add(&grid, "Webhook", !*url && is_set(b, "hasWebhook") ? "(shown to admins)" : url);
     facts_add(&grid, "Signing secret", json_get_string(b, "signingSecret"));
     add_alerts(&grid, b);

@@ -5,15 +5,19 @@ import hashlib
 import hmac
 import io
 import json
+import shutil
+import sqlite3
 import threading
 import time
+from contextlib import closing
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
 from batch_rig import put, run_batch
-from harness import run_json, wait_for
+from harness import files_with, run_json, wait_for
 from job_rig import Job, job_of, job_site, pool, submit, until_there
 from members import OWN, add_user, audit, unique
 from pool_rig import running_pool, shape
@@ -21,7 +25,8 @@ from serving_rig import create_endpoint, upload
 from site_rig import PARENT, PROJECT, Site
 
 BUDGETS = f"{OWN}/projects/{PROJECT}/budgets"
-LONG_RUN = "--target churned --algorithm mlp --epochs 300 --patience 0 --batch-size 16 --threads 1"
+# With validation it would keep an early epoch's weights, which no hold could have touched.
+LONG_RUN = "--target churned --algorithm mlp --epochs 300 --validation 0 --batch-size 16"
 # A replica of this type costs one millionth for each microsecond, so its cost is its time.
 TYPES = {"coin": {"cpus": 0.25, "memory_gib": 0.5}}
 PRICES = {"currency": "EUR", "cpu": 1, "machine_types": {"coin": 3600}}
@@ -43,6 +48,14 @@ class Receiver(ThreadingHTTPServer):
 
     def alerts(self, path):
         return [json.loads(body) for at, _, body in self.posts if at == path]
+
+    def signed_with(self, secret, path):
+        count = 0
+        for _, header, body in (post for post in self.posts if post[0] == path):
+            signed = dict(part.split("=") for part in header.split(","))
+            mac = hmac.new(secret.encode(), f"{signed['t']}.".encode() + body, hashlib.sha256)
+            count += signed["v1"] == mac.hexdigest()
+        return count
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -187,6 +200,27 @@ def test_a_pool_pays_its_idle_time_and_its_job_the_rest(site):
     assert usage(site, label=f"team={team}")["rows"] == [idle]
 
 
+def test_a_pool_pays_for_the_room_that_jobs_left_while_the_server_was_down(tmp_path, receiver):
+    with job_site(tmp_path, config_for(receiver), machine_types=TYPES) as site:
+        gates = site.make_bucket("gates")
+        with running_pool(site, "p", shape(2, machine="coin")) as shared:
+            script = until_there("/gcs/gates/go")
+            late = shared.submit(f"{script}; sleep 1", machine="coin")
+            early = shared.submit(script, machine="coin")
+            late.wait_for_state("RUNNING")
+            early.wait_for_state("RUNNING")
+            before = costs(site, "kind")["pool"]
+            site.kill()
+            (gates / "go").touch()
+            wait_for(lambda: not late.runners() + early.runners(), "the jobs to end")
+            site.start()
+            late.wait()
+            early.wait()
+            now = time.time_ns() // 1000
+            ends = [job.details()["attempts"][0]["replicas"][0]["endTime"] for job in (late, early)]
+            assert costs(site, "kind")["pool"] - before >= sum(now - microseconds(e) for e in ends)
+
+
 def test_a_webhook_goes_by_the_sites_proxy(tmp_path, receiver):
     config = config_for(receiver)
     config["proxy"] |= {"upstream": f"http://me:pw@{receiver.place}", "no_proxy": []}
@@ -214,10 +248,8 @@ def test_each_threshold_is_posted_once_and_signed(site, receiver):
     assert half["budget"]["spentMicros"] >= 100_000
     assert whole["budget"]["spentMicros"] >= 200_000
     assert site.log.read_text().count(whole["text"]) == 1
-    for _, header, body in (post for post in receiver.posts if post[0] == f"/{team}"):
-        signed = dict(part.split("=") for part in header.split(","))
-        mac = hmac.new(secret.encode(), f"{signed['t']}.".encode() + body, hashlib.sha256)
-        assert signed["v1"] == mac.hexdigest()
+    assert receiver.signed_with(secret, f"/{team}") == 2
+    assert files_with(site.folder, secret, f"{receiver.place}/{team}") == []
     described = budgets(site, "describe", team)
     assert [alert["delivery"] for alert in described["alerts"]] == ["DELIVERED"] * 2
     assert described["spentMicros"] == costs(site, "label")[f"team={team}"]
@@ -241,10 +273,51 @@ def test_a_redirect_is_not_followed_and_a_viewer_learns_nothing_of_the_webhook(s
     assert changed["alerts"][0]["delivery"] == "NONE"
 
 
+def test_an_earlier_releases_webhook_is_sealed_and_waits_for_a_lost_key(tmp_path, receiver):
+    home = shutil.copytree(Path(__file__).with_name("stored") / "home-3", tmp_path / "home")
+    url, secret = f"http://{receiver.place}/kept", "5ec2e7" * 5
+    with closing(sqlite3.connect(home / "trainyard.db")) as db, db:
+        db.execute("UPDATE budgets SET webhook = ?, secret = ?", (url, secret))
+
+    with job_site(tmp_path, config_for(receiver), machine_types=TYPES) as site:
+        assert budgets(site, "describe", "team")["webhook"] == url
+        assert "team" not in site.cli("secrets", "list").stdout
+        [key] = home.glob("keys/secrets-*")
+        hidden = key.rename(tmp_path / "key")
+        budgets(site, "update", "team", "--amount", "1", "--thresholds", "100")
+        assert key.name in site.cli("budgets", "describe", "team").stdout
+
+        def alert():
+            return site.get(f"{BUDGETS}/team")["alerts"][0]
+
+        assert key.name in wait_for(lambda: alert().get("problem"), "a try")
+        hidden.rename(key)
+        wait_for(lambda: alert()["delivery"] == "DELIVERED", "the alert to arrive")
+        assert receiver.signed_with(secret, "/kept") > 0
+        budgets(site, "delete", "team")
+        assert not budgets(site, "create", "team", "--amount", "1")["hasWebhook"]
+    assert files_with(home, secret, url) == []
+
+
+def test_no_job_starts_on_a_budget_that_was_spent_while_the_server_was_down(tmp_path, receiver):
+    with job_site(tmp_path, config_for(receiver), machine_types=TYPES, max_running=1) as site:
+        gates = site.make_bucket("gates")
+        make_budget(site, "cap", "--amount", "1", "--hard")
+        spender = start(site, f"{until_there('/gcs/gates/go')}; sleep 1", "cap")
+        waiter = start(site, "true", "cap")
+        spender.wait_for_state("RUNNING")
+        site.kill()
+        (gates / "go").touch()
+        wait_for(lambda: not spender.runners(), "the job to end with no server")
+        site.start()
+        start(site, "true", "free").wait()
+        assert (waiter.state(), waiter.details()["attempts"]) == ("QUEUED", [])
+
+
 def test_a_hard_budget_holds_a_built_in_job_which_then_resumes(site, churn_csv):
     team, bucket = unique("team"), site.make_bucket("held")
     (bucket / "churn.csv").write_bytes(churn_csv.read_bytes())
-    flags = LONG_RUN.split()
+    flags = [*LONG_RUN.split(), "--threads", "1"]
     args = ["train", "gs://held/churn.csv", *flags]
     built_in = {
         "machineSpec": {"machineType": "coin"},

@@ -18,11 +18,13 @@ static const struct {
     const char *title, *command;
     const char *alphabet, *rule;
 } kinds[] = {
-    [SECRET_PLAIN] = {"secret", "secret", "set",
+    [SECRET_PLAIN] = {"secret", "secret", "secrets set",
                       LOWER_CASE_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_",
                       "a secret's name is 1 to 255 letters, digits, dashes and underscores"},
-    [SECRET_LOGIN] = {"login", "login for", "login", LOWER_CASE_AND_DIGITS "-_.:[]",
+    [SECRET_LOGIN] = {"login", "login for", "secrets login", LOWER_CASE_AND_DIGITS "-_.:[]",
                       "a registry is named HOST or HOST:PORT, in lower case"},
+    [SECRET_WEBHOOK] = {"webhook", "webhook of the budget", "budgets update --webhook",
+                        LOWER_CASE_AND_DIGITS "-_", "a webhook is named as its budget is"},
 };
 
 bool secret_check_name(enum secret_kind kind, const char *name, struct err *err)
@@ -147,7 +149,7 @@ static json_t *unseal(const struct vault *v, enum secret_kind kind, const char *
         value = json_of_slice(buf_slice(&bytes));
     } else {
         err_prefix(err, "the %s \"%s\" cannot be decrypted", kinds[kind].title, name);
-        err_append(err, "; %sstore it again with `trainyard secrets %s`",
+        err_append(err, "; %sstore it again with `trainyard %s`",
                    err->code == ERR_FAILED_PRECONDITION ? "restore the file, or " : "",
                    kinds[kind].command);
     }

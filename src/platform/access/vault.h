@@ -1,8 +1,9 @@
-/* vault.h: a project's named secrets and registry logins.
+/* vault.h: a project's named secrets, registry logins and budgets' webhooks.
  *
  * Invariants:
  *  1. A value is stored only sealed, and bound to its project, kind and name.
- *  2. No error holds a value. Only vault_reveal gives one, and no route calls that.
+ *  2. No error holds a value. Only vault_reveal gives one, and no route shows a secret or a
+ *     login.
  *  3. Keys are read when they are needed, so one that is lost costs only the values that it sealed,
  *     and only until it is put back.
  *
@@ -13,7 +14,11 @@
 #define SECRET_MAX_BYTES (64 * KIB)
 #define SECRET_REFERENCE "trainyard-secret://" /* and a name, as the value of a variable */
 
-enum secret_kind { SECRET_PLAIN, SECRET_LOGIN /* whose name is a registry's HOST[:PORT] */ };
+enum secret_kind {
+    SECRET_PLAIN,
+    SECRET_LOGIN,   /* its name is a registry's HOST[:PORT] */
+    SECRET_WEBHOOK, /* and this one's is a budget's */
+};
 
 struct vault {
     struct txn *txn;

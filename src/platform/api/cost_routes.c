@@ -1,10 +1,12 @@
 /* The routes that report usage, and that keep a project's budgets. */
+#include <stdio.h>
+
 #include "platform/access/principals.h"
 #include "platform/api/own_api.h"
 #include "platform/control/cost/alerts.h"
 #include "platform/control/cost/bursar.h"
 #include "platform/control/cost/usage.h"
-#include "platform/control/cost/webhook.h"
+#include "platform/control/cost/webhook_store.h"
 
 #define SEE_USAGE "trainyard.usage.get"
 #define CHANGE_BUDGET "trainyard.budgets.update"
@@ -90,7 +92,14 @@ static bool allow(const struct own_request *request, const char *permission, con
 static json_t *describe(const struct call *call, struct txn *t, const struct budget *b)
 {
     bool shows_webhook = holds(call, t, b->project.number, CHANGE_BUDGET);
-    json_t *answer = budget_describe(t, b, shows_webhook, timestamp_now());
+    json_t *answer = budget_describe(t, b, timestamp_now());
+    struct webhook hook;
+    struct err why;
+    if (shows_webhook && b->has_webhook) {
+        bool ok = webhook_load(t, control_yard(call->platform->control), b, &hook, &why);
+        json_object_set_new(answer, ok ? "webhook" : "webhookProblem",
+                            json_of_slice(slice_of(ok ? hook.url : why.message)));
+    }
     json_object_set_new(answer, "alerts", alerts_describe(t, b, shows_webhook));
     return answer;
 }
@@ -103,7 +112,7 @@ static json_t *list(const struct own_request *request, struct err *err)
     json_t *budgets = json_array();
     struct txn *t = db_begin_read(call->platform->db);
     for (struct budget b = {0}; budget_next(t, call->project.number, &b);)
-        json_array_append_new(budgets, budget_describe(t, &b, false, timestamp_now()));
+        json_array_append_new(budgets, budget_describe(t, &b, timestamp_now()));
     return own_end_read(t, json_pack("{so}", "budgets", budgets), err);
 }
 
@@ -130,25 +139,36 @@ static bool check_change(const struct call *call, struct txn *t, const json_t *s
            (!*url || webhook_check(yard->site.proxy, url, err));
 }
 
+/* Each new webhook gets a new secret. An empty URL leaves none. */
+static bool redirect(struct txn *t, const struct yard *yard, const struct budget *b,
+                     const char *url, struct webhook *hook, struct err *err)
+{
+    alerts_redirect(t, b);
+    webhook_forget(t, b);
+    hook->secret = entropy_text();
+    snprintf(hook->url, sizeof hook->url, "%s", url);
+    return !*url || webhook_store(t, yard, b, hook, err);
+}
+
 /* It takes effect in the same transaction, so no job slips past a budget that is spent already. */
 static json_t *change(const struct own_request *request, struct txn *t, struct budget *b,
                       struct err *err)
 {
     struct call *call = request->call;
     int64_t now = timestamp_now();
+    const struct yard *yard = control_yard(call->platform->control);
+    const char *url = json_string_value(json_object_get(request->body, "webhook"));
+    struct webhook hook;
     if (!budget_change(b, request->body, err) || !check_change(call, t, request->body, err) ||
-        !budget_store(t, b, now, err))
+        !budget_store(t, b, now, err) || (url && !redirect(t, yard, b, url, &hook, err)))
         return NULL;
-    bool is_redirected = json_is_string(json_object_get(request->body, "webhook"));
-    if (is_redirected)
-        alerts_redirect(t, b);
-    bursar_review(t, control_yard(call->platform->control), b, now, &(struct review){INT64_MAX});
+    bursar_review(t, yard, b, now, &(struct review){INT64_MAX});
     call->detail =
         call_format(call, "set %s, %s%s", budget_title(t, b).text, b->is_hard ? "hard" : "not hard",
-                    is_redirected ? ", and changed its webhook" : "");
+                    url ? ", and changed its webhook" : "");
     json_t *answer = describe(call, t, b);
-    if (is_redirected && *b->webhook)
-        json_object_set_new(answer, "signingSecret", json_string(b->secret.text));
+    if (url && *url)
+        json_object_set_new(answer, "signingSecret", json_string(hook.secret.text));
     return answer;
 }
 
@@ -196,17 +216,19 @@ static json_t *delete_budget(const struct own_request *request, struct err *err)
     struct budget b;
     struct txn *t = db_begin_write(call->platform->db);
     bool ok = budget_find(t, &call->project, request->parts[1], &b, err);
-    if (ok)
+    if (ok) {
+        webhook_forget(t, &b);
         budget_remove(t, &b);
+    }
     return commit(call, t, ok ? json_pack("{ss}", "name", b.name) : NULL, err);
 }
 
 const struct own_route cost_routes[] = {
     {"GET", "projects/*/usage", report_usage},
-    {"POST", "projects/*/budgets", create},
+    {"POST", "projects/*/budgets", create, .is_confidential = true},
     {"GET", "projects/*/budgets", list},
     {"GET", "projects/*/budgets/*", get},
-    {"PATCH", "projects/*/budgets/*", update},
+    {"PATCH", "projects/*/budgets/*", update, .is_confidential = true},
     {"DELETE", "projects/*/budgets/*", delete_budget},
     {0},
 };

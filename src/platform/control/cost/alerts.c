@@ -6,7 +6,7 @@
 #include "base/mem.h"
 #include "base/money.h"
 #include "platform/control/cost/books.h"
-#include "platform/control/cost/webhook.h"
+#include "platform/control/cost/webhook_store.h"
 #include "platform/control/yard.h"
 
 #define FORMAT_VERSION 1
@@ -19,7 +19,7 @@
 static json_t *new_body(struct txn *t, const struct budget *b, int percent, int64_t spent,
                         int64_t now)
 {
-    json_t *body = budget_describe(t, b, false, now);
+    json_t *body = budget_describe(t, b, now);
     json_t *text =
         json_sprintf("%d%% of %s is spent: %s so far.%s", percent, budget_title(t, b).text,
                      money_format(spent, json_get_string(body, "currency")).text,
@@ -41,7 +41,7 @@ void alert_raise(struct txn *t, const struct budget *b, int percent, int64_t spe
             "INSERT INTO alerts (budget, first_day, end_day, amount, percent, body, delivery, "
             "next_time) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             sql_int(b->id), sql_int(b->days.first), sql_int(b->days.end), sql_int(b->amount),
-            sql_int(percent), sql_json(body), sql_text(*b->webhook ? "PENDING" : "NONE"),
+            sql_int(percent), sql_json(body), sql_text(b->has_webhook ? "PENDING" : "NONE"),
             sql_int(now));
     json_decref(body);
 }
@@ -70,7 +70,7 @@ void alerts_redirect(struct txn *t, const struct budget *b)
     sql_run(
         t,
         "UPDATE alerts SET delivery = ?, next_time = 0 WHERE budget = ? AND delivery = 'PENDING'",
-        sql_text(*b->webhook ? "PENDING" : "NONE"), sql_int(b->id));
+        sql_text(b->has_webhook ? "PENDING" : "NONE"), sql_int(b->id));
 }
 
 struct delivery {
@@ -126,11 +126,12 @@ bool alerts_deliver(const struct yard *yard, const char *key, const atomic_bool 
         struct txn *t = db_begin_read(yard->site.db);
         find_due(t, &d);
         is_due = d.body != NULL;
+        struct webhook hook;
+        struct err problem;
+        bool has_hook = is_due && webhook_load(t, yard, &d.budget, &hook, &problem);
         if ((ok = db_end(t, true, err)) && is_due) {
-            struct err problem;
-            struct webhook hook = {d.budget.webhook, d.budget.secret.text};
-            bool has_arrived =
-                webhook_post(yard->site.proxy, &hook, slice_of(d.body), is_stopping, &problem);
+            bool has_arrived = has_hook && webhook_post(yard->site.proxy, &hook, slice_of(d.body),
+                                                        is_stopping, &problem);
             if (has_arrived || !*is_stopping)
                 ok = record(yard->site.db, &d, has_arrived ? NULL : &problem, err);
         }

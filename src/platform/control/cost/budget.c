@@ -20,22 +20,21 @@ bool budget_load(struct txn *t, int64_t id, struct budget *b)
 {
     struct cursor c = sql_query(
         t,
-        "SELECT project, name, amount, period, user, label, is_hard, thresholds, webhook, "
-        "secret, first_day, end_day, settled, is_holding FROM budgets WHERE id = ?",
+        "SELECT project, name, amount, period, user, label, is_hard, thresholds, has_webhook, "
+        "first_day, end_day, settled, is_holding FROM budgets WHERE id = ?",
         sql_int(id));
     if (!cursor_next(&c))
         return false;
     *b = (struct budget){.id = id,
                          .amount = cursor_int(&c, 2),
                          .is_hard = cursor_int(&c, 6),
-                         .days = {cursor_int(&c, 10), cursor_int(&c, 11)},
-                         .settled = cursor_int(&c, 12),
-                         .is_holding = cursor_int(&c, 13)};
+                         .has_webhook = cursor_int(&c, 8),
+                         .days = {cursor_int(&c, 9), cursor_int(&c, 10)},
+                         .settled = cursor_int(&c, 11),
+                         .is_holding = cursor_int(&c, 12)};
     snprintf(b->name, sizeof b->name, "%s", cursor_text(&c, 1));
     snprintf(b->user, sizeof b->user, "%s", cursor_text(&c, 4));
     snprintf(b->label, sizeof b->label, "%s", cursor_text(&c, 5));
-    snprintf(b->webhook, sizeof b->webhook, "%s", cursor_text(&c, 8));
-    snprintf(b->secret.text, sizeof b->secret.text, "%s", cursor_text(&c, 9));
     json_t *thresholds = cursor_new_json(&c, 7);
     for (size_t i = 0; i < BUDGET_MAX_THRESHOLDS; i++)
         b->thresholds[i] = (int)json_integer_value(json_array_get(thresholds, i));
@@ -74,13 +73,18 @@ bool budget_next(struct txn *t, int64_t project, struct budget *b)
     return cursor_next(&c) && budget_load(t, cursor_int(&c, 0), b);
 }
 
+/* It holds the write lock, and a budget for a whole project need not visit each job's account. */
 static int64_t sum_usage(struct txn *t, const struct budget *b, struct days days)
 {
-    struct cursor c = sql_query(
-        t,
-        "SELECT sum(cost) FROM usage u WHERE project = ? AND day >= ? AND day < ? "
-        "AND EXISTS (SELECT 1 FROM coverage c WHERE c.budget = ? AND c.account = u.account)",
-        sql_int(b->project.number), sql_int(days.first), sql_int(days.end), sql_int(b->id));
+    struct sql_value project = sql_int(b->project.number);
+    struct cursor c =
+        *b->user || *b->label
+            ? sql_query(t,
+                        "SELECT sum(cost) FROM usage JOIN coverage USING (account) "
+                        "WHERE project = ? AND day >= ? AND day < ? AND budget = ?",
+                        project, sql_int(days.first), sql_int(days.end), sql_int(b->id))
+            : sql_query(t, "SELECT sum(cost) FROM usage WHERE project = ? AND day >= ? AND day < ?",
+                        project, sql_int(days.first), sql_int(days.end));
     return cursor_next(&c) ? cursor_int(&c, 0) : 0;
 }
 
@@ -116,19 +120,22 @@ bool budget_store(struct txn *t, struct budget *b, int64_t now, struct err *err)
     if (!b->id && !check_is_new(t, b, err))
         return false;
     json_t *thresholds = new_thresholds(b);
-    sql_run(t,
-            "INSERT INTO budgets (project, name, amount, period, user, label, is_hard, thresholds, "
-            "webhook, secret, first_day, end_day, settled, is_holding) "
-            "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, 0, 0, 0, 0) "
-            "ON CONFLICT DO UPDATE SET amount = ?3, period = ?4, user = ?5, label = ?6, "
-            "is_hard = ?7, thresholds = ?8, webhook = ?9, secret = ?10",
-            sql_int(b->project.number), sql_text(b->name), sql_int(b->amount),
-            sql_text(period_name(b->period)), sql_text(b->user), sql_text(b->label),
-            sql_int(b->is_hard), sql_json(thresholds), sql_text(b->webhook),
-            sql_text(b->secret.text));
+    /* With no period it is counted afresh, which it must be if it covers anything else now. */
+    struct cursor c = sql_query(
+        t,
+        "INSERT INTO budgets (project, name, amount, period, user, label, is_hard, thresholds, "
+        "has_webhook, first_day, end_day, settled, is_holding) "
+        "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, 0, 0, 0, 0) "
+        "ON CONFLICT DO UPDATE SET amount = ?3, period = ?4, user = ?5, label = ?6, "
+        "is_hard = ?7, thresholds = ?8, has_webhook = ?9, "
+        "end_day = iif((period, user, label) = (?4, ?5, ?6), end_day, 0) RETURNING id",
+        sql_int(b->project.number), sql_text(b->name), sql_int(b->amount),
+        sql_text(period_name(b->period)), sql_text(b->user), sql_text(b->label),
+        sql_int(b->is_hard), sql_json(thresholds), sql_int(b->has_webhook));
+    int64_t id = cursor_next(&c) ? cursor_int(&c, 0) : 0;
+    sql_finish(c);
     json_decref(thresholds);
-    b->id = b->id ? b->id : sql_last_id(t);
-    b->days = (struct days){0}; /* it may cover other accounts now */
+    budget_load(t, id, b);
     budget_turn(t, b, now);
     books_touch(t);
     return true;
@@ -174,7 +181,7 @@ static void set_unless_empty(json_t *object, const char *key, const char *text)
         json_object_set_new(object, key, json_string(text));
 }
 
-json_t *budget_describe(struct txn *t, const struct budget *b, bool shows_webhook, int64_t now)
+json_t *budget_describe(struct txn *t, const struct budget *b, int64_t now)
 {
     struct spending s = budget_spending(t, b, now);
     struct days days = period_around(b->period, now);
@@ -182,13 +189,12 @@ json_t *budget_describe(struct txn *t, const struct budget *b, bool shows_webhoo
                             b->project.id, "currency", books_of(t).currency, "amountMicros",
                             b->amount, "spentMicros", s.spent, "hourlyMicros", s.hourly, "period",
                             period_name(b->period), "hard", b->is_hard, "isHolding", b->is_holding,
-                            "thresholds", new_thresholds(b), "hasWebhook", *b->webhook != '\0');
+                            "thresholds", new_thresholds(b), "hasWebhook", b->has_webhook);
     if (b->period != PERIOD_TOTAL) {
         set_unless_empty(out, "firstDay", day_format(days.first).text);
         set_unless_empty(out, "lastDay", day_format(days.end - 1).text);
     }
     set_unless_empty(out, "user", b->user);
     set_unless_empty(out, "label", b->label);
-    set_unless_empty(out, "webhook", shows_webhook ? b->webhook : "");
     return out;
 }

@@ -2,7 +2,6 @@
  *
  * Threads: any, inside a transaction. Call control_wake after committing a change. */
 #pragma once
-#include "base/entropy.h"
 #include "platform/control/cost/calendar.h"
 #include "platform/db/projects.h"
 
@@ -18,8 +17,7 @@ struct budget {
     char user[256], label[520]; /* each "" unless it narrows the budget; a label is KEY=VALUE */
     bool is_hard;
     int thresholds[BUDGET_MAX_THRESHOLDS + 1]; /* percentages, rising; it ends in 0 */
-    char webhook[2048];                        /* or "" */
-    struct entropy_text secret;                /* that signs what the webhook is sent */
+    bool has_webhook;                          /* see webhook_store.h */
 
     struct days days; /* the present period */
     int64_t settled;  /* what stored usage comes to, in that period */
@@ -29,8 +27,8 @@ struct budget {
 /* A monthly one with the usual thresholds. Fails with INVALID_ARGUMENT. */
 MUST_USE bool budget_init(struct budget *b, const struct project *project, const char *name,
                           struct err *err);
-/* Changes what `settings` names, as docs/costs.md has it. Naming a webhook renews the secret, and
- * its URL is not checked here. Fails with INVALID_ARGUMENT. */
+/* Changes what `settings` names, as docs/costs.md has it. Of a webhook it notes only whether
+ * there is one. Fails with INVALID_ARGUMENT. */
 MUST_USE bool budget_change(struct budget *b, const json_t *settings, struct err *err);
 
 bool budget_load(struct txn *t, int64_t id, struct budget *b);
@@ -59,5 +57,5 @@ struct budget_words {
 /* the budget "gpus" of the project demo (500.00 USD a month for team=vision) */
 struct budget_words budget_title(struct txn *t, const struct budget *b);
 
-/* A new object. It never holds the secret. */
-json_t *budget_describe(struct txn *t, const struct budget *b, bool shows_webhook, int64_t now);
+/* A new object, without the webhook. */
+json_t *budget_describe(struct txn *t, const struct budget *b, int64_t now);

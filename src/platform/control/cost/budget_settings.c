@@ -93,11 +93,9 @@ bool budget_change(struct budget *b, const json_t *settings, struct err *err)
     b->amount = (int64_t)s.amount;
     b->is_hard = s.is_hard;
     if (s.webhook)
-        b->secret = *s.webhook ? entropy_text() : (struct entropy_text){""};
+        b->has_webhook = *s.webhook;
     return (!s.period || period_parse(s.period, &b->period, err)) &&
            (!s.thresholds || set_thresholds(b, s.thresholds, err)) &&
            set_text(b->user, sizeof b->user, "user", s.user, err) &&
-           set_text(b->label, sizeof b->label, "label", s.label, err) &&
-           check_label(b->label, err) &&
-           set_text(b->webhook, sizeof b->webhook, "webhook", s.webhook, err);
+           set_text(b->label, sizeof b->label, "label", s.label, err) && check_label(b->label, err);
 }

@@ -7,12 +7,13 @@
 #include "platform/control/cost/holds.h"
 #include "platform/control/cost/idle.h"
 #include "platform/control/cost/metering.h"
+#include "platform/control/cost/webhook_store.h"
 
 /* A replica that is lost goes uncharged for this long at most. */
 #define SETTLE_US (60 * SECOND_US)
 
-/* It starts from zeros, so its first step settles every tab, and so applies any new prices. By then
- * the replicas that ended while the server was down have been seen to. */
+/* It starts from zeros, so the first look at the books settles every tab, and so applies any new
+ * prices. */
 struct state {
     int64_t revision;
     int64_t settle_us, review_us, delivery_us; /* when each is next due */
@@ -102,6 +103,17 @@ static bool step(const struct yard *yard, void *context, double *due, struct err
     return true;
 }
 
+/* Before the queue's first pass, so that no job starts on a budget that was spent meanwhile. */
+static bool catch_up(const struct yard *yard, struct state *state, struct err *err)
+{
+    struct txn *t = db_begin_write(yard->site.db);
+    metering_catch_up(t, yard);
+    if (!db_end(t, true, err) || !go_over_books(yard, state, err))
+        return false;
+    t = db_begin_write(yard->site.db);
+    return db_end(t, webhooks_seal(t, yard, err), err);
+}
+
 static void *start(const struct yard *yard, struct err *err)
 {
     const struct prices *prices = &yard->prices;
@@ -110,7 +122,12 @@ static void *start(const struct yard *yard, struct err *err)
             log_warning("prices.accelerators has no price for %s, so it costs nothing",
                         yard->policy.accelerators[i].name);
     struct txn *t = db_begin_write(yard->site.db);
-    return db_end(t, books_open(t, prices, err), err) ? NEW(struct state) : NULL;
+    if (!db_end(t, books_open(t, prices, err), err))
+        return NULL;
+    struct state *state = NEW(struct state);
+    if (!catch_up(yard, state, err)) /* a server must start on a full disk too */
+        log_warning("costs and budgets are not up to date: %s", err->message);
+    return state;
 }
 
 const struct reconciler bursar = {"costs and budgets", step, start, free};

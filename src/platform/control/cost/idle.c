@@ -104,8 +104,8 @@ static bool is_alike(const struct allotment *a, const struct allotment *b)
            strcmp(a->accelerator, b->accelerator) == 0;
 }
 
-/* Ends can be seen out of order after a restart. A pool's tab never goes back, as that could charge
- * it for room that a job held. */
+/* Ends that are close together can be seen out of order. A pool's tab never goes back, as that
+ * could charge it for room that a job held. */
 static void level_part(struct leveller *l, struct tab *wanted)
 {
     for (struct tab *tab = l->tabs.items; tab < l->tabs.items + l->tabs.count; tab++) {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/mem.h"
 #include "platform/control/cost/accounts.h"
 #include "platform/control/cost/books.h"
 #include "platform/control/cost/idle.h"
@@ -44,24 +45,71 @@ static int64_t end_of(const struct tab *tab, const struct replica_status *status
                : status->end_time_us;
 }
 
+static void follow(struct txn *t, const struct yard *yard, struct tab *tab,
+                   const struct replica_status *status)
+{
+    bool has_started = !tab->since_us && status->start_time_us;
+    if (has_started) {
+        tab->since_us = status->start_time_us;
+        tab_save(t, tab);
+    }
+    if (status->phase == REPLICA_ENDED) {
+        int64_t end_us = end_of(tab, status);
+        tab_close(t, tab, end_us);
+        idle_level(t, yard, end_us ? end_us : timestamp_now());
+    }
+    if (has_started || status->phase == REPLICA_ENDED)
+        books_touch(t);
+}
+
 void metering_follow(struct txn *t, const struct yard *yard, const struct attempt *a)
 {
     struct tabs tabs = tabs_load(t, a->workload);
-    for (struct tab *tab = tabs.items; tab < tabs.items + tabs.count; tab++) {
-        const struct replica_status *status = &a->replicas[tab->position].status;
-        bool has_started = !tab->since_us && status->start_time_us;
-        if (has_started) {
-            tab->since_us = status->start_time_us;
-            tab_save(t, tab);
-        }
-        if (status->phase == REPLICA_ENDED) {
-            int64_t end_us = end_of(tab, status);
-            tab_close(t, tab, end_us);
-            idle_level(t, yard, end_us ? end_us : timestamp_now());
-        }
-        if (has_started || status->phase == REPLICA_ENDED)
-            books_touch(t);
-    }
+    for (struct tab *tab = tabs.items; tab < tabs.items + tabs.count; tab++)
+        follow(t, yard, tab, &a->replicas[tab->position].status);
+    free(tabs.items);
+}
+
+struct sighting {
+    struct tab *tab;
+    struct replica_status status;
+    int64_t end_us; /* INT64_MAX if there is none, or nobody knows it */
+};
+
+static struct sighting look_at(struct txn *t, struct executor *e, struct tab *tab)
+{
+    struct sighting seen = {tab};
+    struct cursor c = sql_query(t,
+                                "SELECT job_id, attempt, name FROM workloads JOIN replicas "
+                                "ON workload = id AND attempt = attempt_count "
+                                "WHERE id = ? AND position = ?",
+                                sql_int(tab->workload), sql_int(tab->position));
+    if (cursor_next(&c))
+        e->status(e, attempt_gang(cursor_text(&c, 0), (int)cursor_int(&c, 1)).text,
+                  cursor_text(&c, 2), &seen.status);
+    int64_t end_us = seen.status.phase == REPLICA_ENDED ? end_of(tab, &seen.status) : 0;
+    seen.end_us = end_us ? end_us : INT64_MAX;
+    return seen;
+}
+
+static int compare_ends(const void *left, const void *right)
+{
+    const struct sighting *a = left, *b = right;
+    return (a->end_us > b->end_us) - (a->end_us < b->end_us);
+}
+
+void metering_catch_up(struct txn *t, const struct yard *yard)
+{
+    struct tabs tabs = tabs_load(t, TABS_OF_ALL);
+    struct sighting *all = NEW_ARRAY(struct sighting, tabs.count + 1);
+    size_t count = 0;
+    for (struct tab *tab = tabs.items; tab < tabs.items + tabs.count; tab++)
+        if (tab->workload != TAB_OF_POOL)
+            all[count++] = look_at(t, yard->site.executor, tab);
+    qsort(all, count, sizeof *all, compare_ends);
+    for (size_t i = 0; i < count; i++)
+        follow(t, yard, all[i].tab, &all[i].status);
+    free(all);
     free(tabs.items);
 }
 

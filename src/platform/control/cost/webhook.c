@@ -15,6 +15,9 @@
 bool webhook_parse(const char *url, struct endpoint *target, struct err *err)
 {
     struct slice rest = slice_of(url);
+    if (rest.size > WEBHOOK_MAX_BYTES)
+        return err_set(err, ERR_INVALID_ARGUMENT, "the webhook may have at most %d bytes",
+                       WEBHOOK_MAX_BYTES);
     bool is_secure = slice_take_prefix(&rest, SLICE("https://"));
     bool ok = is_secure || slice_take_prefix(&rest, SLICE("http://"));
     for (const char *c = url; ok && *c; c++)
@@ -117,7 +120,7 @@ bool webhook_post(const struct proxy *proxy, const struct webhook *hook, struct 
     struct destination to;
     if (!webhook_parse(hook->url, &target, err) || !find(proxy, &target, &to, err))
         return false;
-    struct path signature = signature_header(hook->secret, body);
+    struct path signature = signature_header(hook->secret.text, body);
     struct http_request request = {"POST",
                                    hook->url,
                                    {"Content-Type: application/json", signature.text},

@@ -7,10 +7,14 @@
 #pragma once
 #include <stdatomic.h>
 
+#include "base/entropy.h"
 #include "net/proxy.h"
 
+#define WEBHOOK_MAX_BYTES 2047
+
 struct webhook {
-    const char *url, *secret;
+    char url[WEBHOOK_MAX_BYTES + 1];
+    struct entropy_text secret; /* that signs what it is sent */
 };
 
 /* Fails with INVALID_ARGUMENT. */

@@ -291,6 +291,29 @@ static void test_a_hard_budget_acts_on_the_dot_and_lets_go_when_the_period_turns
     review(r, &b, monday + 5 * HOUR_US, 1);
 }
 
+static void test_a_budget_counts_exactly_what_it_covers_as_that_changes(void **state)
+{
+    struct rig *r = *state;
+    struct job first = {0}, second = {0};
+    struct budget b;
+    struct err err;
+    start(r, &first, 1, "a", HOURS(-2));
+    start(r, &second, 4, "ab", HOURS(-2));
+    end(r, &first, END_EXITED, HOURS(1));
+    end(r, &second, END_EXITED, HOURS(1));
+    assert_ok(budget_init(&b, &r->project, "cap", &err));
+    const struct {
+        const char *change;
+        int64_t spent;
+    } steps[] = {{"{amountMicros: 1}", 5}, {"{label: team=a}", 1}, {"{period: total}", 3},
+                 {"{amountMicros: 2}", 3}, {"{label: eam=a}", 0},  {"{label: team=}", 0},
+                 {"{label: team=ab}", 12}, {"{label: ''}", 15},    {"{user: nobody}", 0}};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        set_budget(r, &b, steps[i].change, HOURS(2));
+        assert_int_equal(budget_spending(r->t, &b, HOURS(2)).spent, UNITS(steps[i].spent));
+    }
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -301,6 +324,7 @@ int main(void)
         TEST(test_a_new_price_or_currency_holds_from_then_on),
         TEST(test_a_pool_pays_for_what_no_job_does),
         TEST(test_a_hard_budget_acts_on_the_dot_and_lets_go_when_the_period_turns),
+        TEST(test_a_budget_counts_exactly_what_it_covers_as_that_changes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
