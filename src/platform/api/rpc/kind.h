@@ -38,6 +38,10 @@ MUST_USE bool kind_allow(struct rpc *rpc, const char *text, enum reach reach, st
 MUST_USE bool kind_allow_parent(struct rpc *rpc, enum reach reach, struct name *parent,
                                 struct err *err);
 
+/* Names a resource that is about to be created, by the request's id if it has one. */
+MUST_USE bool kind_choose_name(const struct rpc *rpc, const struct name *parent, struct name *name,
+                               struct err *err);
+
 /* Takes a stored resource, which may be NULL, and returns what the caller has asked to see. */
 MUST_USE json_t *kind_present(const struct rpc *rpc, json_t *resource, struct err *err);
 MUST_USE bool kind_present_all(const struct rpc *rpc, json_t *items,

@@ -41,8 +41,8 @@ static json_t *conclude(const struct rpc *rpc, struct txn *t, const struct name 
                                                    : result;
 }
 
-static bool choose_name(const struct rpc *rpc, const struct name *parent, struct name *name,
-                        struct err *err)
+bool kind_choose_name(const struct rpc *rpc, const struct name *parent, struct name *name,
+                      struct err *err)
 {
     struct call *call = rpc->call;
     const char *id_field = call_format(call, "%sId", rpc_resource_field(rpc));
@@ -75,7 +75,7 @@ static json_t *begin_create(struct rpc *rpc, struct txn **t, struct err *err)
     struct name parent, name;
     *t = NULL;
     if (!kind_allow_parent(rpc, ONE_REGION, &parent, err) ||
-        !kind_judge(rpc->kind, rpc->resource, err) || !choose_name(rpc, &parent, &name, err))
+        !kind_judge(rpc->kind, rpc->resource, err) || !kind_choose_name(rpc, &parent, &name, err))
         return NULL;
     *t = db_begin_write(rpc->call->platform->db);
     return check_parent_exists(rpc, *t, &parent, err) ? create(rpc, *t, &name, err) : NULL;

@@ -57,6 +57,7 @@ MUST_USE json_t *metadata_record_artifact(struct txn *t, const char *store, json
 MUST_USE bool metadata_update(struct txn *t, json_t *node, struct err *err);
 
 void metadata_delete(struct txn *t, const char *name); /* a context's members stay */
+bool metadata_delete_unchanged(struct txn *t, const char *name, const char *etag); /* if so */
 
 /* Puts an artifact, an execution or a child context into a context. Fails with NOT_FOUND, or with
  * INVALID_ARGUMENT for two stores, a cycle or too many parents. */
@@ -73,7 +74,7 @@ MUST_USE bool metadata_add_event(struct txn *t, const char *execution, enum meta
 json_t *metadata_members(struct txn *t, const char *context, enum metadata_kind kind);
 
 struct metadata_query {
-    const char *store;
+    const char *store; /* its location may be "-" */
     enum metadata_kind kind;
     /* In Google's grammar; either may be NULL. */
     const char *filter, *order_by;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "platform/control/metadata/schemas.h"
 #include "platform/control/metadata/subjects.h"
 #include "platform/db/projects.h"
 #include "platform/db/resources.h"
@@ -58,7 +59,7 @@ struct metadata_name metadata_default_store(struct txn *t, const char *resource)
         return name;
     json_t *store = json_pack("{ss}", "name", name.text);
     struct err err;
-    if (!resource_insert(t, store, &err))
+    if (!resource_insert(t, store, &err) || !schemas_add_system(t, name.text, &err))
         name.text[0] = '\0'; /* so whatever is put in it is NOT_FOUND */
     json_decref(store);
     return name;
@@ -275,4 +276,14 @@ void metadata_delete(struct txn *t, const char *name)
     for (size_t i = 0; i < json_array_size(children); i++)
         node_amend_parents(t, json_integer_value(json_array_get(children, i)));
     json_decref(children);
+}
+
+bool metadata_delete_unchanged(struct txn *t, const char *name, const char *etag)
+{
+    json_t *node = node_get(t, metadata_id(t, name));
+    bool is_unchanged = node && strcmp(json_get_string(node, "etag"), etag) == 0;
+    json_decref(node);
+    if (is_unchanged)
+        metadata_delete(t, name);
+    return is_unchanged;
 }

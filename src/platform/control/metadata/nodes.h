@@ -1,4 +1,4 @@
-/* nodes.h: what the files of this folder share about nodes and their names. */
+/* nodes.h: nodes and their names, for this folder and for the API that serves it. */
 #pragma once
 #include "platform/control/metadata/metadata.h"
 

@@ -267,7 +267,7 @@ bool metadata_list(struct txn *t, const struct metadata_query *query, struct pag
                                          parts[1].data, rest.data, node_collection(query->kind));
     struct listing listing = {
         .collection = collection.text,
-        .location = arena_copy(&arena, parts[3]).data,
+        .location = slice_equal(parts[3], SLICE("-")) ? NULL : arena_copy(&arena, parts[3]).data,
         .after = query->after,
         .max_count = query->max_count ? query->max_count : INT32_MAX,
         .max_bytes = query->max_bytes ? query->max_bytes : SIZE_MAX,
@@ -277,7 +277,7 @@ bool metadata_list(struct txn *t, const struct metadata_query *query, struct pag
         query_parse(t, &arena, query->kind, query->filter ? query->filter : "", &filter, err) &&
         listing_order_parse(query->order_by ? query->order_by : "", &listing.order, err);
     struct scope scope = {t, query->kind, node_key(t, slice_of(query->store))};
-    json_t *ids = ok && filter ? shortlist(&scope, filter) : NULL;
+    json_t *ids = ok && filter && listing.location ? shortlist(&scope, filter) : NULL;
     listing.filter = filter;
     listing.shortlist = ids;
     ok = ok && resource_list(t, &listing, page, err);

@@ -47,3 +47,14 @@ CREATE TABLE metadata_properties (
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX metadata_properties_by_value ON metadata_properties (store, key, value);
+
+-- Users' own schemas. `shape` is the YAML as JSON.
+CREATE TABLE metadata_schemas (
+    id INTEGER PRIMARY KEY REFERENCES resources ON DELETE CASCADE,
+    store INTEGER NOT NULL,
+    title TEXT NOT NULL,
+    version TEXT NOT NULL,
+    kind INTEGER,
+    shape TEXT NOT NULL,
+    UNIQUE (store, title, version)
+) STRICT;
