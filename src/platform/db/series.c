@@ -32,6 +32,21 @@ struct cursor series_list(struct txn *t, const char *owner)
     return sql_query(t, "SELECT id, key FROM series WHERE owner = ? ORDER BY key", sql_text(owner));
 }
 
+const char *series_owner(struct txn *t, int64_t id)
+{
+    struct cursor c = sql_query(t, "SELECT owner FROM series WHERE id = ?", sql_int(id));
+    return cursor_next(&c) ? cursor_text(&c, 0) : NULL;
+}
+
+int64_t series_bytes_below(struct txn *t, const char *name)
+{
+    struct cursor c = sql_query(t,
+                                "SELECT sum(length(points)) FROM series s JOIN series_chunks "
+                                "ON series = s.id WHERE owner > ?1 || '/' AND owner < ?1 || '0'",
+                                sql_text(name));
+    return cursor_next(&c) ? cursor_int(&c, 0) : 0;
+}
+
 static struct tally tally_load(struct txn *t, int64_t id)
 {
     struct cursor c = sql_query(

@@ -27,6 +27,10 @@ int64_t series_ensure(struct txn *t, const char *owner, const char *key); /* `ow
 int64_t series_find(struct txn *t, const char *owner, const char *key);   /* or 0 */
 struct cursor series_list(struct txn *t, const char *owner); /* rows of id and key, by key */
 
+/* The name of its owner, until the next call, or NULL if there is no such series. */
+const char *series_owner(struct txn *t, int64_t id);
+int64_t series_bytes_below(struct txn *t, const char *name); /* of the resources below that one */
+
 void series_append(struct txn *t, int64_t id, const struct series_point *points, size_t count);
 /* Leaves out each point that equals an earlier one in step, time and value, so that a client's
  * retry adds nothing. */

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/encoding.h"
+#include "base/json_real.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "base/timestamp.h"
@@ -121,27 +122,11 @@ static json_t *integer_from_bits(const struct traits *type, uint64_t bits)
                            : json_sprintf("%" PRIu64, bits);
 }
 
-static bool read_real(const json_t *json, double *value)
-{
-    struct slice text = json_slice(json);
-    if (json_is_number(json))
-        *value = json_number_value(json);
-    else if (slice_equal(text, SLICE("NaN")))
-        *value = NAN;
-    else if (slice_equal(text, SLICE("Infinity")))
-        *value = INFINITY;
-    else if (slice_equal(text, SLICE("-Infinity")))
-        *value = -INFINITY;
-    else
-        return number_parse(text, value);
-    return true;
-}
-
 static bool real_to_bits(enum field_type type, const json_t *json, uint64_t *bits,
                          const struct place *at, struct err *err)
 {
     double value;
-    if (!read_real(json, &value) ||
+    if (!json_read_real(json, &value) ||
         (type == TYPE_FLOAT && isfinite(value) && fabs(value) >= FLOAT_LIMIT)) {
         place_wrong_kind(at, type == TYPE_FLOAT ? "a number that fits a float" : "a number", json,
                          err);
@@ -150,15 +135,6 @@ static bool real_to_bits(enum field_type type, const json_t *json, uint64_t *bit
     *bits = type == TYPE_FLOAT ? (union float_bits){(float)value}.bits
                                : (union double_bits){value}.bits;
     return true;
-}
-
-static json_t *json_of_real(double value)
-{
-    if (!isfinite(value))
-        return json_string(isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity");
-    bool is_whole = fabs(value) < EXACT_LIMIT && value == floor(value);
-    bool is_negative_zero = value == 0 && signbit(value);
-    return is_whole && !is_negative_zero ? json_integer((json_int_t)value) : json_real(value);
 }
 
 /* The decimal that was meant: 0.1f gives 0.1, not 0.10000000149011612. */

@@ -2,6 +2,7 @@
 
 #include "platform/api/rpc/checks.h"
 #include "platform/api/rpc/kind.h"
+#include "platform/api/rpc/tensorboards.h"
 
 const struct rpc_service *const rpc_services[] = {
     &custom_job_service,
@@ -24,6 +25,16 @@ const struct rpc_service *const rpc_services[] = {
     &logging_service,
     &project_service,
     NULL,
+    &custom_job_service,       &training_pipeline_service,
+    &dataset_service,          &model_service,
+    &evaluation_service,       &slice_service,
+    &endpoint_service,         &batch_job_service,
+    &prediction_service,       &persistent_resource_service,
+    &tensorboard_service,      &tensorboard_experiment_service,
+    &tensorboard_run_service,  &time_series_service,
+    &time_series_data_service, &operation_service,
+    &location_service,         &logging_service,
+    &project_service,          NULL,
 };
 
 bool rpc_choose(struct rpc *rpc, const struct rpc_service *const *services,
