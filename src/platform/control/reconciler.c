@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "platform/control/cost/bursar.h"
+#include "platform/control/kfp/step/step.h"
 #include "platform/control/model_tasks.h"
 #include "platform/control/pool/pool.h"
 #include "platform/control/rollout/pilot.h"
@@ -20,10 +21,19 @@
 #define QUIET_SECONDS 60.0 /* between two warnings about one reconciler */
 
 static const struct reconciler *const table[] = {
-    &model_task_reconciler, &file_check_reconciler,  &traffic_reconciler, /* before the fleet */
-    &fleet_reconciler,      &request_log_reconciler, &pipeline_reconciler,
-    &rollout_pilot,         &stall_reconciler,       &bursar,
-    &pool_reconciler,       &pool_warmth_reconciler, NULL,
+    &model_task_reconciler,
+    &file_check_reconciler,
+    &traffic_reconciler, /* before the fleet */
+    &fleet_reconciler,
+    &request_log_reconciler,
+    &pipeline_reconciler,
+    &rollout_pilot,
+    &stall_reconciler,
+    &bursar,
+    &pool_reconciler,
+    &pool_warmth_reconciler,
+    &step_reconciler, /* before the engine above it */
+    NULL,
 };
 
 struct running {

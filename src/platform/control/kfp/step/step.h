@@ -32,11 +32,12 @@ struct step_wish {
     const char *key;         /* unique in the run and the same in each run, as "loop/3/train" */
     int attempt;             /* from 0 */
     const char *name;        /* the task's, as "train" */
-    int64_t task_id;         /* its PipelineTaskDetail's; part of its outputs' URIs */
+    int64_t task_id;         /* its PipelineTaskDetail's */
     const json_t *component; /* the IR's ComponentSpec */
     const json_t *executor;  /* its ExecutorSpec: {"container": ...} or {"importer": ...} */
     const json_t *inputs;    /* the component's defaults fill in what is absent */
     bool uses_cache;
+    const char *cache_key; /* the task's own addition to what the cache compares; may be NULL */
 };
 
 enum step_state {
@@ -57,6 +58,9 @@ struct step_status {
     /* Of PipelineTaskDetail, those that there are so far: startTime, endTime, error, execution,
      * inputs, outputs and executorDetail. */
     const json_t *detail;
+    /* {"isHit": true, "sourceRun": NAME} or {"isHit": false, "reason": CLAUSE}, once it is known.
+     */
+    const json_t *cache;
     json_t *storage; /* of all these */
 };
 

@@ -1,0 +1,7 @@
+/* machine.h: from a container's resources in KFP's IR to the machine that its job asks for. */
+#pragma once
+#include "platform/control/kfp/step/placeholder.h"
+
+/* A new MachineSpec. `resources` may be NULL. Fails with INVALID_ARGUMENT. */
+MUST_USE json_t *step_machine_new(const struct placeholder_scope *scope, const json_t *resources,
+                                  struct err *err);
