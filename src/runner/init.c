@@ -76,7 +76,7 @@ static bool unpack_source(struct steps *s, struct err *err)
     pid_t pid;
     if (!s->plan.source)
         return true;
-    return (step_start(s, unpack_here, s->plan.source, &pid, err) &&
+    return (step_spawn(s, unpack_here, s->plan.source, &pid, err) &&
             (step_wait(s, pid) == 0 || err_set(err, ERR_ABORTED, "it was interrupted"))) ||
            err_wrap(err, "cannot unpack %s", s->plan.source);
 }
@@ -127,7 +127,7 @@ static bool run_job(struct steps *s, int *wait_status, struct err *err)
     if (warm.pid && warm_python_run(s, &warm))
         pid = warm.pid;
     else if (!(serves ? service_start(s, exec, &pid, err)
-                      : step_start(s, exec, s->plan.command.items, &pid, err)))
+                      : step_spawn(s, exec, s->plan.command.items, &pid, err)))
         return false;
     report_send(REPORT_STARTED, (struct slice){(const char *)&now_us, sizeof now_us});
     if (!serves)

@@ -172,7 +172,7 @@ static bool run_container(struct steps *s, const struct image *image, struct err
         return err_system(err, "cannot listen on %s", path.text);
     WORDS_ADD(&s->arena, &c->run, image->id, "enter");
     pid_t engine;
-    if (!step_start(s, step_exec, c->run.items, &engine, err)) {
+    if (!step_spawn(s, step_exec, c->run.items, &engine, err)) {
         close(door);
         return false;
     }

@@ -57,7 +57,7 @@ double probe_tend(struct probe *p, struct steps *s)
     } else if (!p->pid && now >= p->due) {
         p->due = now + (double)p->plan->period_seconds;
         p->deadline = now + (double)p->plan->timeout_seconds;
-        if (!step_start(s, exec_quietly, p->plan->command.items, &p->pid, &p->last_failure)) {
+        if (!step_spawn(s, exec_quietly, p->plan->command.items, &p->pid, &p->last_failure)) {
             p->pid = 0;
             count_failure(p);
         }

@@ -78,7 +78,7 @@ static bool run(struct steps *s, struct errand *e, const struct words *command, 
         return err_system(err, "cannot make a pipe");
     fcntl(e->pipe[0], F_SETFL, O_NONBLOCK);
     pid_t pid;
-    bool has_started = step_start(s, exec_into_pipe, e, &pid, err),
+    bool has_started = step_spawn(s, exec_into_pipe, e, &pid, err),
          ok = has_started && step_succeeded(command->items[0], follow(s, e, pid), err);
     close(e->pipe[0]);
     close(e->pipe[1]);

@@ -73,9 +73,9 @@ bool service_start(struct steps *s, step_work *exec, pid_t *pid, struct err *err
 {
     const struct run_plan *plan = &s->plan;
     if (plan->service.port)
-        return step_start(s, exec, plan->command.items, pid, err);
+        return step_spawn(s, exec, plan->command.items, pid, err);
     struct heir heir = {take_listener(), exec, plan->command.items};
-    bool ok = step_start(s, exec_with_listener, &heir, pid, err);
+    bool ok = step_spawn(s, exec_with_listener, &heir, pid, err);
     close(heir.listener);
     return ok;
 }

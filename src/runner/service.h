@@ -12,7 +12,7 @@
 /* For any replica that has a network to itself, whether or not it answers HTTP. */
 void service_open_way_out(const struct service_plan *plan);
 
-/* Starts the command, which `exec` is given, as step_start does. */
+/* Starts the command, which `exec` is given, as step_spawn does. */
 MUST_USE bool service_start(struct steps *s, step_work *exec, pid_t *pid, struct err *err);
 
 /* Serves until the command ends, as step_wait waits. Fails if the startup probe does. */

@@ -64,7 +64,7 @@ static _Noreturn void be_child(step_work *work, const void *context, int error_f
     _exit(write(error_fd, &err, sizeof err) == sizeof err ? 1 : 2);
 }
 
-bool step_start(struct steps *s, step_work *work, const void *context, pid_t *pid, struct err *err)
+bool step_spawn(struct steps *s, step_work *work, const void *context, pid_t *pid, struct err *err)
 {
     take_signals(s);
     if (s->is_ending)
@@ -119,7 +119,7 @@ bool step_succeeded(const char *title, int status, struct err *err)
 bool step_run(struct steps *s, const char *title, const char *const *argv, struct err *err)
 {
     pid_t pid;
-    if (!step_start(s, step_exec, argv, &pid, err))
+    if (!step_spawn(s, step_exec, argv, &pid, err))
         return false;
     int status = step_wait(s, pid);
     if (!step_succeeded(title, status, err) && WIFEXITED(status))

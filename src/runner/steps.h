@@ -19,7 +19,7 @@ MUST_USE bool steps_begin(struct steps *s, struct err *err);
 typedef bool step_work(const void *context, struct err *err);
 
 /* Returns once the child has made an exec, finished its work or failed. */
-MUST_USE bool step_start(struct steps *s, step_work *work, const void *context, pid_t *pid,
+MUST_USE bool step_spawn(struct steps *s, step_work *work, const void *context, pid_t *pid,
                          struct err *err);
 bool step_exec(const void *argv, struct err *err); /* looks in PATH */
 

@@ -46,7 +46,7 @@ static bool start(struct steps *s, struct warm_python *python, struct err *err)
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) != 0)
         return err_system(err, "cannot make a channel to Python");
     python->channel = pair[0];
-    bool ok = step_start(s, exec_python, &(struct launch){&s->plan, pair[1], python->notes},
+    bool ok = step_spawn(s, exec_python, &(struct launch){&s->plan, pair[1], python->notes},
                          &python->pid, err);
     close(pair[1]);
     return ok;
