@@ -105,6 +105,29 @@ static bool exec_with_real_paths(const void *command, struct err *err)
     return step_exec(room ? static_program_arguments(argv, folder, alloca(room)) : argv, err);
 }
 
+/* `metrics` is NULL unless it is a trial. */
+static bool run_command(struct steps *s, struct warm_python *warm, struct metric_file *metrics,
+                        int *wait_status, struct err *err)
+{
+    pid_t pid;
+    int64_t now_us = timestamp_now();
+    bool serves = s->plan.service.socket;
+    step_work *exec = s->plan.bubblewrap ? step_exec : exec_with_real_paths;
+    if (warm->pid && warm_python_run(s, warm))
+        pid = warm->pid;
+    else if (!(serves ? service_start(s, exec, &pid, err)
+                      : step_spawn(s, exec, s->plan.command.items, &pid, err)))
+        return false;
+    report_send(REPORT_STARTED, (struct slice){(const char *)&now_us, sizeof now_us});
+    if (!serves)
+        *wait_status = step_wait_relaying(s, pid, metrics);
+    else if (!service_wait(s, pid, wait_status, err))
+        return false;
+    descendants_end();
+    report_packages(&s->plan);
+    return true;
+}
+
 static bool run_job(struct steps *s, int *wait_status, struct err *err)
 {
     if (s->plan.interpreter && !python_make_layer(&s->plan, err))
@@ -119,24 +142,15 @@ static bool run_job(struct steps *s, int *wait_status, struct err *err)
         confidant_fetch(&s->arena);
     if (!unpack_source(s, err) || !python_install_packages(s, err))
         return false;
-    pid_t pid;
     report_packages(&s->plan); /* now as well, in case we are killed with the job */
-    int64_t now_us = timestamp_now();
-    bool serves = s->plan.service.socket;
-    step_work *exec = s->plan.bubblewrap ? step_exec : exec_with_real_paths;
-    if (warm.pid && warm_python_run(s, &warm))
-        pid = warm.pid;
-    else if (!(serves ? service_start(s, exec, &pid, err)
-                      : step_spawn(s, exec, s->plan.command.items, &pid, err)))
-        return false;
-    report_send(REPORT_STARTED, (struct slice){(const char *)&now_us, sizeof now_us});
-    if (!serves)
-        *wait_status = step_wait(s, pid);
-    else if (!service_wait(s, pid, wait_status, err))
-        return false;
-    descendants_end();
-    report_packages(&s->plan);
-    return true;
+    if (!s->plan.metric_file)
+        return run_command(s, &warm, NULL, wait_status, err);
+    struct metric_file metrics;
+    metric_file_init(&metrics, s->plan.metric_file);
+    bool ok = run_command(s, &warm, &metrics, wait_status, err);
+    metric_file_relay(&metrics, true);
+    metric_file_fini(&metrics);
+    return ok;
 }
 
 static bool run_build(struct steps *s, struct err *err)

@@ -71,6 +71,7 @@ static const struct entry {
     ENTRY(source, TEXT),
     ENTRY(packages, LIST),
     ENTRY(command, LIST),
+    ENTRY(metric_file, TEXT),
     ENTRY(service.socket, TEXT),
     ENTRY(service.port, NUMBER),
     ENTRY(service.has_own_network, NUMBER),

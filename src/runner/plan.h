@@ -88,6 +88,7 @@ struct run_plan {
     const char *source;     /* a .tar.gz to unpack */
     struct words packages;  /* archives to install */
     struct words command;
+    const char *metric_file; /* a trial's; see metric_file.h */
     struct service_plan service;
 
     uint64_t is_isolated; /* its project reaches no network */

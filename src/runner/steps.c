@@ -91,10 +91,22 @@ bool step_exec(const void *argv, struct err *err)
     return err_system(err, "cannot run \"%s\"", words[0]);
 }
 
+static void await_news(struct steps *s, struct metric_file *file)
+{
+    step_await(s, file ? file->changes_fd : -1, file ? METRIC_FILE_LOOK_MS : -1);
+    if (file)
+        metric_file_relay(file, false);
+}
+
 int step_wait(struct steps *s, pid_t pid)
 {
+    return step_wait_relaying(s, pid, NULL);
+}
+
+int step_wait_relaying(struct steps *s, pid_t pid, struct metric_file *file)
+{
     int result = 0;
-    for (bool has_ended = false;; step_await(s, -1, -1)) {
+    for (bool has_ended = false;; await_news(s, file)) {
         int status;
         pid_t reaped;
         while ((reaped = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {

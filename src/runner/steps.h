@@ -3,6 +3,7 @@
 #pragma once
 #include <sys/types.h>
 
+#include "runner/metric_file.h"
 #include "runner/plan.h"
 
 struct steps {
@@ -26,6 +27,8 @@ bool step_exec(const void *argv, struct err *err); /* looks in PATH */
 /* Returns the child's wait status. After SIGTERM it waits for all others as well, so that a program
  * gets its grace even if the shell above it has gone at once. */
 int step_wait(struct steps *s, pid_t pid);
+/* The same, while it relays what a trial reports. */
+int step_wait_relaying(struct steps *s, pid_t pid, struct metric_file *file);
 
 /* Waits for a child to end, for an order, or for `fd`, and says whether that is readable. */
 bool step_await(struct steps *s, int fd, int timeout_ms);

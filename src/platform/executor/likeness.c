@@ -31,7 +31,7 @@ static struct slice setting_of(struct arena *arena, const struct standby_facts *
 {
     struct run_plan plan = *whole;
     plan.banner = plan.start_note = plan.scratch = plan.temporary = plan.source = NULL;
-    plan.cgroup.cpu_folder = plan.cgroup.memory_folder = NULL;
+    plan.cgroup.cpu_folder = plan.cgroup.memory_folder = plan.metric_file = NULL;
     plan.warnings = plan.packages = plan.command = (struct words){0};
     plan.job = plan.build = (struct surroundings){0};
     plan.has_secrets = false;

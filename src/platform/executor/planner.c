@@ -12,6 +12,7 @@
 #include "platform/executor/planning.h"
 #include "platform/executor/variables.h"
 #include "platform/executor/view.h"
+#include "runner/metric_file.h"
 #include "runner/protocol.h"
 #include "runner/python.h"
 #include "shim/gcs.h"
@@ -241,6 +242,18 @@ static bool has_pantry(const struct planner *p)
            json_array_size(p->replica->command) == 0;
 }
 
+/* Where /tmp is the trial's own, it is the path that programs use when they are told none. */
+static void plan_metric_file(struct planner *p)
+{
+    struct words *env = &p->plan->job.env;
+    if (!variables_get(env, TRIAL_ID_VARIABLE))
+        return;
+    if (!variables_get(env, METRIC_FILE_VARIABLE))
+        variables_set(p->arena, env, METRIC_FILE_VARIABLE,
+                      path_join(p->has_own_root ? "/tmp" : p->plan->temporary, METRIC_FILE_NAME).text);
+    p->plan->metric_file = variables_get(env, METRIC_FILE_VARIABLE);
+}
+
 static void plan_job_variables(struct planner *p)
 {
     static const char *const thread_counts[] = {"OMP_NUM_THREADS", "MKL_NUM_THREADS",
@@ -335,6 +348,7 @@ bool plan_replica(struct arena *arena, const struct host *host, const struct rep
         return false;
     plan_command(&p);
     plan_job_variables(&p);
+    plan_metric_file(&p);
     if (replica->http_port && !plan_service(&p, err))
         return false;
     plan_isolation(&p);
