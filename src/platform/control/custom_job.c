@@ -14,6 +14,7 @@
 #include "platform/control/pool/seats.h"
 #include "platform/control/queue.h"
 #include "platform/control/stalls.h"
+#include "platform/control/tuning/reports.h"
 
 static void outline(const struct yard *yard, const json_t *job, struct roster *roster)
 {
@@ -29,7 +30,7 @@ static bool complete(const struct yard *yard, const struct workload *w, const js
 }
 
 const struct workload_kind custom_job_kind = {"customJob", "aiplatform.customJobs.create", outline,
-                                              complete, job_resource_show};
+                                              complete, job_resource_show, .hear = reports_hear};
 
 static enum restart_rule restart_rule_of(const json_t *scheduling)
 {

@@ -6,6 +6,7 @@
 #include "platform/bucket/activity.h"
 #include "platform/control/expansion.h"
 #include "platform/db/resources.h"
+#include "runner/metric_file.h"
 
 #define HOST "127.0.0.1"
 #define SOURCE_VARIABLE "TRAINYARD_SOURCE"
@@ -31,6 +32,7 @@ struct seat {
     int position, index; /* in the gang, and in its pool */
     size_t pool;
     int first_port;
+    const char *trial; /* its id, if the gang runs a trial of a tuning job; or NULL */
 };
 
 struct worker_pool job_pool(const json_t *spec, size_t number)
@@ -52,6 +54,15 @@ struct worker_pool job_pool(const json_t *spec, size_t number)
 struct machine job_pool_machine(const struct policy *policy, struct worker_pool pool)
 {
     return machine_of(policy, pool.machine_spec, DEFAULT_MACHINE_TYPE);
+}
+
+static const char *trial_of(const json_t *spec)
+{
+    const json_t *env = json_object_get(job_pool(spec, POOL_PRIMARY).task, "env");
+    for (size_t i = 0; i < json_array_size(env); i++)
+        if (strcmp(json_get_string(json_array_get(env, i), "name"), TRIAL_ID_VARIABLE) == 0)
+            return json_get_string(json_array_get(env, i), "value");
+    return NULL;
 }
 
 static struct seat find_seat(const json_t *spec, size_t position, int first_port)
@@ -182,8 +193,8 @@ static void set_cluster(json_t *variables, const char *name, const struct seat *
             json_array_append_new(json_object_get(cluster, roles[pool]),
                                   json_sprintf(HOST ":%d", port++));
     }
-    json_t *whole = json_pack("{so ss s{ss si}}", "cluster", cluster, "environment", "cloud",
-                              "task", "type", roles[seat->pool], "index", seat->index);
+    json_t *whole = json_pack("{so ss s{ss si ss*}}", "cluster", cluster, "environment", "cloud",
+                              "task", "type", roles[seat->pool], "index", seat->index, "trial", seat->trial);
     char *text = json_dumps(whole, JSON_COMPACT);
     json_object_set_new(variables, name, json_string(text));
     free(text);
@@ -206,6 +217,7 @@ bool job_plan_complete_one(const char *name, const json_t *spec, const struct pl
                            struct roster *roster, size_t position, struct err *err)
 {
     struct seat seat = find_seat(spec, position, placement->first_port);
+    seat.trial = trial_of(spec);
     json_t *variables = json_object();
     json_array_append_new(roster->made, variables);
     json_object_update(variables, placement->client_variables);

@@ -16,6 +16,7 @@
 #include "platform/control/serving/traffic_recorder.h"
 #include "platform/control/stalls.h"
 #include "platform/control/training/pipeline.h"
+#include "platform/control/tuning/tuning_job.h"
 
 #define RETRY_SECONDS 1.0
 #define QUIET_SECONDS 60.0 /* between two warnings about one reconciler */
@@ -27,6 +28,7 @@ static const struct reconciler *const table[] = {
     &fleet_reconciler,
     &request_log_reconciler,
     &pipeline_reconciler,
+    &tuning_reconciler,
     &rollout_pilot,
     &stall_reconciler,
     &bursar,

@@ -16,6 +16,10 @@
 #define MODEL_SQL(column) "(SELECT " column " FROM model_logs WHERE name = job_id)"
 #define ENDPOINT_TYPE "aiplatform.googleapis.com/Endpoint"
 #define TYPE_SQL "ifnull(" MODEL_SQL("'" ENDPOINT_TYPE "'") ", 'ml_job')"
+#define TRIAL_SQL(column)                                                                          \
+    "(SELECT " column " FROM trial_jobs WHERE trial_jobs.job_id = log_lines.job_id)"
+#define TUNING_ID_SQL "ifnull(" TRIAL_SQL("tuning_id") ", job_id)"
+#define TRIAL_TASK_SQL "(task || ifnull(" TRIAL_SQL("'.' || trial") ", ''))"
 #define ENTRY_OVERHEAD_BYTES 300 /* all of an entry but its text, roughly */
 
 static const char *const severities[] = {"DEFAULT", "DEBUG",    "INFO",  "NOTICE",   "WARNING",
@@ -123,11 +127,17 @@ static bool find_field(struct filter *test, struct err *err)
     return refuse_path(test, err);
 }
 
+/* The context says whether the search is for the log of a tuning job. That takes in its trials'
+ * lines, with the trial's id after the name of the task. */
 static bool resolve(const void *context, struct arena *arena, struct filter *test, struct err *err)
 {
     test->pattern = NULL; /* in Logging a star is a character like any other */
     if (!find_field(test, err))
         return false;
+    if (*(const bool *)context && strcmp(test->field.sql, "job_id") == 0)
+        test->field.sql = TUNING_ID_SQL;
+    if (*(const bool *)context && strcmp(test->field.sql, "task") == 0)
+        test->field.sql = TRIAL_TASK_SQL;
     bool is_id = strspn(test->value, "0123456789") == ID_DIGITS && !test->value[ID_DIGITS];
     if (is_id && strcmp(test->field.sql, ID_SQL) == 0)
         test->field = (struct filter_field){FILTER_NUMBER, "id"};
@@ -148,6 +158,8 @@ struct reader {
     struct position at;
     struct page *page;
     size_t page_bytes;
+    bool is_of_tuning;
+    struct sql_value tuning_id;
 };
 
 static int64_t end_or(struct sql_value end, int64_t otherwise)
@@ -174,6 +186,22 @@ static void narrow_to_ids(struct reader *r)
     r->at.latest_us = MIN(r->at.latest_us, latest_us);
 }
 
+/* No trial logs before its tuning job's first line, or after the last of one that has ended. */
+static void narrow_to_tuning(struct reader *r)
+{
+    struct cursor c = sql_query(r->txn,
+                                "SELECT (SELECT min(time) FROM log_lines WHERE job_id = ?1), "
+                                "(SELECT max(time) FROM log_lines WHERE job_id = ?1), "
+                                "(SELECT count(job_state) FROM trial_jobs WHERE tuning_id = ?1)",
+                                r->tuning_id);
+    if (!cursor_next(&c))
+        return;
+    int64_t first_us = cursor_int(&c, 0);
+    int64_t last_us = cursor_int(&c, 2) ? INT64_MAX : cursor_int(&c, 1);
+    r->at.earliest_us = MAX(r->at.earliest_us, first_us);
+    r->at.latest_us = MIN(r->at.latest_us, last_us);
+}
+
 static void start(struct reader *r, struct arena *arena)
 {
     struct cursor newest = sql_query(r->txn, "SELECT max(id) FROM log_lines");
@@ -183,6 +211,8 @@ static void start(struct reader *r, struct arena *arena)
     int64_t least_id = end_or(r->ids.low, 0);
     if (least_id > 0 && (range_is_one(&r->job_ids) || r->at.newest_id - least_id < FEW_IDS))
         narrow_to_ids(r);
+    if (r->is_of_tuning)
+        narrow_to_tuning(r);
 }
 
 static json_t *entry_at(struct cursor *c)
@@ -242,8 +272,9 @@ static bool fetch(struct reader *r, struct range times, struct range ids)
 {
     const struct log_search *search = r->search;
     struct statement s = {0};
-    statement_add(&s, "SELECT id, time, text, severity, " PROJECT_SQL ", job_id, task "
-                      "FROM log_lines INDEXED BY ");
+    statement_add(&s, "SELECT id, time, text, severity, " PROJECT_SQL ", ");
+    statement_add(&s, r->is_of_tuning ? TUNING_ID_SQL ", " TRIAL_TASK_SQL : "job_id, task");
+    statement_add(&s, " FROM log_lines INDEXED BY ");
     statement_add(&s, range_is_one(&r->job_ids) ? "log_lines_by_job_and_time"
                                                 : "log_lines_by_project_and_time");
     statement_add(&s, " WHERE job_id NOT IN log_leftovers AND project IN (");
@@ -292,17 +323,29 @@ static bool resume(struct reader *r, struct err *err)
            err_set(err, ERR_INVALID_ARGUMENT, "the page token is damaged");
 }
 
+static bool bind_filter(struct reader *r, struct arena *arena, struct err *err)
+{
+    if (!filter_parse(arena, r->search->filter, &r->filter, err) ||
+        !filter_bind(arena, r->filter, resolve, &r->is_of_tuning, err))
+        return false;
+    r->job_ids = filter_range(arena, r->filter, "job_id");
+    r->ids = filter_range(arena, r->filter, "id");
+    if (!range_is_one(&r->job_ids))
+        return true;
+    r->tuning_id = r->job_ids.low;
+    struct cursor c =
+        sql_query(r->txn, "SELECT 1 FROM trial_jobs WHERE tuning_id = ? LIMIT 1", r->tuning_id);
+    r->is_of_tuning = cursor_next(&c);
+    return !r->is_of_tuning || bind_filter(r, arena, err);
+}
+
 bool logs_search(struct txn *t, const struct log_search *search, struct page *page, struct err *err)
 {
     *page = (struct page){0};
     struct arena arena = {0};
     struct reader r = {t, search, .page = page};
-    bool ok = filter_parse(&arena, search->filter, &r.filter, err) &&
-              filter_bind(&arena, r.filter, resolve, NULL, err) &&
-              (!search->after || resume(&r, err));
+    bool ok = bind_filter(&r, &arena, err) && (!search->after || resume(&r, err));
     if (ok) {
-        r.job_ids = filter_range(&arena, r.filter, "job_id");
-        r.ids = filter_range(&arena, r.filter, "id");
         if (!search->after)
             start(&r, &arena);
         page->items = json_array();

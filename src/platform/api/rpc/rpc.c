@@ -6,6 +6,7 @@
 
 const struct rpc_service *const rpc_services[] = {
     &custom_job_service,
+    &tuning_job_service,
     &training_pipeline_service,
     &dataset_service,
     &model_service,
