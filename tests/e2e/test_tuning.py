@@ -25,12 +25,10 @@ from tuning_rig import (
     when,
 )
 
-ROOMY = {"cpus": 16, "memory_gib": 32}
-
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with job_site(tmp_path_factory.mktemp("tuning"), **ROOMY) as running:
+    with job_site(tmp_path_factory.mktemp("tuning")) as running:
         running.bucket = running.make_bucket("work")
         yield running
 
@@ -250,7 +248,7 @@ def test_a_killed_server_carries_on_and_repeats_no_trial(tmp_path):
             : > $CLOUD_ML_HP_METRIC_FILE
         fi
         report $n 2"""
-    with job_site(tmp_path, **ROOMY) as site:
+    with job_site(tmp_path) as site:
         bucket = site.make_bucket("work")
         tuning = tune(site, script, grid_of(12, measurementSelectionType=2), 12, 2)
         third = tuning.job_of(tuning.wait_for_trial(3, lambda trial: "startTime" in trial))
