@@ -12,6 +12,7 @@
 #include "cli/train_flags.h"
 #include "engine/model/scoring.h"
 #include "engine/train/placement.h"
+#include "runner/metric_file.h"
 
 static enum exit_status suggest_targets(struct table *table, const char *out)
 {
@@ -184,6 +185,7 @@ static bool adopt_job(struct train_settings *settings, struct err *err)
     settings->out = given_or_set(settings->out, "AIP_MODEL_DIR");
     settings->checkpoint_dir = given_or_set(settings->checkpoint_dir, "AIP_CHECKPOINT_DIR");
     settings->pantry_dir = given_or_set(NULL, "TRAINYARD_PREPARED_DIR");
+    settings->metric_file = given_or_set(NULL, METRIC_FILE_VARIABLE);
     size_t replicas = count_replicas();
     return replicas <= 1 ||
            err_set(err, ERR_UNIMPLEMENTED,

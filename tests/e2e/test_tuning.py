@@ -1,6 +1,7 @@
 """HyperparameterTuningJobs over REST. Google's clients are in test_tuning_sdk.py."""
 
 import json
+import shutil
 from collections import Counter
 
 import pytest
@@ -266,3 +267,27 @@ def test_a_killed_server_carries_on_and_repeats_no_trial(tmp_path):
         assert [score_of(trial) for trial in trials] == [1, 2, 100, *range(4, 13)]
         assert Counter((bucket / "ran").read_text().split()) == Counter(map(str, range(1, 13)))
         assert len(site.get(f"{PARENT}/customJobs")["customJobs"]) == 12
+
+
+def test_the_built_in_trainer_reports_each_epoch_and_its_saved_model(site, churn_csv):
+    shutil.copy(churn_csv, site.bucket)
+    words = ["train", "gs://work/churn.csv", "--target=churned", "--algorithm=mlp", "--epochs=4"]
+    spec = {
+        "workerPoolSpecs": [{"containerSpec": {"imageUri": "trainyard", "args": words}}],
+        "baseOutputDirectory": {"outputUriPrefix": "gs://work/trainer"},
+    }
+    study = study_of(discrete("learning_rate", 0.001, 0.01, 1e30), algorithm="GRID_SEARCH")
+    study["metrics"] = [{"metricId": "auc"}]
+    *sound, diverged = tune(site, "", study, 3, 3, spec=spec).wait()["trials"]
+
+    accounts = [
+        json.loads((site.bucket / f"trainer/{trial['id']}/model/model.json").read_text())[
+            "training"
+        ]
+        for trial in sound
+    ]
+    for trial, account in zip(sound, accounts, strict=True):
+        assert [m["stepCount"] for m in trial["measurements"]] == ["1", "2", "3", "4", "4"]
+        assert metrics_of(trial["finalMeasurement"]) == {"auc": account["metrics"]["auc"]}
+        assert float(account["settings"]["learning-rate"]) == values_of(trial)["learning_rate"]
+    assert diverged["infeasibleReason"] == "It reported nan for auc."

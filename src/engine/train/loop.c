@@ -127,6 +127,8 @@ static bool check(struct loop *loop, struct err *err)
         c->seconds += loop->validation_seconds;
     }
     notify(loop, true);
+    if (validates(loop))
+        trial_report_progress(loop->run, loop->model, &loop->progress);
     c->loss_sum = c->loss_rows = 0;
     return true;
 }

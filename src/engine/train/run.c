@@ -56,7 +56,7 @@ static bool measure_rows(struct predictor *p, const struct dataset *dataset,
     return ok;
 }
 
-bool run_measure(struct run *run, struct model *model, struct err *err)
+static struct metrics *measure(struct run *run, const struct model *model, struct err *err)
 {
     const struct dataset *dataset = run->dataset;
     bool held_out = dataset->validation.rows > 0;
@@ -67,18 +67,37 @@ bool run_measure(struct run *run, struct model *model, struct err *err)
     struct predictor *predictor = predictor_new(model, err);
     struct metrics *metrics = metrics_new(&model->schema.label);
     bool ok = predictor && measure_rows(predictor, dataset, shards, count, metrics, err);
-    if (ok) {
-        json_object_set_new(model->training, "measured_on",
-                            json_string(held_out ? "validation" : "training"));
-        json_object_set_new(model->training, "metrics", metrics_to_json(metrics));
-    }
+    predictor_free(predictor);
+    run->ledger.seconds[PHASE_VALIDATION] += clock_lap(&mark);
+    if (ok)
+        return metrics;
+    metrics_free(metrics);
+    return NULL;
+}
+
+json_t *run_figures(struct run *run, const struct model *model, struct err *err)
+{
+    struct metrics *metrics = measure(run, model, err);
+    json_t *figures = metrics ? metrics_to_json(metrics) : NULL;
+    metrics_free(metrics);
+    return figures;
+}
+
+bool run_measure(struct run *run, struct model *model, struct err *err)
+{
+    struct metrics *metrics = measure(run, model, err);
+    if (!metrics)
+        return false;
+    double mark = clock_seconds();
+    json_object_set_new(model->training, "measured_on",
+                        json_string(run->dataset->validation.rows ? "validation" : "training"));
+    json_object_set_new(model->training, "metrics", metrics_to_json(metrics));
     struct objective objective = run->settings->objective;
-    if (ok && objective.kind != OBJECTIVE_LOSS)
+    if (objective.kind != OBJECTIVE_LOSS)
         json_object_set_new(
             model->training, "objective",
             json_of_double(objective_measure(objective, metrics, &model->schema.label)));
     metrics_free(metrics);
-    predictor_free(predictor);
     run->ledger.seconds[PHASE_VALIDATION] += clock_lap(&mark);
-    return ok;
+    return true;
 }

@@ -4,6 +4,7 @@
 #include "engine/model/model.h"
 #include "engine/train/progress.h"
 #include "engine/train/settings.h"
+#include "engine/train/trial_reports.h"
 #include "ledger/ledger.h"
 
 struct run {
@@ -16,6 +17,7 @@ struct run {
     double started;        /* this attempt, by clock_seconds */
     struct ledger ledger;  /* of this attempt */
     struct ledger earlier; /* of those before it */
+    struct trial_reports reports;
 };
 
 struct ledger run_ledger(const struct run *run); /* of all attempts, up to now */
@@ -34,3 +36,5 @@ MUST_USE struct model *run_auto(struct run *run, struct err *err);
 
 /* Sets the model's "metrics", on the validation rows or else on a sample of the training rows. */
 MUST_USE bool run_measure(struct run *run, struct model *model, struct err *err);
+/* The same figures as a new object, of a model that may still be training. */
+MUST_USE json_t *run_figures(struct run *run, const struct model *model, struct err *err);

@@ -179,11 +179,13 @@ static bool train_in(struct run *run, struct table *table, struct workspace *w,
             return false;
     } else if (!load_data(run, table, w, identity, err) ||
                !fit_and_save(run, w, identity, result, err)) {
+        if (err->code == ERR_OUT_OF_RANGE)
+            trial_report_divergence(run);
         leave_unfinished(run, w, err);
         return false;
     }
     workspace_clean(w);
-    return true;
+    return trial_report_model(run, result->model, err);
 }
 
 bool train(struct table *table, const struct train_settings *settings,

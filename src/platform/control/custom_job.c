@@ -29,8 +29,9 @@ static bool complete(const struct yard *yard, const struct workload *w, const js
            job_plan_complete(w->owner, spec, placement, roster, err);
 }
 
-const struct workload_kind custom_job_kind = {"customJob", "aiplatform.customJobs.create", outline,
-                                              complete, job_resource_show, .hear = reports_hear};
+const struct workload_kind custom_job_kind = {"customJob",       "aiplatform.customJobs.create",
+                                              outline,           complete,
+                                              job_resource_show, .hear = reports_hear};
 
 static enum restart_rule restart_rule_of(const json_t *scheduling)
 {

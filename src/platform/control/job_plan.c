@@ -193,8 +193,9 @@ static void set_cluster(json_t *variables, const char *name, const struct seat *
             json_array_append_new(json_object_get(cluster, roles[pool]),
                                   json_sprintf(HOST ":%d", port++));
     }
-    json_t *whole = json_pack("{so ss s{ss si ss*}}", "cluster", cluster, "environment", "cloud",
-                              "task", "type", roles[seat->pool], "index", seat->index, "trial", seat->trial);
+    json_t *whole =
+        json_pack("{so ss s{ss si ss*}}", "cluster", cluster, "environment", "cloud", "task",
+                  "type", roles[seat->pool], "index", seat->index, "trial", seat->trial);
     char *text = json_dumps(whole, JSON_COMPACT);
     json_object_set_new(variables, name, json_string(text));
     free(text);

@@ -249,8 +249,9 @@ static void plan_metric_file(struct planner *p)
     if (!variables_get(env, TRIAL_ID_VARIABLE))
         return;
     if (!variables_get(env, METRIC_FILE_VARIABLE))
-        variables_set(p->arena, env, METRIC_FILE_VARIABLE,
-                      path_join(p->has_own_root ? "/tmp" : p->plan->temporary, METRIC_FILE_NAME).text);
+        variables_set(
+            p->arena, env, METRIC_FILE_VARIABLE,
+            path_join(p->has_own_root ? "/tmp" : p->plan->temporary, METRIC_FILE_NAME).text);
     p->plan->metric_file = variables_get(env, METRIC_FILE_VARIABLE);
 }
 

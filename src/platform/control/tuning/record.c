@@ -11,10 +11,11 @@ bool tuning_load(struct txn *t, const char *name, struct tuning *u, struct err *
 {
     *u = (struct tuning){.name = name};
     struct workload *by = &u->authority;
-    struct cursor c = sql_query(t,
-                                "SELECT project, submitter, identity, is_trusted, parent, due_time, "
-                                "verdict, code FROM tuning_jobs WHERE name = ?",
-                                sql_text(name));
+    struct cursor c =
+        sql_query(t,
+                  "SELECT project, submitter, identity, is_trusted, parent, due_time, "
+                  "verdict, code FROM tuning_jobs WHERE name = ?",
+                  sql_text(name));
     if (!cursor_next(&c) || !project_find_by_number(t, cursor_int(&c, 0), &by->project))
         return err_set(err, ERR_NOT_FOUND, "%s is not under way", name);
     snprintf(by->submitter, sizeof by->submitter, "%s", cursor_text(&c, 1));

@@ -17,17 +17,16 @@ static bool read_number(const json_t *given, double *value)
 {
     struct slice text = slice_trim(json_slice(given));
     *value = json_number_value(given);
-    return json_is_number(given) ||
-           (text.size && (number_scan(text.data, text.data + text.size, value) ==
-                              text.data + text.size ||
-                          is_not_finite(text, value)));
+    return json_is_number(given) || (text.size && (number_scan(text.data, text.data + text.size,
+                                                               value) == text.data + text.size ||
+                                                   is_not_finite(text, value)));
 }
 
 static int64_t read_whole(const json_t *line, const char *key, double scale)
 {
     double value;
-    bool ok = read_number(json_object_get(line, key), &value) && value > 0 &&
-              value * scale <= MOST_WHOLE;
+    bool ok =
+        read_number(json_object_get(line, key), &value) && value > 0 && value * scale <= MOST_WHOLE;
     return ok ? llround(value * scale) : 0;
 }
 

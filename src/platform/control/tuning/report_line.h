@@ -1,6 +1,7 @@
 /* report_line.h: one line of a metric file, as cloudml-hypertune writes it:
  *
- *     {"accuracy": "0.93", "checkpoint_path": "", "global_step": "7", "timestamp": 1.7e9, "trial": "2"}
+ *     {"accuracy": "0.93", "checkpoint_path": "", "global_step": "7", "timestamp": 1.7e9, "trial":
+ * "2"}
  *
  * Other programs may give numbers as numbers, several metrics, and nothing else. */
 #pragma once

@@ -84,7 +84,8 @@ json_t *reports_measurements(struct txn *t, const char *job_id, int64_t start_us
         double earlier;
         if (!last || measurement_step(last) != step ||
             measurement_get(last, cursor_text(&c, 0), &earlier)) {
-            last = measurement_new(step, start_us ? (double)(cursor_int(&c, 1) - start_us) / 1e6 : 0);
+            last =
+                measurement_new(step, start_us ? (double)(cursor_int(&c, 1) - start_us) / 1e6 : 0);
             json_array_append_new(measurements, last);
         }
         measurement_set(last, cursor_text(&c, 0), strtod(cursor_text(&c, 3), NULL));

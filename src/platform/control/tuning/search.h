@@ -1,7 +1,8 @@
 /* search.h: the questions that a study puts to tune/, in terms of Google's messages.
  *
- * `trials` is an array of Trials, oldest first. One whose parameters are not all set is passed over.
- * Threads: any but the control loop, and in no write transaction, as an answer can take a second. */
+ * `trials` is an array of Trials, oldest first. One whose parameters are not all set is passed
+ * over. Threads: any but the control loop, and in no write transaction, as an answer can take a
+ * second. */
 #pragma once
 #include "platform/control/tuning/study.h"
 

@@ -162,7 +162,8 @@ static bool read_condition(struct study *s, struct tune_parameter *p, const json
     const struct tune_parameter *parent = &s->search.space.parameters[p->parent];
     const char *field = fields_of_type[parent->type].condition;
     if (!field)
-        return invalid(err, "it cannot depend on \"%s\", which is a range of doubles", parent->name);
+        return invalid(err, "it cannot depend on \"%s\", which is a range of doubles",
+                       parent->name);
     const json_t *list = json_object_get(json_object_get(conditional, field), "values");
     size_t count = json_array_size(list);
     if (count == 0 || count > STUDY_MAX_VALUES)

@@ -30,7 +30,7 @@ struct study_metric {
 
 /* It points into the spec. */
 struct study {
-    struct tune_study search; /* without trials, and with a seed of 0 */
+    struct tune_study search;                      /* without trials, and with a seed of 0 */
     const json_t *categories[TUNE_MAX_PARAMETERS]; /* for each categorical parameter, its texts */
     struct study_metric metrics[STUDY_MAX_METRICS];
     bool selects_best; /* of a trial's measurements, rather than the last */

@@ -177,7 +177,8 @@ static const char *judge(struct txn *t, const struct tuning *u, json_t *trial, c
 static void tell_of_end(struct txn *t, const struct tuning *u, const json_t *trial,
                         const char *outcome)
 {
-    const char *id = json_get_string(trial, "id"), *why = json_get_string(trial, "infeasibleReason");
+    const char *id = json_get_string(trial, "id"),
+               *why = json_get_string(trial, "infeasibleReason");
     bool has_failed = strcmp(outcome, "failed") == 0;
     struct buf text = SENTENCE;
     trial_add_metrics(&text, trial);
@@ -195,9 +196,9 @@ static void settle(struct txn *t, const struct tuning *u, json_t *trial, const j
     json_t *kept = measurements_thin(all, trial_job_most_measurements(u->resource));
     const char *outcome = judge(t, u, trial, job, all);
     json_object_set(trial, "endTime", json_object_get(job, "endTime"));
-    sql_run(t,
-            "UPDATE trial_jobs SET job_state = NULL, outcome = ?, measurements = ? WHERE job_id = ?",
-            sql_text(outcome), sql_json(kept), sql_text(job_id_of(trial)));
+    sql_run(
+        t, "UPDATE trial_jobs SET job_state = NULL, outcome = ?, measurements = ? WHERE job_id = ?",
+        sql_text(outcome), sql_json(kept), sql_text(job_id_of(trial)));
     reports_forget(t, job_id_of(trial));
     tell_of_end(t, u, trial, outcome);
     json_decref(kept);
@@ -221,8 +222,8 @@ static void follow(struct txn *t, struct tuning *u, json_t *trial)
 
 void trial_jobs_follow(struct txn *t, struct tuning *u)
 {
-    struct cursor c = sql_query(t, "SELECT json_group_array(trial) FROM moved_trials WHERE tuning = ?",
-                                sql_text(u->name));
+    struct cursor c = sql_query(
+        t, "SELECT json_group_array(trial) FROM moved_trials WHERE tuning = ?", sql_text(u->name));
     json_t *ids = cursor_next(&c) ? cursor_new_json(&c, 0) : NULL;
     for (size_t i = 0; i < json_array_size(ids); i++)
         follow(t, u,

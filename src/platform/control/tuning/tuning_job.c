@@ -36,8 +36,8 @@ static bool check_study(const json_t *job, struct err *err)
     bool ok = study_init(&s, job, err);
     size_t width = s.search.space.count + s.search.metric_count;
     if (ok && width * json_get_count(job, "maxTrialCount") > TUNING_MAX_VALUES)
-        ok = invalid(err, "with %zu parameters and metrics, maxTrialCount may be at most %zu", width,
-                     TUNING_MAX_VALUES / width);
+        ok = invalid(err, "with %zu parameters and metrics, maxTrialCount may be at most %zu",
+                     width, TUNING_MAX_VALUES / width);
     for (size_t i = 0; ok && i < s.search.space.count; i++)
         if (strchr(s.search.space.parameters[i].name, '='))
             ok = invalid(err, "studySpec: the parameter \"%s\" cannot be passed as --NAME=VALUE",
