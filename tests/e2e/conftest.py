@@ -41,3 +41,9 @@ def google(site, monkeypatch):
     for name, value in site.variables().items():
         monkeypatch.setenv(name, value)
     return site
+
+
+@pytest.fixture(scope="session")
+def runs(site):
+    """The folder of the bucket that pipeline_rig.py keeps runs in."""
+    return site.make_bucket("runs")

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "platform/control/cost/bursar.h"
+#include "platform/control/kfp/pipeline_job.h"
 #include "platform/control/kfp/step/step.h"
 #include "platform/control/model_tasks.h"
 #include "platform/control/pool/pool.h"
@@ -34,7 +35,8 @@ static const struct reconciler *const table[] = {
     &bursar,
     &pool_reconciler,
     &pool_warmth_reconciler,
-    &step_reconciler, /* before the engine above it */
+    &step_reconciler,
+    &pipeline_job_reconciler, /* before the engine above it */
     NULL,
 };
 

@@ -8,6 +8,7 @@ const struct rpc_service *const rpc_services[] = {
     &custom_job_service,
     &tuning_job_service,
     &training_pipeline_service,
+    &pipeline_job_service,
     &dataset_service,
     &model_service,
     &evaluation_service,

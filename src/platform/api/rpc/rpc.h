@@ -47,7 +47,7 @@ extern const struct rpc_service custom_job_service, dataset_service, endpoint_se
     operation_service, location_service, logging_service, project_service;
 extern const struct rpc_service prediction_service, model_service;
 extern const struct rpc_service batch_job_service, persistent_resource_service;
-extern const struct rpc_service training_pipeline_service;
+extern const struct rpc_service training_pipeline_service, pipeline_job_service;
 extern const struct rpc_service metadata_store_service, metadata_schema_service, artifact_service,
     context_service, execution_service;
 extern const struct rpc_service tuning_job_service;

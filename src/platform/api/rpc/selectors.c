@@ -179,10 +179,30 @@ static void reword_id(const struct message_type *type, struct arena *arena, stru
     test->prefix_size = 0;
 }
 
+/* And they have two names of their own for what a pipeline job holds. */
+static void reword_pipeline(const struct message_type *type, struct arena *arena,
+                            struct filter *test)
+{
+    static const char *const pipeline_name[] = {"pipelineSpec", "pipelineInfo", "name"};
+    if (test->path_size != 1 || !message_field_find(type, SLICE("pipelineSpec")))
+        return;
+    if (strcmp(test->path[0], "pipeline_name") == 0) {
+        memcpy(test->path, pipeline_name, sizeof pipeline_name);
+        test->path_size = COUNT_OF(pipeline_name);
+    } else if (strcmp(test->path[0], "pipeline_job_user_id") == 0) {
+        test->path[0] = "name";
+        const char *id = test->pattern ? test->pattern : test->value;
+        test->pattern = test->value =
+            arena_copy(arena, slice_of(path_format("*/pipelineJobs/%s", id).text)).data;
+        test->prefix_size = 0;
+    }
+}
+
 static bool resolve(const void *context, struct arena *arena, struct filter *test, struct err *err)
 {
     const struct subject *subject = context;
     reword_id(subject->type, arena, test);
+    reword_pipeline(subject->type, arena, test);
     if (test->path_size == 0) {
         bool has_display_name = message_field_find(subject->type, SLICE("displayName"));
         test->path[test->path_size++] = has_display_name ? "displayName" : "name";
