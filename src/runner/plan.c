@@ -92,6 +92,7 @@ static const struct entry {
     ENTRY(requirements, LIST),
     ENTRY(fallback, LIST),
     ENTRY(fallback_note, TEXT),
+    ENTRY(installs, LIST),
     ENTRY(build_folder, TEXT),
 };
 

@@ -11,6 +11,7 @@
 
 #define RUN_PLAN_MAX_BYTES (16 * MIB)
 #define SHIM_LINK ".trainyard-gcs.so" /* in the temporary folder */
+#define INSTALL_END "&&"
 
 /* What a process tree finds around it. */
 struct surroundings {
@@ -103,7 +104,8 @@ struct run_plan {
     struct words requirements;
     struct words fallback; /* what to install if the first requirement cannot be had */
     const char *fallback_note;
-    const char *build_folder; /* where pip runs, if a requirements file may name files beside it */
+    struct words installs;    /* then, more calls of pip: the operands of each, and INSTALL_END */
+    const char *build_folder; /* where pip runs, if the project has a say in what it installs */
 };
 
 void run_plan_format(const struct run_plan *plan, struct buf *out);

@@ -171,6 +171,22 @@ static bool install_requirements(struct steps *s, const struct layer *layer, str
            put_file(layer->folder.text, PYTHON_NOTE_FILE, slice_of(plan->fallback_note), 0644, err);
 }
 
+static bool install_in_turn(struct steps *s, const struct layer *layer, struct err *err)
+{
+    struct words operands = {0};
+    for (size_t i = 0; i < s->plan.installs.count; i++) {
+        const char *word = s->plan.installs.items[i];
+        if (strcmp(word, INSTALL_END) != 0)
+            words_add(&s->arena, &operands, word);
+        else if (run_module(s, layer, (const char *[]){"pip", "install", "--no-compile", NULL},
+                            &operands, err))
+            operands = (struct words){0};
+        else
+            return false;
+    }
+    return true;
+}
+
 /* pip names the interpreter in a script's first line, or in three lines of shell if its path is
  * long or has a space. A cached script must run under the layer's interpreter instead. */
 static bool loosen_script(const struct layer *layer, const char *folder, const char *name,
@@ -221,7 +237,7 @@ static bool compile(struct steps *s, const struct layer *layer, struct err *err)
 {
     struct path site = site_of(layer->plan, layer->folder.text);
     const char *options[] = {"compileall", "-qq", "-j0", site.text, NULL};
-    if (!s->plan.requirements.count)
+    if (!s->plan.requirements.count && !s->plan.installs.count)
         return true;
     report_text(REPORT_NOTICE, "Compiling the packages to bytecode.");
     return run_module(s, layer, options, NULL, err) || !s->is_ending;
@@ -238,7 +254,7 @@ bool python_build_environment(struct steps *s, struct err *err)
         return false;
     }
     return write_hook(&layer, NULL, &plan->sites, err) && install_requirements(s, &layer, err) &&
-           compile(s, &layer, err) && detach(&layer, err);
+           install_in_turn(s, &layer, err) && compile(s, &layer, err) && detach(&layer, err);
 }
 
 /* The folders are NAME-VERSION.dist-info and NAME-VERSION[-pyX.Y].egg-info. */

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "base/checksum.h"
+#include "platform/executor/kfp_preamble.h"
 #include "platform/executor/planning.h"
 
 #define ENVIRONMENT_FORMAT "1" /* changing it has every environment built afresh */
@@ -14,7 +15,7 @@ static uint64_t hash_of(struct arena *arena, const struct words *words)
     return checksum_of(text, strlen(text));
 }
 
-/* `own` is what else decides its contents, if a model's files have a say in them. */
+/* `own` is what else decides its contents, if the project has a say in them. */
 static const char *environment_folder(struct planner *p, const char *own)
 {
     const struct interpreter *python = &p->runtime.python;
@@ -26,7 +27,8 @@ static const char *environment_folder(struct planner *p, const char *own)
         word_format(p->arena, "%jd %jd", (intmax_t)program.st_size, (intmax_t)program.st_mtime));
     words_add_each(p->arena, &key, p->runtime.sites.items);
     words_add_each(p->arena, &key, p->runtime.image.requirements.items);
-    if (p->runtime.image.requirements.count) /* otherwise no index is asked */
+    if (p->runtime.image.requirements.count ||
+        p->plan->installs.count) /* otherwise no index is asked */
         words_add_each(p->arena, &key, p->host->pip.identity.items);
     if (own)
         words_add(p->arena, &key, own);
@@ -110,13 +112,43 @@ static bool consider_model(struct planner *p, struct err *err)
     return ok;
 }
 
+static bool steers_pip(const json_t *env)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)env, name, value)
+        if (strncmp(name, "PIP_", 4) == 0 || strcmp(name, "PATH") == 0 ||
+            strcmp(name, "PYTHONPATH") == 0)
+            return true;
+    return false;
+}
+
+/* What a KFP component would install at every start is built once, if it is the same each time.
+ * An image with packages of its own is left alone, as each set would need a copy of them all. */
+static bool consider_component(struct planner *p)
+{
+    const json_t *command = p->replica->command;
+    struct kfp_preamble preamble;
+    if (p->runtime.image.requirements.count || json_array_size(command) <= KFP_PREAMBLE_WORDS ||
+        !slice_equal(json_slice(json_array_get(command, 0)), SLICE("sh")) ||
+        !slice_equal(json_slice(json_array_get(command, 1)), SLICE("-c")) ||
+        !kfp_preamble_parse(p->arena, json_slice(json_array_get(command, 2)), &preamble) ||
+        !preamble.pinned.count || steers_pip(p->replica->env))
+        return false;
+    p->plan->installs = preamble.pinned;
+    p->plan->build_folder = word_format(p->arena, "%s/work", p->plan->job_folder);
+    p->plan->environment = environment_folder(p, words_join(p->arena, &preamble.pinned, "\n"));
+    p->words_done = preamble.is_all_pinned ? KFP_PREAMBLE_WORDS : 0;
+    return true;
+}
+
 bool plan_python(struct planner *p, struct err *err)
 {
     struct run_plan *plan = p->plan;
     plan->interpreter = p->runtime.python.program;
     plan->python_version = p->runtime.python.version;
     plan->sites = p->runtime.sites;
-    if (p->runtime.kind != RUNS_MAPPED ||
+    if (p->runtime.kind != RUNS_MAPPED || consider_component(p) ||
         (!p->runtime.image.requirements.count && has_pip(&plan->sites)))
         return true;
     plan->environment = environment_folder(p, NULL);

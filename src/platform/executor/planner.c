@@ -91,7 +91,8 @@ static void plan_command(struct planner *p)
                       : word_format(p->arena, "%s/" PYTHON_LAYER "/bin/python", plan->job_folder),
                   "-m", r->python_module);
     else if (json_array_size(r->command))
-        words_add_strings(p->arena, &plan->command, r->command);
+        for (size_t i = p->words_done; i < json_array_size(r->command); i++)
+            words_add(p->arena, &plan->command, json_string_value(json_array_get(r->command, i)));
     else if (r->only_pulls && !p->is_contained)
         WORDS_ADD(p->arena, &plan->command, p->host->program, "--version");
     else if (!p->is_contained)

@@ -14,6 +14,7 @@ struct planner {
     struct run_plan *plan;
     bool is_contained, has_own_root; /* the latter in a sandbox too */
     const char *model_folder;        /* as the replica sees it; or NULL */
+    size_t words_done; /* at the start of its command, whose work its environment has done */
 };
 
 /* The interpreter, and the cached environment that it gets. */

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/number.h"
 #include "base/text.h"
 
 #define BOM SLICE("\xef\xbb\xbf")
@@ -190,6 +191,9 @@ json_t *value_parse(struct slice text, const char *type, struct err *err)
     bool is_word = slice_is_word(text, "true") || slice_is_word(text, "false");
     json_t *value =
         is_word ? json_boolean(slice_is_word(text, "true")) : value_parse_json(text, err);
+    double number;
+    if (!value && strcmp(type, "NUMBER_DOUBLE") == 0 && number_parse(text, &number))
+        value = json_real(number); /* such as bc's .5 */
     if (!value && strcmp(type, "LIST") != 0 && strcmp(type, "STRUCT") != 0)
         value = json_of_slice(text); /* so that the refusal shows it */
     json_t *conformed = value ? value_conform(value, type, err) : NULL;
