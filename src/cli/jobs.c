@@ -244,7 +244,7 @@ static const struct command delete_verb = {
     .name = "jobs delete",
     .synopsis = "JOB [FLAGS]",
     .summary = "Delete a job that has ended",
-    .description = "Deletes the job and its log. What it wrote to buckets stays.\n",
+    .description = "Deletes the job, its log and its metrics. What it wrote to buckets stays.\n",
     .examples = "  trainyard jobs delete 4815162342\n",
     .groups = server_alone,
     .least_operands = 1,
@@ -259,8 +259,8 @@ const struct command jobs_command = {
     .description = "These are the same CustomJobs that Google's SDK and gcloud see.\n",
     .examples = "  trainyard jobs submit --follow -- python train.py\n"
                 "  trainyard jobs list\n",
-    .verbs =
-        (const struct command *const[]){&jobs_submit_command, &list_verb, &jobs_queue_command,
-                                        &describe_verb, &logs_verb, &cancel_verb, &restart_verb,
-                                        &delete_verb, &jobs_replay_command, NULL},
+    .verbs = (const struct command *const[]){&jobs_submit_command, &list_verb, &jobs_queue_command,
+                                             &describe_verb, &logs_verb, &jobs_metrics_command,
+                                             &cancel_verb, &restart_verb, &delete_verb,
+                                             &jobs_replay_command, NULL},
 };

@@ -2,4 +2,5 @@
 #pragma once
 #include "cli/command.h"
 
-extern const struct command jobs_submit_command, jobs_replay_command, jobs_queue_command;
+extern const struct command jobs_submit_command, jobs_replay_command, jobs_queue_command,
+    jobs_metrics_command;

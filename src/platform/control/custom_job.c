@@ -11,6 +11,7 @@
 #include "platform/control/job_plan.h"
 #include "platform/control/job_priority.h"
 #include "platform/control/job_resource.h"
+#include "platform/control/metrics/job_metrics.h"
 #include "platform/control/pool/seats.h"
 #include "platform/control/queue.h"
 #include "platform/control/stalls.h"
@@ -77,6 +78,7 @@ bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct workload 
     if (!ok)
         return false;
     seats_take(t, w, spec);
+    job_metrics_begin(t, w, spec);
     if (yard->site.is_ephemeral)
         warn_of_accelerators(&yard->policy, w, spec);
     job_resource_show(job, &(struct progress){STAGE_STARTING});

@@ -38,9 +38,8 @@ const struct field_rule custom_job_rules[] = {
     {"jobSpec.experiment", HONOURED, "the job gets it as AIP_EXPERIMENT_NAME"},
     {"jobSpec.experimentRun", HONOURED, "the job gets it as AIP_EXPERIMENT_RUN_NAME"},
     {"jobSpec.protectedArtifactLocationId", HARMLESS, "all is stored on the server's machine"},
-    {"jobSpec.tensorboard", REFUSED,
-     "there is no Tensorboard service; write to AIP_TENSORBOARD_LOG_DIR, and run `tensorboard` on "
-     "that folder"},
+    {"jobSpec.tensorboard", HONOURED,
+     "it gets the job's [scalars](metrics.md#a-jobs-metrics), in an experiment with the job's id"},
     {"jobSpec.models", REFUSED, "pass the model's gs:// URI as an argument instead"},
     {"jobSpec.persistentResourceId", HONOURED, "it runs in that [pool](pools.md)"},
     {"jobSpec.network", REFUSED, NO_VPC},

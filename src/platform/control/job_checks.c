@@ -6,6 +6,7 @@
 #include "base/timestamp.h"
 #include "platform/bucket/names.h"
 #include "platform/control/job_plan.h"
+#include "platform/control/metrics/job_metrics.h"
 #include "platform/control/pool/seats.h"
 #include "platform/control/provision.h"
 
@@ -173,7 +174,8 @@ bool job_check(const struct yard *yard, struct txn *t, const struct project *pro
 {
     const struct checker c = {yard, t, project};
     return check_pools(&c, spec, err) && check_output(&c, job_output_uri(spec), err) &&
-           seats_check(t, name, spec, err) && rehearse(&c, name, spec, err);
+           job_metrics_check(t, name, spec, err) && seats_check(t, name, spec, err) &&
+           rehearse(&c, name, spec, err);
 }
 
 bool job_check_timeout(const json_t *spec, int64_t *timeout_us, struct err *err)

@@ -13,6 +13,8 @@
 
 enum { POOL_PRIMARY, POOL_WORKERS, POOL_SERVERS, POOL_EVALUATORS };
 
+#define LOG_FOLDER "logs"
+
 static const char *const pool_names[] = {"workerpool0", "workerpool1", "workerpool2",
                                          "workerpool3"};
 static const char *const tensorflow_roles[] = {"chief", "worker", "ps", "evaluator"};
@@ -23,7 +25,7 @@ static const struct {
 } output_folders[] = {
     {"AIP_MODEL_DIR", "model", true},
     {"AIP_CHECKPOINT_DIR", "checkpoints", true},
-    {"AIP_TENSORBOARD_LOG_DIR", "logs"},
+    {"AIP_TENSORBOARD_LOG_DIR", LOG_FOLDER},
 };
 
 /* Where a replica stands in its gang. */
@@ -123,6 +125,11 @@ static struct path output_folder(const json_t *spec, const char *name)
     struct slice base = slice_of(job_output_uri(spec));
     slice_take_suffix(&base, SLICE("/"));
     return path_format("%.*s/%s/", (int)base.size, base.data, name);
+}
+
+struct path job_log_uri(const json_t *spec)
+{
+    return output_folder(spec, LOG_FOLDER);
 }
 
 bool job_plan_make_folders(struct buckets *buckets, const struct project *project,

@@ -31,6 +31,7 @@ MUST_USE bool job_plan_complete_one(const char *name, const json_t *spec,
                                     size_t position, struct err *err);
 
 const char *job_output_uri(const json_t *spec); /* or "" */
+struct path job_log_uri(const json_t *spec);    /* below that, for event files */
 MUST_USE bool job_plan_make_folders(struct buckets *buckets, const struct project *project,
                                     const json_t *spec, struct err *err);
 

@@ -8,6 +8,7 @@
 #include "platform/control/cost/bursar.h"
 #include "platform/control/kfp/pipeline_job.h"
 #include "platform/control/kfp/step/step.h"
+#include "platform/control/metrics/job_metrics.h"
 #include "platform/control/model_tasks.h"
 #include "platform/control/pool/pool.h"
 #include "platform/control/rollout/pilot.h"
@@ -37,6 +38,7 @@ static const struct reconciler *const table[] = {
     &pool_warmth_reconciler,
     &step_reconciler,
     &pipeline_job_reconciler, /* before the engine above it */
+    &job_metrics_reconciler,
     NULL,
 };
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "platform/control/cost/accounts.h"
+#include "platform/control/metrics/job_metrics.h"
 #include "platform/control/past_use.h"
 #include "platform/control/queue.h"
 #include "platform/control/words.h"
@@ -278,6 +279,7 @@ bool workload_end(struct txn *t, struct workload *w, enum err_code code, const c
     workload_say(t, w, code && code != ERR_CANCELLED ? SEVERITY_ERROR : SEVERITY_INFO, "%.*s",
                  (int)strcspn(message, "\n"), message);
     past_use_end(t, w);
+    job_metrics_end(t, w);
     w->phase = WORKLOAD_ENDED;
     workload_save(t, w);
     if (w->kind->release)

@@ -121,6 +121,13 @@ static size_t save_chunk(struct txn *t, int64_t id, int64_t chunk_id, int64_t po
     return count;
 }
 
+static void add_chunks(struct txn *t, int64_t id, int64_t position,
+                       const struct series_point *points, size_t count)
+{
+    for (size_t done = 0; done < count;)
+        done += save_chunk(t, id, 0, position + (int64_t)done, points + done, count - done);
+}
+
 /* Fills the series' last chunk from the points, and returns how many it took. */
 static size_t top_up(struct txn *t, int64_t id, int64_t end, const struct series_point *points,
                      size_t count)
@@ -144,8 +151,8 @@ void series_append(struct txn *t, int64_t id, const struct series_point *points,
     if (!count)
         return;
     struct tally tally = tally_load(t, id);
-    for (size_t done = top_up(t, id, tally.count, points, count); done < count;)
-        done += save_chunk(t, id, 0, tally.count + (int64_t)done, points + done, count - done);
+    size_t done = top_up(t, id, tally.count, points, count);
+    add_chunks(t, id, tally.count + (int64_t)done, points + done, count - done);
     tally_add(&tally, points, count);
     tally_save(t, id, &tally);
 }
@@ -215,41 +222,62 @@ void series_append_unseen(struct txn *t, int64_t id, const struct series_point *
     free(unseen);
 }
 
-/* Reads the first chunk from `*position` on, and moves that past it. */
-static bool next_chunk(struct txn *t, int64_t id, int64_t *position, int64_t *chunk_id,
-                       struct chunk *chunk)
+struct chunk_row {
+    int64_t id, position;
+    struct tally tally;
+};
+
+/* Moves to the series' next chunk, if there is one. `row` starts zeroed. */
+static bool next_chunk(struct txn *t, int64_t id, struct chunk_row *row)
 {
     struct cursor c = sql_query(t,
-                                "SELECT id, position, points FROM series_chunks "
+                                "SELECT id, position, count, high_time, outline FROM series_chunks "
                                 "WHERE series = ? AND position >= ? ORDER BY position LIMIT 1",
-                                sql_int(id), sql_int(*position));
+                                sql_int(id), sql_int(row->position + row->tally.count));
     if (!cursor_next(&c))
         return false;
-    chunk_read(&c, 2, chunk);
-    *chunk_id = cursor_int(&c, 0);
-    *position = cursor_int(&c, 1) + (int64_t)chunk->count;
+    *row =
+        (struct chunk_row){cursor_int(&c, 0),
+                           cursor_int(&c, 1),
+                           {cursor_int(&c, 2), cursor_int(&c, 3), .outline = outline_read(&c, 4)}};
     return true;
+}
+
+static void keep_chunk(struct txn *t, const struct chunk_row *row, struct tally *kept)
+{
+    if (row->position != kept->count)
+        sql_run(t, "UPDATE series_chunks SET position = ? WHERE id = ?", sql_int(kept->count),
+                sql_int(row->id));
+    if (!kept->count || row->tally.high_time_us > kept->high_time_us)
+        kept->high_time_us = row->tally.high_time_us;
+    kept->count += row->tally.count;
+    outline_merge(&kept->outline, &row->tally.outline);
+}
+
+static void cut_chunk(struct txn *t, int64_t id, int64_t chunk_id, int64_t step, struct tally *kept)
+{
+    struct chunk chunk;
+    size_t count = 0;
+    chunk_load(t, chunk_id, &chunk);
+    for (size_t i = 0; i < chunk.count; i++)
+        if (chunk.points[i].step < step)
+            chunk.points[count++] = chunk.points[i];
+    sql_run(t, "DELETE FROM series_chunks WHERE id = ?", sql_int(chunk_id));
+    add_chunks(t, id, kept->count, chunk.points, count);
+    tally_add(kept, chunk.points, count);
 }
 
 void series_rewind(struct txn *t, int64_t id, int64_t step)
 {
-    struct tally tally = tally_load(t, id);
-    if (!tally.count || tally.outline.latest.step < step)
+    struct tally before = tally_load(t, id), kept = {0};
+    if (!before.count || before.outline.latest.step < step)
         return;
-    tally = (struct tally){0};
-    struct chunk chunk;
-    for (int64_t next = 0, chunk_id; next_chunk(t, id, &next, &chunk_id, &chunk);) {
-        size_t kept = 0;
-        for (size_t i = 0; i < chunk.count; i++)
-            if (chunk.points[i].step < step)
-                chunk.points[kept++] = chunk.points[i];
-        if (tally.count + (int64_t)kept != next) {
-            sql_run(t, "DELETE FROM series_chunks WHERE id = ?", sql_int(chunk_id));
-            for (size_t done = 0; done < kept;)
-                done += save_chunk(t, id, 0, tally.count + (int64_t)done, chunk.points + done,
-                                   kept - done);
-        }
-        tally_add(&tally, chunk.points, kept);
+    for (struct chunk_row row = {0}; next_chunk(t, id, &row);) {
+        if (row.tally.outline.latest.step < step)
+            keep_chunk(t, &row, &kept);
+        else
+            cut_chunk(t, id, row.id, step, &kept);
     }
-    tally_save(t, id, &tally);
+    kept.is_ascending = before.is_ascending;
+    tally_save(t, id, &kept);
 }

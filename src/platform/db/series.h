@@ -46,7 +46,7 @@ struct series_facts {
     /* Of the finite values. They are NaN if there is none. */
     struct series_point lowest, highest;
     int64_t high_time_us;
-    bool is_ascending; /* each step is greater than the one before */
+    bool is_ascending; /* each step has been greater than the one before */
     bool is_finite;    /* every value is */
 };
 
