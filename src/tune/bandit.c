@@ -13,6 +13,9 @@
 #define MAX_FEASIBILITY_RESULTS 384
 #define FITTING_SAMPLE 192
 #define LEADERS 5
+/* Every other choice counts only gains beyond this, in deviations of the warped results. Otherwise
+ * the search polishes the first hill that it finds, since a tiny gain there is nearly sure. */
+#define BOLD_MARGIN 0.2
 
 struct bandit {
     const struct tune_study *study;
@@ -21,6 +24,7 @@ struct bandit {
     struct promise promise;
     const double *leaders[LEADERS];
     size_t leader_count;
+    size_t turn; /* the number of the trial that it chooses next */
 };
 
 /* Orders trials, which come best first, so that any first few are a fair sample for a model: the
@@ -44,7 +48,7 @@ static void fit_to(struct bandit *b, struct gp *gp, const size_t *trials, size_t
     for (size_t i = 0; i < count; i++)
         point_places(space, b->study->trials[trials[i]].point, gp->places + i * space->count);
     warp_gaps(results, count);
-    fit_gp(&(struct fit){gp, results, b->study->is_noisy}, FITTING_SAMPLE);
+    fit_gp(&(struct fit){gp, space, results, b->study->is_noisy}, FITTING_SAMPLE);
 }
 
 static void model_objective(struct bandit *b, const double *scores, size_t spare, struct rng *rng)
@@ -122,6 +126,7 @@ struct bandit *bandit_new(const struct tune_study *study, size_t wanted, struct 
 {
     struct bandit *b = NEW(struct bandit);
     b->study = study;
+    b->turn = study->trial_count;
     if (!lapack_load(&b->lapack, err)) {
         free(b);
         return NULL;
@@ -148,6 +153,8 @@ void bandit_free(struct bandit *b)
 
 bool bandit_choose(struct bandit *b, const struct strset *taken, struct rng *rng, double *point)
 {
-    struct search search = {&b->study->space, &b->promise, taken, b->leaders, b->leader_count, rng};
+    struct promise promise = b->promise;
+    promise.best += b->turn++ % 2 ? 0 : BOLD_MARGIN;
+    struct search search = {&b->study->space, &promise, taken, b->leaders, b->leader_count, rng};
     return b->objective.count < b->objective.capacity && search_best(&search, point);
 }

@@ -65,9 +65,8 @@ static void aim(struct climber *c)
 static bool stride(struct climber *c)
 {
     const struct climb *p = c->problem;
-    double length = 1;
-    for (int retreats = 0; retreats < MAX_RETREATS; retreats++, length /= 3) {
-        double promise = 0;
+    for (int retreats = 0; retreats < MAX_RETREATS; retreats++) {
+        double length = pow(3, -retreats), promise = 0;
         for (size_t i = 0; i < p->size; i++) {
             c->there.x[i] =
                 fmin(fmax(c->here.x[i] + length * c->direction[i], p->low[i]), p->high[i]);

@@ -10,6 +10,14 @@ struct prior {
     double middle, spread, low, high;
 };
 
+/* Distances grow with the root of the dimension (Hvarfner, Hellsten and Nardi, 2024). Two
+ * categories lie three times as far apart as two numbers usually do. */
+static struct prior length_prior(const struct tune_space *space, size_t index)
+{
+    double usual = space->parameters[index].type == TUNE_CATEGORICAL ? 0.75 : 0.25;
+    return (struct prior){log(usual * sqrt((double)space->count)), 1, -5, 5};
+}
+
 static struct prior prior_of(const struct fit *fit, size_t setting)
 {
     switch (setting) {
@@ -19,8 +27,8 @@ static struct prior prior_of(const struct fit *fit, size_t setting)
         return (struct prior){0, 1.5, -5, 8};
     case FIT_NOISE:
         return fit->is_noisy ? (struct prior){-3, 2, -9, 1} : (struct prior){-9, 4, -18, 1};
-    default: /* distances grow with the root of the dimension (Hvarfner and others, 2024) */
-        return (struct prior){log(0.25 * sqrt((double)fit->gp->kernel.size)), 1, -5, 5};
+    default:
+        return length_prior(fit->space, setting - FIT_LENGTHS);
     }
 }
 

@@ -6,13 +6,15 @@
 enum { FIT_KNEE, FIT_AMPLITUDE, FIT_NOISE, FIT_LENGTHS };
 
 struct fit {
-    struct gp *gp;      /* with its places and count */
+    struct gp *gp; /* with its places and count */
+    const struct tune_space *space;
     const double *gaps; /* from warp_gaps */
     bool is_noisy;
 };
 
-/* The log posterior of those settings, but for a constant. Leaves the process unfit to predict. */
-double fit_height(void *fit, const double *settings, double *gradient);
+/* For a `struct fit`: the log posterior of those settings, but for a constant. It leaves the
+ * process unfit to predict. */
+double fit_height(void *context, const double *settings, double *gradient);
 
 /* Fits to the first `sample` results alone, since the cost is cubic, and then conditions the
  * process on them all. */

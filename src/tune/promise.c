@@ -2,6 +2,9 @@
 
 #define LOG_ROOT_TWO_PI 0.918938533204672742
 #define FAR_TAIL (-4.0)
+/* The power of the chance of being feasible. Where trials fail there are no results to dampen the
+ * model's hopes, and failures count against a job's limit. */
+#define CAUTION 8
 
 /* Of a standard normal variable X: log P(X < z) and log E max(z - X, 0), with their derivatives. */
 struct tail {
@@ -44,8 +47,8 @@ static struct term feasibility(const struct promise *promise, struct belief beli
     double variance = belief.variance + promise->feasibility->kernel.noise;
     double spread = sqrt(variance), z = (belief.mean - promise->feasible_level) / spread;
     struct tail t = tail_at(z);
-    return (struct term){t.log_chance,
-                         {t.chance_slope / spread, -z * t.chance_slope / (2 * variance)}};
+    double slope = CAUTION * t.chance_slope;
+    return (struct term){CAUTION * t.log_chance, {slope / spread, -z * slope / (2 * variance)}};
 }
 
 void promise_rate(const struct promise *promise, const double *places, size_t count,

@@ -1,5 +1,5 @@
 /* promise.h: how much is to be hoped from trying a place: the log of its expected improvement
- * (Ament and others, 2023), times its chance of being feasible. The log keeps a slope to climb
+ * (Ament and others, 2023), weighed by its chance of being feasible. The log keeps a slope to climb
  * where the improvement itself rounds to zero. */
 #pragma once
 #include "tune/gp.h"

@@ -6,8 +6,10 @@
 #include "tune/climb.h"
 #include "tune/order.h"
 
-#define FAR_DRAWS ((size_t)3 * GP_BATCH)
+#define FAR_DRAWS (3 * GP_BATCH)
 #define NEAR_DRAWS GP_BATCH
+#define FAR_CLIMBS 4
+#define NEAR_CLIMBS 3
 #define MAX_ROUNDS 4
 #define NEARBY_STEPS 8 /* each of these is tried, and beyond them steps double */
 /* For the ratings of one search's climbs, in multiplications. It only binds in a large study. */
@@ -172,12 +174,12 @@ bool search_best(const struct search *s, double *point)
     for (size_t i = 0; i < NEAR_DRAWS; i++)
         draw_near(s, draws + i * size);
     c.ratings_left = allowance;
-    search_among(&c, draws, NEAR_DRAWS, (size_t)3, point, &rating);
+    search_among(&c, draws, NEAR_DRAWS, NEAR_CLIMBS, point, &rating);
 
     for (size_t i = 0; i < FAR_DRAWS; i++)
         point_draw(s->space, s->rng, draws + i * size);
     c.ratings_left = allowance;
-    search_among(&c, draws, FAR_DRAWS, (size_t)4, point, &rating);
+    search_among(&c, draws, FAR_DRAWS, FAR_CLIMBS, point, &rating);
 
     free(draws);
     free(c.batch);

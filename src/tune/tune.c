@@ -111,7 +111,7 @@ bool tune_suggest(const struct tune_study *study, size_t wanted, double *points,
     struct chooser c = {.study = study};
     point_first(&study->space, c.cursor);
     if (study->algorithm == TUNE_BANDIT)
-        c.opening = (size_t)MIN(4 + (double)study->space.count, MAX_OPENING);
+        c.opening = MIN(4 + study->space.count, MAX_OPENING);
     bool ok = true;
     if (take_trials(&c) >= MIN_RESULTS && c.opening && study->trial_count + wanted > c.opening) {
         struct rng rng = rng_stream(study->seed, RNG_BANDIT, study->trial_count);

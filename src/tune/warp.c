@@ -1,7 +1,6 @@
 #include "tune/warp.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/mem.h"
 #include "tune/order.h"
