@@ -38,6 +38,7 @@ static enum exit_status run(int argc, char **argv)
                               variables);
     bool ok = options.unset || (remote_open(&remote, &options.remote, &err) &&
                                 remote_variables(&remote, variables, &err));
+    clients_spare_own_tracking(variables);
     if (ok && options.remote.json && !options.unset)
         command_print_json(json_incref(variables));
     else if (ok)

@@ -10,6 +10,7 @@
 #include "cli/job_client.h"
 #include "cli/resource_client.h"
 #include "cli/storage.h"
+#include "platform/site/clients.h"
 
 #define FAILED_JOB_LINES 100
 #define EXIT_NOT_RUN 127 /* as from a shell */
@@ -26,6 +27,7 @@ static bool set_variables(struct remote *r, struct err *err)
     json_t *variables = json_object(), *value;
     const char *name;
     bool ok = remote_variables(r, variables, err);
+    clients_spare_own_tracking(variables);
     json_object_foreach(variables, name, value)
         setenv(name, json_string_value(value), 1);
     json_decref(variables);

@@ -14,6 +14,10 @@ void token_api_serve(struct call *call);
 bool storage_api_claims(const struct request_head *head);
 void storage_api_serve(struct call *call);
 
+/* MLflow's tracking API. It authenticates for itself, as its errors have a shape of their own. */
+bool mlflow_api_claims(const struct request_head *head);
+void mlflow_api_serve(struct call *call);
+
 /* Our own additions, under /trainyard/v1/. The caller has been authenticated. */
 void own_api_serve(struct call *call);
 

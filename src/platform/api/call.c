@@ -78,10 +78,9 @@ struct slice call_bearer(const struct exchange *x)
     return slice_is_word(slice_take_until(&rest, ' '), "Bearer") ? slice_trim(rest) : SLICE("");
 }
 
-static bool read_bearer(const struct call *call, struct slice *token, struct err *err)
+static bool require_token(struct slice token, struct err *err)
 {
-    *token = call_bearer(call->exchange);
-    return token->size ||
+    return token.size ||
            err_set(err, ERR_UNAUTHENTICATED,
                    "the request has no bearer token; run the client under `trainyard exec`, or "
                    "send the header \"Authorization: Bearer $TRAINYARD_TOKEN\"");
@@ -97,9 +96,13 @@ static bool refuse_if_unauthenticated(struct call *call, const struct err *err)
 
 bool call_authenticate(struct call *call, struct err *err)
 {
+    return call_authenticate_with(call, call_bearer(call->exchange), err);
+}
+
+bool call_authenticate_with(struct call *call, struct slice token, struct err *err)
+{
     const struct platform *platform = call->platform;
-    struct slice token;
-    if (!read_bearer(call, &token, err) || !identify(platform->db, token, &call->caller, err))
+    if (!require_token(token, err) || !identify(platform->db, token, &call->caller, err))
         return refuse_if_unauthenticated(call, err);
     call->has_bearer = true;
     refusals_catch_up(access_refusals(platform->access), platform->db, timestamp_now());

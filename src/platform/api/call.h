@@ -35,6 +35,8 @@ struct slice call_bearer(const struct exchange *x); /* its token; empty if it ha
 
 /* Reads the bearer token. Fails with UNAUTHENTICATED, and audits that. */
 MUST_USE bool call_authenticate(struct call *call, struct err *err);
+/* The same for a token that came in another way. */
+MUST_USE bool call_authenticate_with(struct call *call, struct slice token, struct err *err);
 
 /* Looks the caller up again, since a client can hold its body back until after its credential has
  * been revoked. Fails as call_authenticate does. */

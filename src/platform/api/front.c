@@ -95,6 +95,8 @@ static void serve(void *context, struct exchange *x)
         token_api_serve(call);
     else if (!head->is_grpc && storage_api_claims(head))
         storage_api_serve(call);
+    else if (!head->is_grpc && mlflow_api_claims(head))
+        mlflow_api_serve(call);
     else
         serve_with_token(call);
 }

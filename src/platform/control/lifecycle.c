@@ -7,6 +7,7 @@
 #include "platform/control/dispatch.h"
 #include "platform/control/past_use.h"
 #include "platform/control/repeats.h"
+#include "platform/control/tracking/journal.h"
 
 #define LONGEST_BACK_OFF_SECONDS 60
 
@@ -141,6 +142,12 @@ static bool conclude_eviction(struct txn *t, struct workload *w, const struct at
     return workload_requeue(t, w, err);
 }
 
+static const char *status_of_open_runs(const struct attempt *a)
+{
+    const struct replica *decider = a->stop_reason == STOP_DECIDED ? attempt_decider(a) : NULL;
+    return !decider ? "KILLED" : replica_succeeded(decider) ? "FINISHED" : "FAILED";
+}
+
 /* The decider is chosen afresh, as the replica that failed first need not be the first seen to. */
 static bool conclude(struct txn *t, const struct yard *yard, struct workload *w, struct attempt *a,
                      struct err *err)
@@ -149,6 +156,7 @@ static bool conclude(struct txn *t, const struct yard *yard, struct workload *w,
     a->end_time_us = timestamp_now();
     attempt_save(t, a);
     access_revoke_for_job(t, w->owner);
+    journal_close_runs(t, w->owner, status_of_open_runs(a));
     if (a->stop_reason == STOP_TIMEOUT && !w->is_cancelled)
         return end_timed_out(t, w, err);
     if (a->stop_reason == STOP_EVICTION && !w->is_cancelled)

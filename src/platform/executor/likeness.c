@@ -17,6 +17,10 @@ static const char *const read_unseen[] = {
     "OMP_*", "GOMP_*", "KMP_*",   "MKL_*",      "ACC_*",       WITNESS_VARIABLE,
 };
 
+/* Every job has these, and MLflow asks for each by its name, which the witness sees. */
+static const char *const read_by_name[] = {"MLFLOW_TRACKING_URI",
+                                           "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"};
+
 static bool is_own_mount(const struct standby_facts *standby, const struct run_plan *plan,
                          const char *const *mount)
 {
@@ -115,6 +119,9 @@ static bool was_read(const struct standby_facts *standby, const char *name)
         was = was || fnmatch(read_unseen[i], name, 0) == 0;
     for (size_t i = 0; i < standby->variables_read.count; i++)
         was = was || strcmp(standby->variables_read.items[i], name) == 0;
+    for (size_t i = 0; i < COUNT_OF(read_by_name); i++)
+        if (strcmp(read_by_name[i], name) == 0)
+            return was;
     for (size_t i = 0; i < standby->modules.count; i++) {
         const char *module = standby->modules.items[i];
         size_t size = strcspn(module, ".");

@@ -130,7 +130,7 @@ static struct words common_variables(struct planner *p)
     struct words env = {0};
     WORDS_ADD(p->arena, &env, "LANG=C.UTF-8", "PYTHONUNBUFFERED=1",
               "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_ROOT_USER_ACTION=ignore", "PIP_NO_INPUT=1",
-              "PIP_PROGRESS_BAR=off");
+              "PIP_PROGRESS_BAR=off", "MLFLOW_DISABLE_TELEMETRY=true");
     variables_set(p->arena, &env, "PATH", SYSTEM_PATH);
     variables_set_all(p->arena, &env, &p->host->pip.variables);
     if (p->is_contained)
@@ -256,6 +256,14 @@ static void plan_metric_file(struct planner *p)
     p->plan->metric_file = variables_get(env, METRIC_FILE_VARIABLE);
 }
 
+/* An image that names an MLflow server keeps it. Our URI is the one that holds the job's token. */
+static bool yields_to_image(const struct planner *p, const char *variable)
+{
+    const char *token = json_get_string(p->replica->env, "TRAINYARD_TOKEN");
+    return p->is_contained && strcmp(variable, "MLFLOW_TRACKING_URI") == 0 && *token &&
+           strstr(json_get_string(p->replica->env, variable), token);
+}
+
 static void plan_job_variables(struct planner *p)
 {
     static const char *const thread_counts[] = {"OMP_NUM_THREADS", "MKL_NUM_THREADS",
@@ -281,7 +289,8 @@ static void plan_job_variables(struct planner *p)
     json_t *value;
     struct words own = {0};
     json_object_foreach((json_t *)p->replica->env, name, value)
-        words_add(p->arena, &own, word_format(p->arena, "%s=%s", name, json_slice(value).data));
+        words_add(p->arena, yields_to_image(p, name) ? &plan->container.defaults : &own,
+                  word_format(p->arena, "%s=%s", name, json_slice(value).data));
     variables_set_all(p->arena, env, &own);
     if (p->model_folder)
         variables_set(p->arena, env, "TRAINYARD_MODEL_DIR", p->model_folder);

@@ -19,6 +19,10 @@
 #define TOKEN_FILE "token"
 #define CREDENTIALS_FILE "credentials.json"
 
+#define TRACKING_URI_VARIABLE "MLFLOW_TRACKING_URI"
+#define TRACKING_QUIET_VARIABLE "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
+#define TRACKING_USER "://trainyard:"
+
 /* They frame our part of a bundle, so that one that is built on another does not inherit it. */
 #define OURS_BEGIN "# Trainyard's authority\n"
 #define OURS_END "# The authorities that were trusted before\n"
@@ -50,6 +54,7 @@ static const struct parameter constants[] = {
     {"CLOUDSDK_CORE_DISABLE_USAGE_REPORTING", "true"},
     {"CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK", "true"},
     {"CLOUDSDK_SURVEY_DISABLE_PROMPTS", "true"},
+    {"MLFLOW_DISABLE_TELEMETRY", "true"},
 };
 
 static void set(json_t *variables, const char *name, const char *value)
@@ -256,6 +261,32 @@ static void set_proxy(const struct client_setup *setup, json_t *variables)
     set(variables, "GCE_METADATA_ROOT", server.text);
 }
 
+/* The token is in the URI, as MLflow sends one that is in MLFLOW_TRACKING_TOKEN to whichever server
+ * a script goes on to name. So the client must not print its links, which hold the URI. */
+static void set_tracking(const struct client_setup *setup, json_t *variables)
+{
+    struct slice address = slice_of(setup->url);
+    struct slice scheme = slice_take_until(&address, ':');
+    slice_take_prefix(&address, SLICE("//"));
+    struct buf uri = BUF_WITH_LIMIT(MAX_VALUE_BYTES);
+    buf_printf(&uri, "%.*s" TRACKING_USER, (int)scheme.size, scheme.data);
+    url_encode(&uri, slice_of(setup->token), "");
+    buf_printf(&uri, "@%s/mlflow/", address.data);
+    url_encode(&uri, slice_of(setup->project), "");
+    set(variables, TRACKING_URI_VARIABLE, buf_string(&uri));
+    set(variables, TRACKING_QUIET_VARIABLE, "true");
+    buf_fini(&uri);
+}
+
+void clients_spare_own_tracking(json_t *variables)
+{
+    const char *uri = getenv(TRACKING_URI_VARIABLE);
+    if (uri && *uri && !strstr(uri, TRACKING_USER)) {
+        json_object_del(variables, TRACKING_URI_VARIABLE);
+        json_object_del(variables, TRACKING_QUIET_VARIABLE);
+    }
+}
+
 void clients_set_variables(const struct client_setup *setup, const char *folder, json_t *variables)
 {
     set(variables, "TRAINYARD_URL", setup->url);
@@ -263,6 +294,7 @@ void clients_set_variables(const struct client_setup *setup, const char *folder,
     set(variables, "GOOGLE_CLOUD_PROJECT", setup->project);
     set(variables, "CLOUDSDK_CORE_PROJECT", setup->project);
     set_proxy(setup, variables);
+    set_tracking(setup, variables);
     for (size_t i = 0; i < COUNT_OF(constants); i++)
         set(variables, constants[i].name, constants[i].value);
     set(variables, "GOOGLE_APPLICATION_CREDENTIALS", path_join(folder, CREDENTIALS_FILE).text);

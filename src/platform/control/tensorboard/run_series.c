@@ -24,7 +24,7 @@ static struct path follow(struct txn *t, const json_t *node, const char *member,
     return path_format("%s", is_sound ? name : "");
 }
 
-static struct path find_run(struct txn *t, const char *context)
+struct path run_series_locate(struct txn *t, const char *context)
 {
     struct err absent;
     json_t *link = resource_get(t, link_of(context).text, &absent);
@@ -35,13 +35,13 @@ static struct path find_run(struct txn *t, const char *context)
 
 int64_t run_series_find(struct txn *t, const char *context, const char *key)
 {
-    struct path run = find_run(t, context);
+    struct path run = run_series_locate(t, context);
     return *run.text ? tensorboard_find_scalars(t, run.text, key) : 0;
 }
 
 struct cursor run_series_list(struct txn *t, const char *context)
 {
-    struct path run = find_run(t, context);
+    struct path run = run_series_locate(t, context);
     return *run.text ? tensorboard_list_scalars(t, run.text) : (struct cursor){t};
 }
 
@@ -130,7 +130,7 @@ static bool back_run(struct txn *t, const char *context, struct path *run, struc
 
 int64_t run_series_ensure(struct txn *t, const char *context, const char *key, struct err *err)
 {
-    struct path run = find_run(t, context);
+    struct path run = run_series_locate(t, context);
     return *run.text || back_run(t, context, &run, err)
                ? tensorboard_ensure_scalars(t, run.text, key, err)
                : 0;
@@ -138,7 +138,7 @@ int64_t run_series_ensure(struct txn *t, const char *context, const char *key, s
 
 void run_series_delete(struct txn *t, const char *context)
 {
-    struct path run = find_run(t, context);
+    struct path run = run_series_locate(t, context);
     if (*run.text)
         resource_delete(t, run.text);
     metadata_delete(t, link_of(context).text);

@@ -6,10 +6,12 @@
  *
  * Threads: any, inside a transaction. */
 #pragma once
+#include "base/file.h"
 #include "platform/db/series.h"
 
 #define RUN_SERIES_MAX_ID_BYTES 121 /* of the context, so that the artifact's id fits */
 
+struct path run_series_locate(struct txn *t, const char *context); /* its Tensorboard run, or "" */
 int64_t run_series_find(struct txn *t, const char *context, const char *key); /* or 0 */
 struct cursor run_series_list(struct txn *t, const char *context); /* id and key, by key */
 
