@@ -8,7 +8,7 @@ import tempfile
 import time
 import uuid
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -16,6 +16,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # as ours has; the GP sampler is no quicker
 
 import numpy as np
 import optuna
+
 from common import Report, arguments, interleave
 from jobs import PARENT, Server, serving
 from tuning_problems import PROBLEMS, Number, Point, Problem
@@ -108,7 +109,7 @@ def run(sampler: Sampler, problem: Problem, seed: int, trials: int = TRIALS) -> 
 
 
 def race(server: Server, problem: Problem, seeds: int) -> dict[str, list[Run]]:
-    makers = {
+    makers: dict[str, Callable[[int], Sampler]] = {
         "ours": lambda seed: Ours(server, problem),
         "GP": lambda seed: Optuna(optuna.samplers.GPSampler(seed=seed), problem),
         "TPE": lambda seed: Optuna(optuna.samplers.TPESampler(seed=seed), problem),

@@ -1,15 +1,12 @@
 """Trainyard installed outside the checkout: from source, and from its Debian package."""
 
 import os
-import shutil
 import subprocess
 
 import pytest
 
 from harness import ROOT, predict, write_csv
 from model_server import serving
-
-pytestmark = pytest.mark.timeout(900)
 
 
 def shell(*command, **options):
@@ -18,18 +15,9 @@ def shell(*command, **options):
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    """Both installations of a clone of the last commit. The clone is gone before they are used."""
-    if not (ROOT / ".git").exists():
-        pytest.skip("this copy of the source is not a git checkout, so it cannot be cloned")
     folder = tmp_path_factory.mktemp("installed")
-    clone = folder / "clone"
-    shell("git", "clone", "--quiet", "--depth", 1, ROOT.as_uri(), clone)
-    unoptimised = "-DCMAKE_BUILD_TYPE=None"  # as Debian's own tools ask, and much quicker to build
-    shell("cmake", "--preset", "release", unoptimised, cwd=clone)
-    shell("cmake", "--build", "build", cwd=clone)
-    shell("cmake", "--install", "build", "--prefix", folder / "source", cwd=clone)
-    shell("cpack", "-B", folder, cwd=clone / "build")
-    shutil.rmtree(clone)
+    shell("cmake", "--install", ROOT / "build", "--prefix", folder / "source")
+    shell("cpack", "-B", folder, cwd=ROOT / "build")
     shell("dpkg-deb", "--extract", next(folder.glob("*.deb")), folder / "deb")
     return folder
 
@@ -37,6 +25,13 @@ def installed(tmp_path_factory):
 @pytest.fixture(params=["source", "deb/usr"])
 def prefix(request, installed):
     return installed / request.param
+
+
+def test_nothing_leads_back_to_the_checkout(prefix):
+    files = [path for path in prefix.rglob("*") if not path.is_dir()]
+    assert prefix / "bin/trainyard" in files
+    assert [path for path in files if not path.resolve().is_relative_to(prefix)] == []
+    assert [path for path in files if f"{ROOT}/".encode() in path.read_bytes()] == []
 
 
 def test_it_trains_and_serves(prefix, churn_csv, tmp_path):
