@@ -82,6 +82,8 @@ double value_near(const struct tune_parameter *p, double place)
 
 double value_at_share(const struct tune_parameter *p, double share)
 {
+    if (p->is_pinned)
+        return p->pinned_value;
     if (p->type == TUNE_DOUBLE || p->type == TUNE_INTEGER)
         return value_near(p, share);
     size_t index = MIN((size_t)(share * (double)p->value_count), p->value_count - 1);
@@ -90,7 +92,7 @@ double value_at_share(const struct tune_parameter *p, double share)
 
 double value_after(const struct tune_parameter *p, double value, double steps)
 {
-    if (p->type == TUNE_DOUBLE)
+    if (p->type == TUNE_DOUBLE || p->is_pinned)
         return NAN;
     if (p->type != TUNE_DISCRETE)
         return tune_parameter_holds(p, value + steps) ? value + steps : NAN;
@@ -110,7 +112,7 @@ void point_mend(const struct tune_space *space, struct rng *rng, double *point)
         const struct tune_parameter *p = &space->parameters[i];
         if (!tune_parameter_is_active(p, point))
             point[i] = NAN;
-        else if (isnan(point[i]))
+        else if (p->is_pinned || isnan(point[i]))
             point[i] = value_at_share(p, rng_uniform(rng));
     }
 }

@@ -10,7 +10,7 @@ double place_of(const struct tune_parameter *p, double value);   /* also of NAN 
 double value_near(const struct tune_parameter *p, double place); /* of a number */
 /* A uniform `share` from [0, 1) gives each value its due weight. */
 double value_at_share(const struct tune_parameter *p, double share);
-/* The value that many further on, or NAN. A range of doubles has no steps. */
+/* The value that many further on, or NAN. A range of doubles has no steps, nor has a pinned one. */
 double value_after(const struct tune_parameter *p, double value, double steps);
 
 void point_places(const struct tune_space *space, const double *point, double *places);

@@ -70,7 +70,8 @@ static void climb_doubles(struct climber *c, double *point, double *rating)
     point_places(space, point, place);
     for (size_t i = 0; i < c->size; i++) {
         const struct tune_parameter *p = &space->parameters[i];
-        bool is_free = p->type == TUNE_DOUBLE && p->low < p->high && !isnan(point[i]);
+        bool is_free =
+            p->type == TUNE_DOUBLE && p->low < p->high && !p->is_pinned && !isnan(point[i]);
         low[i] = is_free ? 0 : place[i];
         high[i] = is_free ? 1 : place[i];
         free_count += is_free;

@@ -100,6 +100,8 @@ static bool check_parameter(const struct tune_space *space, size_t index, struct
     if (p->has_default && !tune_parameter_holds(p, p->default_value))
         return err_set(err, ERR_INVALID_ARGUMENT, "its default, %.15g, is not among its values",
                        p->default_value);
+    if (p->is_pinned && !tune_parameter_holds(p, p->pinned_value))
+        return err_set(err, ERR_INVALID_ARGUMENT, "%.15g is not among its values", p->pinned_value);
     return check_condition(space, index, err);
 }
 

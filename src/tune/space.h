@@ -24,6 +24,8 @@ struct tune_parameter {
     size_t value_count;    /* of those, or of categories */
     bool has_default;      /* where the bandit's first trial lies, instead of the middle */
     double default_value;
+    bool is_pinned; /* every suggestion has this value, though a trial need not */
+    double pinned_value;
 
     /* With any `parent_values`, it exists only where the parameter at index `parent`, which comes
      * before it, has one of them. */

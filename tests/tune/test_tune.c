@@ -209,6 +209,22 @@ static void test_every_kind_of_parameter_is_searched_from_its_default(void **sta
     }
 }
 
+static void test_a_pinned_parameter_stays_while_the_others_are_searched(void **state)
+{
+    struct tune_parameter all[] = {square[0], square[1]};
+    struct course *c = course_new(all, 2, TUNE_BANDIT, 5);
+    run(c, bowl, 20, 1);
+    all[0].is_pinned = true;
+    all[0].pinned_value = 0.3;
+    suggest(c, 2);
+    require(c->trials[20].point[0] == 0.3 && c->trials[21].point[0] == 0.3);
+    assert_near(c->trials[20].point[1], 0.7, 0.1);
+
+    all[1].is_pinned = true;
+    assert_int_equal(suggest(c, 2), 1);
+    free(c);
+}
+
 static void test_the_seed_decides_the_points(void **state)
 {
     double last[3];
@@ -267,6 +283,7 @@ int main(void)
         cmocka_unit_test(test_a_small_space_is_used_up_exactly),
         cmocka_unit_test(test_only_a_noisy_study_repeats_a_point),
         cmocka_unit_test(test_every_kind_of_parameter_is_searched_from_its_default),
+        cmocka_unit_test(test_a_pinned_parameter_stays_while_the_others_are_searched),
         cmocka_unit_test(test_the_seed_decides_the_points),
         cmocka_unit_test(test_two_metrics_spread_along_their_front),
         cmocka_unit_test(test_a_study_larger_than_the_model_still_improves),
