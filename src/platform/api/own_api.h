@@ -23,7 +23,7 @@ struct own_route {
 extern const struct own_route access_routes[], credential_routes[], audit_routes[], job_routes[],
     endpoint_routes[], rollout_routes[], cost_routes[];
 
-extern const struct own_route quota_routes[], dry_run_routes[], pipeline_routes[];
+extern const struct own_route quota_routes[], dry_run_routes[], lineage_routes[], pipeline_routes[];
 
 /* Serves a call from other tables, which lie below another prefix. `families` ends in NULL. */
 void own_api_dispatch(struct call *call, const char *prefix,

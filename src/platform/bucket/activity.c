@@ -6,19 +6,27 @@
 #include "platform/bucket/beneath.h"
 #include "platform/bucket/walk.h"
 
+#define GLANCE_NAMES 32
+
 struct search {
     struct walk walk;
     int64_t time_us;
     size_t seen;
 };
 
-/* By the time of its last change, since a copy may keep the original's time of writing. */
-static bool is_newer(const struct search *s, const char *name)
+/* The time of its last change, since a copy may keep the original's time of writing. */
+static int64_t change_time(int root, const char *path)
 {
     struct stat status;
-    return beneath_stat(bucket_root(s->walk.bucket), bucket_path(s->walk.bucket, name).text,
-                        &status) &&
-           status.st_ctim.tv_sec * SECOND_US + status.st_ctim.tv_nsec / 1000 > s->time_us;
+    return beneath_stat(root, path, &status)
+               ? status.st_ctim.tv_sec * SECOND_US + status.st_ctim.tv_nsec / 1000
+               : 0;
+}
+
+static bool is_newer(const struct search *s, const char *name)
+{
+    return change_time(bucket_root(s->walk.bucket), bucket_path(s->walk.bucket, name).text) >
+           s->time_us;
 }
 
 static bool visit(void *context, const char *name, struct err *err)
@@ -40,4 +48,34 @@ bool activity_since(struct buckets *buckets, const struct project *project, cons
     snprintf(bucket.name, sizeof bucket.name, "%.*s", (int)name.size, name.data);
     struct search s = {{&bucket, prefix.data, .visit = visit, .context = &s}, time_us};
     return !walk_run(&s.walk, &ignored) || s.walk.is_over;
+}
+
+int64_t activity_last_change(struct buckets *buckets, const struct project *project,
+                             const char *uri)
+{
+    struct err ignored;
+    struct slice plain = {uri, strcspn(uri, "*?[")}, name, object;
+    struct path fixed =
+        path_format("%.*s", (int)(uri[plain.size] ? name_folder(plain) : plain).size, uri);
+    if (!bucket_uri_parse(fixed.text, &name, &object, &ignored))
+        return 0;
+    struct bucket bucket = {.store = buckets, .project = *project};
+    snprintf(bucket.name, sizeof bucket.name, "%.*s", (int)name.size, name.data);
+    struct path whole = bucket_path(&bucket, object.data);
+    struct slice path = slice_of(whole.text);
+    slice_take_suffix(&path, SLICE("/"));
+    whole.text[path.size] = '\0';
+
+    int64_t last_us = change_time(bucket_root(&bucket), whole.text);
+    DIR *folder = last_us ? beneath_read_folder(bucket_root(&bucket), path) : NULL;
+    bool is_folder;
+    const char *entry;
+    for (int i = 0; folder && i < GLANCE_NAMES && (entry = beneath_next_entry(folder, &is_folder));
+         i++) {
+        int64_t time_us = change_time(dirfd(folder), entry);
+        last_us = MAX(last_us, time_us);
+    }
+    if (folder)
+        closedir(folder);
+    return last_us;
 }

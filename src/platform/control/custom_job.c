@@ -11,6 +11,8 @@
 #include "platform/control/job_plan.h"
 #include "platform/control/job_priority.h"
 #include "platform/control/job_resource.h"
+#include "platform/control/lineage/job_run.h"
+#include "platform/control/lineage/lineage.h"
 #include "platform/control/metrics/job_metrics.h"
 #include "platform/control/pool/seats.h"
 #include "platform/control/queue.h"
@@ -67,7 +69,7 @@ bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct workload 
     snprintf(w->owner, sizeof w->owner, "%s", json_get_string(job, "name"));
     if (!job_priority_read(job, &w->priority, err) || !stalls_check_labels(job, err) ||
         !job_check_timeout(spec, &w->timeout_us, err) ||
-        !job_check(yard, t, &w->project, w->owner, spec, err))
+        !job_check(yard, t, &w->project, w->owner, spec, err) || !job_run_check(t, job, err))
         return false;
 
     seats_choose_pool(w, spec);
@@ -82,7 +84,9 @@ bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct workload 
     if (yard->site.is_ephemeral)
         warn_of_accelerators(&yard->policy, w, spec);
     job_resource_show(job, &(struct progress){STAGE_STARTING});
-    return true;
+    ok = job_run_begin(t, job, err);
+    lineage_job_begin(t, yard->site.buckets, job);
+    return ok;
 }
 
 bool custom_job_admit(struct control *control, struct txn *t, const struct submitter *by,

@@ -35,7 +35,8 @@ const struct field_rule custom_job_rules[] = {
 
     {"jobSpec.baseOutputDirectory", HONOURED},
     {"jobSpec.serviceAccount", HONOURED},
-    {"jobSpec.experiment", HONOURED, "the job gets it as AIP_EXPERIMENT_NAME"},
+    {"jobSpec.experiment", HONOURED,
+     "the job gets it as AIP_EXPERIMENT_NAME, and a run of its own unless it names one"},
     {"jobSpec.experimentRun", HONOURED, "the job gets it as AIP_EXPERIMENT_RUN_NAME"},
     {"jobSpec.protectedArtifactLocationId", HARMLESS, "all is stored on the server's machine"},
     {"jobSpec.tensorboard", HONOURED,

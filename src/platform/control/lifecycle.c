@@ -5,6 +5,7 @@
 #include "base/timestamp.h"
 #include "platform/control/cost/metering.h"
 #include "platform/control/dispatch.h"
+#include "platform/control/lineage/lineage.h"
 #include "platform/control/past_use.h"
 #include "platform/control/repeats.h"
 #include "platform/control/tracking/journal.h"
@@ -247,5 +248,9 @@ bool lifecycle_advance(struct txn *t, const struct yard *yard, struct workload *
         attempt_save(t, a);
     }
     bool is_over = is_log_whole && attempt_count_in(a, REPLICA_ENDED) == a->count;
-    return !is_over || conclude(t, yard, w, a, err);
+    if (is_over && !conclude(t, yard, w, a, err))
+        return false;
+    if (w->phase == WORKLOAD_ENDED && !w->kind->is_service)
+        lineage_job_end(t, yard->site.buckets, w->owner);
+    return true;
 }

@@ -1,6 +1,7 @@
 #include "platform/control/model_tasks.h"
 
 #include "platform/control/chores.h"
+#include "platform/control/lineage/lineage.h"
 #include "platform/control/operation.h"
 #include "platform/control/provenance.h"
 #include "platform/registry/catalog.h"
@@ -67,6 +68,7 @@ static bool add_version(struct txn *t, const struct task *task, struct artifact 
                                      provenance,
                                      json_is_true(json_object_get(w, "mayJoin"))};
     struct model_version version = {0};
+    lineage_name_artifact(json_object_get(w, "model"), wish.location);
     bool ok =
         check_not_cancelled(t, task, err) && registry_add(t, &wish, artifact, &version, err) &&
         (!evaluation || registry_add_evaluation(t, version.name, evaluation, err)) &&
@@ -74,6 +76,10 @@ static bool add_version(struct txn *t, const struct task *task, struct artifact 
                           json_pack("{ss ss}", "model", json_get_string(version.model, "name"),
                                     "modelVersionId", json_get_string(version.model, "versionId")),
                           err);
+    bool is_staged = json_is_true(json_object_get(w, "isStaged"));
+    if (ok)
+        lineage_model(t, task->yard->site.buckets, version.name,
+                      is_staged ? "" : json_get_string(wish.model, "artifactUri"));
     model_version_fini(&version);
     drop(t, task);
     return ok;
@@ -117,6 +123,9 @@ static bool upload(const struct task *task, struct err *err)
 static bool finish(const struct task *task, const char *damage, struct err *err)
 {
     struct txn *t = db_begin_write(task->yard->site.db);
+    const char *exported_to = json_get_string(task->wish, "uri");
+    if (!damage && *exported_to)
+        lineage_model_export(t, json_get_string(task->wish, "version"), exported_to);
     drop(t, task);
     return db_end(t,
                   damage ? operation_fail(t, task->operation, ERR_DATA_LOSS, damage, err)

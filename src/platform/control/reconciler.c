@@ -8,6 +8,7 @@
 #include "platform/control/cost/bursar.h"
 #include "platform/control/kfp/pipeline_job.h"
 #include "platform/control/kfp/step/step.h"
+#include "platform/control/lineage/lineage.h"
 #include "platform/control/metrics/job_metrics.h"
 #include "platform/control/model_tasks.h"
 #include "platform/control/pool/pool.h"
@@ -31,6 +32,7 @@ static const struct reconciler *const table[] = {
     &request_log_reconciler,
     &pipeline_reconciler,
     &tuning_reconciler,
+    &lineage_backlog_reconciler,
     &rollout_pilot,
     &stall_reconciler,
     &bursar,

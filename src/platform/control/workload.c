@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "platform/control/cost/accounts.h"
+#include "platform/control/lineage/lineage.h"
 #include "platform/control/metrics/job_metrics.h"
 #include "platform/control/past_use.h"
 #include "platform/control/queue.h"
@@ -256,6 +257,7 @@ static bool show(struct txn *t, const struct workload *w, const struct progress 
     if (!owner)
         return false;
     w->kind->show(owner, progress);
+    lineage_job_follow(t, owner);
     bool ok = resource_update(t, owner, err);
     json_decref(owner);
     return ok;

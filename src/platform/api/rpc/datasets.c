@@ -1,6 +1,8 @@
 /* Tabular datasets, which say where their files are and hold no rows themselves. */
 #include "base/text.h"
 #include "platform/api/rpc/kind.h"
+#include "platform/control/lineage/lineage.h"
+#include "platform/db/resources.h"
 
 #define TABULAR_SCHEMA "gs://google-cloud-aiplatform/schema/dataset/metadata/tabular_1.0.0.yaml"
 
@@ -78,12 +80,21 @@ static bool check(json_t *dataset, struct err *err)
            (!source || check_uris(uris, err));
 }
 
+static bool admit(const struct rpc *rpc, struct txn *t, json_t *dataset, struct err *err)
+{
+    lineage_name_artifact(dataset, json_get_string(dataset, "name"));
+    resource_amend(t, dataset);
+    lineage_dataset(t, rpc->call->platform->buckets, dataset);
+    return true;
+}
+
 static const struct kind kind = {
     .collection = "datasets",
     .type = VERTEX "Dataset",
     .rules = rules,
     .updatable = (const char *const[]){"displayName", "description", "labels", NULL},
     .check = check,
+    .admit = admit,
 };
 
 #define DATASETS VERTEX "DatasetService/"

@@ -9,6 +9,7 @@
 #include "platform/api/rpc/model_names.h"
 #include "platform/api/rpc/operations.h"
 #include "platform/bucket/sealed.h"
+#include "platform/control/lineage/lineage.h"
 #include "platform/control/operation.h"
 #include "platform/registry/model_rules.h"
 
@@ -107,6 +108,7 @@ static json_t *add_copy(const struct rpc *rpc, struct txn *t, const struct model
     json_object_del(model, "versionAliases");
     json_object_set_new(model, "originalModelInfo", json_pack("{ss}", "model", source->name));
     json_object_set_new(json_object_get(model, "modelSourceInfo"), "copy", json_true());
+    lineage_name_artifact(model, wish.location);
     wish.model = model;
     struct model_version copy;
     json_t *response =
@@ -114,6 +116,8 @@ static json_t *add_copy(const struct rpc *rpc, struct txn *t, const struct model
             ? json_pack("{ss ss}", "model", json_get_string(copy.model, "name"), "modelVersionId",
                         json_get_string(copy.model, "versionId"))
             : NULL;
+    if (response)
+        lineage_model_copy(t, source->name, copy.name);
     model_version_fini(&copy);
     return response;
 }

@@ -6,6 +6,7 @@
 #include "platform/control/batch/batch_plan.h"
 #include "platform/control/job_priority.h"
 #include "platform/control/job_resource.h"
+#include "platform/control/lineage/lineage.h"
 #include "platform/control/provision.h"
 #include "platform/control/serving/deployed_model.h"
 #include "platform/control/stalls.h"
@@ -183,6 +184,8 @@ bool batch_job_admit(struct control *control, struct txn *t, const struct submit
         job_resource_show(job, &(struct progress){STAGE_STARTING});
     }
     ok = ok && submit(yard, t, by, job, &version, err);
+    if (ok)
+        lineage_job_begin(t, yard->site.buckets, job);
     model_version_fini(&version);
     return ok;
 }

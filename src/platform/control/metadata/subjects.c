@@ -51,13 +51,20 @@ json_t *subject_of_artifact(struct txn *t, const json_t *artifact)
     return subject ? subject : subject_of_path(slice_of(json_get_string(artifact, "uri")));
 }
 
+int64_t subject_born(struct txn *t, const char *subject)
+{
+    return subject_is_file(subject) ? 0
+                                    : node_key(t, (struct slice){subject, strcspn(subject, "@")});
+}
+
 struct metadata_name subject_newest_artifact(struct txn *t, const char *store, const char *subject)
 {
     struct cursor c =
         sql_query(t,
                   "SELECT name FROM metadata_nodes JOIN resources ON create_time = id "
-                  "WHERE subject = ? AND store = ? ORDER BY id DESC LIMIT 1",
-                  sql_text(subject), sql_int(node_key(t, slice_of(store))));
+                  "WHERE subject = ? AND store = ? AND id >= ? ORDER BY id DESC LIMIT 1",
+                  sql_text(subject), sql_int(node_key(t, slice_of(store))),
+                  sql_int(subject_born(t, subject)));
     struct metadata_name name;
     snprintf(name.text, sizeof name.text, "%s", cursor_next(&c) ? cursor_text(&c, 0) : "");
     return name;

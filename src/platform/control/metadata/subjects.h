@@ -16,5 +16,9 @@ static inline bool subject_is_file(const char *subject)
     return slice_starts_with(slice_of(subject), SLICE("gs://"));
 }
 
+/* When the resource of that name was created, or 0. An artifact with a lower id stands for an
+ * earlier one, which was deleted. */
+int64_t subject_born(struct txn *t, const char *subject);
+
 /* Empty if the store has none. */
 struct metadata_name subject_newest_artifact(struct txn *t, const char *store, const char *subject);

@@ -1,5 +1,6 @@
 /* What follows when the fleet has made a wish come true, or could not. */
 #include "base/timestamp.h"
+#include "platform/control/lineage/lineage.h"
 #include "platform/control/operation.h"
 #include "platform/control/serving/deployed_model.h"
 #include "platform/control/serving/endpoint.h"
@@ -87,6 +88,7 @@ static void note_ready(const struct yard *yard, struct txn *t, const struct depl
                      d->min_replicas, d->max_replicas, d->machine_type, d->cpu_percent);
         return;
     }
+    lineage_deploy(t, d->endpoint, d->id, d->version);
     timeline_add(t, d->endpoint, d->id, EVENT_DEPLOYED, -1, "Deployed %s for %s.",
                  path_name(d->version), d->submitter);
     struct buf words = BUF_WITH_LIMIT(MESSAGE_MAX_BYTES);
@@ -187,6 +189,7 @@ bool deployment_report_gone(struct txn *t, struct deployment *d, struct err *err
         timeline_add(t, d->endpoint, d->id, EVENT_UNDEPLOYED, 0, "Undeployed %s.",
                      path_name(d->version));
     json_decref(failure);
+    lineage_undeploy(t, d->endpoint, d->id);
     sql_run(t, "DELETE FROM deployments WHERE endpoint = ? AND id = ?", sql_text(d->endpoint),
             sql_text(d->id));
     registry_release(t, d->endpoint, d->id);

@@ -4,6 +4,7 @@
 
 #include "platform/access/audit.h"
 #include "platform/bucket/objects.h"
+#include "platform/control/lineage/lineage.h"
 #include "platform/control/training/progress.h"
 #include "platform/schema/codec.h"
 
@@ -127,10 +128,12 @@ static bool add_version(const struct delivery *d, struct txn *t, struct pipeline
     struct model_version version = {0};
     if (d->split)
         note_split(json_object_get(p->plan, "provenance"), d->split);
+    lineage_name_artifact(json_object_get(p->plan, "model"), location.text);
     bool ok = registry_add(t, &wish, d->artifact, &version, err) &&
               (!d->evaluation || registry_add_evaluation(t, version.name, d->evaluation, err));
     if (ok) {
         show_version(p->pipeline, version.model);
+        lineage_model(t, d->yard->site.buckets, version.name, json_get_string(p->plan, "modelUri"));
         audit_add_change(t, &(struct audit_record){.caller = by->submitter,
                                                    .job = d->name,
                                                    .permission = UPLOAD_PERMISSION,

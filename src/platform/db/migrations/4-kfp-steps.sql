@@ -26,7 +26,7 @@ CREATE TABLE kfp_steps (
 
 CREATE INDEX kfp_steps_due ON kfp_steps (phase, id) WHERE phase IN ('preparing', 'collecting');
 CREATE INDEX kfp_steps_with_news ON kfp_steps (run, id) WHERE has_news;
-CREATE INDEX kfp_steps_by_job ON kfp_steps (job) WHERE phase = 'working';
+CREATE INDEX kfp_steps_by_job ON kfp_steps (job) WHERE job IS NOT NULL;
 
 -- A step follows its job in the job's own transaction, so that waiting steps cost no polling.
 CREATE TRIGGER kfp_steps_follow_jobs AFTER UPDATE OF phase ON workloads
