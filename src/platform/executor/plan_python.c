@@ -112,13 +112,14 @@ static bool consider_model(struct planner *p, struct err *err)
     return ok;
 }
 
+/* Every job gets PIP_CERT from the server. */
 static bool steers_pip(const json_t *env)
 {
     const char *name;
     json_t *value;
     json_object_foreach((json_t *)env, name, value)
-        if (strncmp(name, "PIP_", 4) == 0 || strcmp(name, "PATH") == 0 ||
-            strcmp(name, "PYTHONPATH") == 0)
+        if ((strncmp(name, "PIP_", 4) == 0 && strcmp(name, "PIP_CERT") != 0) ||
+            strcmp(name, "PATH") == 0 || strcmp(name, "PYTHONPATH") == 0)
             return true;
     return false;
 }

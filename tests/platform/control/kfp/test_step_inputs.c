@@ -14,7 +14,7 @@
     "    `rate`: {`parameterType`: `NUMBER_DOUBLE`, `defaultValue`: 2},"                           \
     "    `text`: {`parameterType`: `STRING`, `defaultValue`: `a $$b $(HOME) \\`c\\``},"            \
     "    `items`: {`parameterType`: `LIST`, `defaultValue`: [1.0, 0.1, true, null]},"              \
-    "    `size`: {`parameterType`: `STRING`, `isOptional`: true, `literals`: [`s`, `m`]}},"        \
+    "    `size`: {`parameterType`: `STRING`, `isOptional`: true}},"        \
     "  `artifacts`: {`data`: {}, `more`: {`isArtifactList`: true}, `old`: {`isOptional`: true}}}," \
     " `outputDefinitions`: {`parameters`: {`p`: {}}, `artifacts`: {`model`: {}}}}"
 #define DATA "`artifacts`: {`data`: [{`name`: `d`, `uri`: `gs://b/d`, `metadata`: {`rows`: 3}}]}"
@@ -150,7 +150,6 @@ static void wrong_inputs_are_named(void **state)
         {"{`parameters`: {`n`: 1e19}," DATA "}", "\"n\": it must be an integer"},
         {"{`parameters`: {`n`: null}," DATA "}", "\"n\": it has no value"},
         {"{`parameters`: {`text`: 1}," DATA "}", "\"text\": it must be a string, and is 1"},
-        {"{`parameters`: {`size`: `xl`}," DATA "}", "\"size\": it is none of the values"},
         {"{}", "the input artifact \"data\" is missing"},
     };
     struct task t;

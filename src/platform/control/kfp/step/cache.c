@@ -7,13 +7,15 @@
 
 #define ENTRY_VERSION 1
 #define MOST_PLACES 1000 /* that one step's parameters may name and have watched */
+#define ENTRIES_PER_TASK 1000
 #define REASON_BYTES (4 * KIB)
 
 /* An entry is its ticket, with more members:
  *
  *   recipe, image, inputs   what its step was given; the last is from names to arrays of URIs
- *   read                    from the URIs in its parameters to fingerprints
- *   written                 the same for its artifacts
+ *   given                   from the URIs of its input artifacts to fingerprints
+ *   read                    the same for the URIs in its parameters
+ *   written                 the same for its output artifacts
  *   run, outputs, imageDigest */
 
 struct lookup {
@@ -60,7 +62,7 @@ static void watch_places(const struct lookup *l, const json_t *value, json_t *re
     struct fingerprint print;
     struct err ignored; /* it then counts as text alone */
     if (place.size && json_object_size(read) < MOST_PLACES && !json_object_get(read, uri) &&
-        !holds_own_folder(l->step, place) && content_read(l->reader, uri, &print, &ignored))
+        !holds_own_folder(l->step, place) && content_glance(l->reader, uri, &print, &ignored))
         json_object_set_new(read, uri, json_string(print.text));
 }
 
@@ -79,15 +81,17 @@ static json_t *new_addresses(const json_t *artifacts)
 
 static json_t *new_ticket(const struct lookup *l, const struct recipe_parts *parts, struct err *err)
 {
-    json_t *recipe = recipe_new(l->reader, l->step, parts, err);
-    if (!recipe)
+    json_t *given = json_object(), *recipe = recipe_new(l->reader, l->step, parts, given, err);
+    if (!recipe) {
+        json_decref(given);
         return NULL;
+    }
     json_t *read = json_object();
     watch_places(l, json_object_get(parts->inputs, "parameters"), read);
-    return json_pack("{si so sO so so}", "version", ENTRY_VERSION, "recipe", recipe, "image",
+    return json_pack("{si so sO so so so}", "version", ENTRY_VERSION, "recipe", recipe, "image",
                      json_object_get(json_object_get(parts->pool, "containerSpec"), "imageUri"),
-                     "inputs", new_addresses(json_object_get(parts->inputs, "artifacts")), "read",
-                     read);
+                     "inputs", new_addresses(json_object_get(parts->inputs, "artifacts")), "given",
+                     given, "read", read);
 }
 
 static json_t *find_entry(struct txn *t, const struct lookup *l)
@@ -201,7 +205,7 @@ static bool check_written(const struct lookup *l, const json_t *entry, struct er
     json_t *before;
     json_object_foreach(json_object_get(entry, "written"), uri, before) {
         struct fingerprint now;
-        if (!content_read(l->reader, uri, &now, err))
+        if (!content_glance(l->reader, uri, &now, err))
             return false;
         if (!slice_equal(slice_of(now.text), json_slice(before)))
             return stale(err, "the files of the output %s were %s",
@@ -256,7 +260,7 @@ static void forget_places_written(const struct content_reader *reader, json_t *r
     {
         struct fingerprint now;
         struct err ignored;
-        if (!content_read(reader, uri, &now, &ignored) ||
+        if (!content_glance(reader, uri, &now, &ignored) ||
             !slice_equal(slice_of(now.text), json_slice(before)))
             json_object_del(read, uri);
     }
@@ -273,11 +277,26 @@ static bool note_written(const struct content_reader *reader, const json_t *outp
             const char *uri = json_get_string(json_array_get(list, i), "uri");
             struct fingerprint print;
             struct err ignored;
-            if (!content_read(reader, uri, &print, &ignored))
+            if (!content_glance(reader, uri, &print, &ignored))
                 return false;
             if (*print.text)
                 json_object_set_new(written, uri, json_string(print.text));
         }
+    }
+    return true;
+}
+
+/* Otherwise nobody knows which bytes the step saw. */
+static bool inputs_kept_still(const struct content_reader *reader, const json_t *given)
+{
+    const char *uri;
+    json_t *before;
+    json_object_foreach((json_t *)given, uri, before) {
+        struct fingerprint now;
+        struct err ignored;
+        if (!content_read(reader, uri, &now, &ignored) ||
+            !slice_equal(slice_of(now.text), json_slice(before)))
+            return false;
     }
     return true;
 }
@@ -289,7 +308,8 @@ json_t *cache_entry_new(const struct content_reader *reader, const struct step *
     json_object_set_new(entry, "run", json_string(step->run));
     json_object_set_new(entry, "written", written);
     forget_places_written(reader, json_object_get(entry, "read"));
-    if (note_written(reader, outputs, written))
+    if (inputs_kept_still(reader, json_object_get(entry, "given")) &&
+        note_written(reader, outputs, written))
         return entry;
     json_decref(entry);
     return NULL;
@@ -306,4 +326,9 @@ void cache_store(struct txn *t, const struct step *s, json_t *entry, const json_
         sql_text(step_location(s->run).text), sql_text(s->pipeline),
         sql_text(recipe_digest(json_object_get(entry, "recipe")).text), sql_text(s->key),
         sql_json(entry));
+    sql_run(t,
+            "DELETE FROM kfp_cache WHERE id IN (SELECT id FROM kfp_cache WHERE location = ? AND "
+            "pipeline = ? AND task = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
+            sql_text(step_location(s->run).text), sql_text(s->pipeline), sql_text(s->key),
+            sql_int(ENTRIES_PER_TASK));
 }

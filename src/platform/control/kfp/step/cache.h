@@ -24,7 +24,8 @@ void cache_answer_fini(struct cache_answer *answer);
 struct cache_answer cache_look_up(const struct yard *yard, const struct content_reader *reader,
                                   const struct step *step, const struct recipe_parts *parts);
 
-/* Reads what a step that has succeeded left. NULL if that cannot be done. */
+/* Reads what a step that has succeeded left. NULL if it cannot, or if an input changed meanwhile.
+ */
 json_t *cache_entry_new(const struct content_reader *reader, const struct step *step,
                         const json_t *ticket, const json_t *outputs);
 /* `outputs` are now as the metadata store has them. */

@@ -10,9 +10,11 @@
 
 struct survey {
     const struct content_reader *reader;
+    bool reads_bytes;
     struct bucket bucket;
     struct path prefix;
     size_t count;
+    double bytes; /* sparse files could overflow an integer */
     struct fingerprint so_far;
 };
 
@@ -28,13 +30,14 @@ struct fingerprint fingerprint_of(struct slice bytes)
  * too large to have them goes by its generation. */
 static void add_file(struct survey *s, const struct object *file)
 {
-    const struct checksums *sums = &file->checksums;
+    const struct checksums *sums = s->reads_bytes ? &file->checksums : &(struct checksums){0};
     struct path line = path_format(
         "%s %" PRId64 " %" PRId64 " %s %s", s->so_far.text, file->file.size,
         sums->has_crc32c ? (int64_t)sums->crc32c : file->revision.generation,
         sums->has_md5 ? checksums_md5_text(sums).text : "-", file->name + strlen(s->prefix.text));
     s->so_far = fingerprint_of(slice_of(line.text));
     s->count++;
+    s->bytes += (double)file->file.size;
 }
 
 /* Those whose names start with the prefix and then `tail`. If that is NULL, the prefix alone. */
@@ -47,7 +50,7 @@ static bool add_files(struct survey *s, const char *tail, struct err *err)
         struct listing page = {0};
         const struct listing_query query = {
             prefix.text, .end = tail ? NULL : end.text, .resume_at = resume_at.text,
-            .max_entries = LISTING_MAX_ENTRIES, .needs_checksums = true};
+            .max_entries = LISTING_MAX_ENTRIES, .needs_checksums = s->reads_bytes};
         ok = listing_read(&s->bucket, &query, &page, err);
         for (size_t i = 0; i < page.object_count; i++)
             if (!name_is_folder(page.objects[i].name))
@@ -77,8 +80,8 @@ static bool add_named(struct survey *s, struct slice name, struct err *err)
     return add_files(s, "", err);
 }
 
-bool content_read(const struct content_reader *reader, const char *uri,
-                  struct fingerprint *fingerprint, struct err *err)
+static bool survey(struct survey *s, const char *uri, struct fingerprint *fingerprint,
+                   struct err *err)
 {
     *fingerprint = (struct fingerprint){""};
     struct slice name = slice_of(uri);
@@ -88,12 +91,26 @@ bool content_read(const struct content_reader *reader, const char *uri,
     struct slice bucket = slice_take_until(&name, '/');
     if (!bucket_check_name(bucket, err) || (name.size && !object_name_is_valid(name)))
         return true;
-    struct survey s = {reader};
-    bool ok = bucket_find_in_project(reader->buckets, reader->project, bucket, &s.bucket, err)
-                  ? add_named(&s, name, err)
-                  : err->code == ERR_NOT_FOUND || err->code == ERR_PERMISSION_DENIED;
-    bucket_fini(&s.bucket);
-    if (s.count)
-        *fingerprint = s.so_far;
+    bool ok =
+        bucket_find_in_project(s->reader->buckets, s->reader->project, bucket, &s->bucket, err)
+            ? add_named(s, name, err)
+            : err->code == ERR_NOT_FOUND || err->code == ERR_PERMISSION_DENIED;
+    bucket_fini(&s->bucket);
+    if (s->count)
+        *fingerprint = s->so_far;
     return ok || err_wrap(err, "%s", text_shown(slice_of(uri)).text);
+}
+
+bool content_read(const struct content_reader *reader, const char *uri,
+                  struct fingerprint *fingerprint, struct err *err)
+{
+    return survey(&(struct survey){reader, .reads_bytes = true}, uri, fingerprint, err);
+}
+
+bool content_glance(const struct content_reader *reader, const char *uri,
+                    struct fingerprint *fingerprint, struct err *err)
+{
+    struct survey s = {reader};
+    return survey(&s, uri, fingerprint, err) && (!s.count || s.bytes > CONTENT_GLANCE_BYTES ||
+                                                 content_read(reader, uri, fingerprint, err));
 }

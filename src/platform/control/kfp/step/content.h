@@ -11,6 +11,7 @@
 #include "platform/bucket/buckets.h"
 
 #define CONTENT_MAX_FILES 100000
+#define CONTENT_GLANCE_BYTES (256 * MIB)
 
 struct content_reader {
     struct buckets *buckets;
@@ -27,3 +28,7 @@ struct fingerprint fingerprint_of(struct slice bytes);
 /* `uri` may be a path under /gcs too. Fails with OUT_OF_RANGE past the limit. */
 MUST_USE bool content_read(const struct content_reader *reader, const char *uri,
                            struct fingerprint *fingerprint, struct err *err);
+/* The same, but more than CONTENT_GLANCE_BYTES in all is not read, and goes by its generations. So
+ * it may differ though the bytes do not. */
+MUST_USE bool content_glance(const struct content_reader *reader, const char *uri,
+                             struct fingerprint *fingerprint, struct err *err);

@@ -28,26 +28,11 @@ static json_t *new_with_defaults(const json_t *definitions, const json_t *given)
     return values;
 }
 
-static bool is_allowed(const json_t *value, const json_t *literals)
-{
-    for (size_t i = 0; i < json_array_size(literals); i++) {
-        const json_t *literal = json_array_get(literals, i);
-        if (json_is_number(value) && json_is_number(literal)
-                ? json_number_value(value) == json_number_value(literal)
-                : json_equal(value, literal))
-            return true;
-    }
-    return json_array_size(literals) == 0;
-}
-
 static bool conform(json_t *values, const char *name, const json_t *definition, struct err *err)
 {
     const json_t *value = json_object_get(values, name);
     if (!value)
         return is_optional(definition) || err_set(err, ERR_INVALID_ARGUMENT, "it has no value");
-    if (!is_allowed(value, json_object_get(definition, "literals")))
-        return err_set(err, ERR_INVALID_ARGUMENT,
-                       "it is none of the values that its Literal lists");
     return json_object_set_new(values, name,
                                value_conform(value, value_type_of(definition), err)) == 0;
 }

@@ -61,7 +61,7 @@ static void put_component(json_t *recipe, const struct step *s, const json_t *po
 
 /* An artifact with no files has only its address to go by. */
 static bool put_artifacts(json_t *recipe, const struct content_reader *reader, const char *name,
-                          const json_t *list, struct err *err)
+                          const json_t *list, json_t *given, struct err *err)
 {
     json_t *contents = json_array(), *facts = json_array();
     bool ok = true;
@@ -71,6 +71,7 @@ static bool put_artifacts(json_t *recipe, const struct content_reader *reader, c
         const json_t *metadata = json_object_get(artifact, "metadata");
         struct fingerprint print;
         ok = content_read(reader, uri, &print, err);
+        json_object_set_new(given, uri, json_string(print.text));
         json_array_append_new(contents, json_string(*print.text ? print.text : uri));
         json_array_append_new(facts, json_pack("[so]", json_get_string(artifact, "schemaTitle"),
                                                metadata ? value_tidy(metadata) : json_object()));
@@ -83,7 +84,7 @@ static bool put_artifacts(json_t *recipe, const struct content_reader *reader, c
 }
 
 json_t *recipe_new(const struct content_reader *reader, const struct step *s,
-                   const struct recipe_parts *parts, struct err *err)
+                   const struct recipe_parts *parts, json_t *given, struct err *err)
 {
     json_t *recipe = json_object(), *member;
     const json_t *values = json_object_get(parts->inputs, "parameters");
@@ -95,7 +96,7 @@ json_t *recipe_new(const struct content_reader *reader, const struct step *s,
     json_object_foreach((json_t *)parts->used, name, member)
         put(recipe, "the placeholder ", name, member);
     json_object_foreach(json_object_get(parts->inputs, "artifacts"), name, member) {
-        if (!put_artifacts(recipe, reader, name, member, err)) {
+        if (!put_artifacts(recipe, reader, name, member, given, err)) {
             json_decref(recipe);
             return NULL;
         }

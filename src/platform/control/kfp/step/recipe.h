@@ -14,9 +14,10 @@ struct recipe_parts {
     const json_t *used;   /* see placeholder_scope */
 };
 
-/* It reads the input artifacts, and fails if it cannot. */
+/* It reads the input artifacts, and fails if it cannot. `given` gains each one's fingerprint, by
+ * URI. */
 MUST_USE json_t *recipe_new(const struct content_reader *reader, const struct step *step,
-                            const struct recipe_parts *parts, struct err *err);
+                            const struct recipe_parts *parts, json_t *given, struct err *err);
 
 struct fingerprint recipe_digest(const json_t *recipe);
 
