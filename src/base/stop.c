@@ -44,3 +44,9 @@ int stop_descriptor(void)
 {
     return descriptor;
 }
+
+void stop_as_interrupted(int signal_number)
+{
+    signal(signal_number, SIG_DFL);
+    raise(signal_number);
+}

@@ -11,3 +11,7 @@ bool stop_requested(void);
 MUST_USE bool stop_check(struct err *err);
 /* Becomes readable once a stop has been requested, for poll. -1 before stop_catch_signals. */
 int stop_descriptor(void);
+
+/* Ends the process by that signal. The server then starts its job again, as it does not for an
+ * exit with a failure. */
+void stop_as_interrupted(int signal_number);

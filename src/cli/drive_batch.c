@@ -36,13 +36,6 @@ static bool drive(const struct options *o, const json_t *json, struct err *err)
     return ok;
 }
 
-/* A gang starts again after an interruption, which the server knows by the signal. */
-static void end_as_interrupted(int number)
-{
-    signal(number, SIG_DFL);
-    raise(number);
-}
-
 static enum exit_status run(int argc, char **argv)
 {
     struct options options = {"/gcs"};
@@ -60,11 +53,11 @@ static enum exit_status run(int argc, char **argv)
     if (ok)
         return EXIT_DONE;
     if (stop_requested())
-        end_as_interrupted(SIGTERM);
+        stop_as_interrupted(SIGTERM);
     uri_restore(options.buckets, &err);
     enum exit_status status = command_failed(&err);
     if (err.code == ERR_UNAVAILABLE)
-        end_as_interrupted(SIGHUP);
+        stop_as_interrupted(SIGHUP);
     return status;
 }
 

@@ -4,14 +4,35 @@
 
 #include "base/timestamp.h"
 
+static bool time_of(const json_t *object, const char *field, int64_t *time_us)
+{
+    return timestamp_parse(json_slice(json_object_get(object, field)), time_us);
+}
+
 struct brief facts_local_time(const json_t *object, const char *field)
 {
     struct brief out = {""};
     int64_t time_us;
     struct tm local;
-    if (timestamp_parse(json_slice(json_object_get(object, field)), &time_us) &&
-        localtime_r(&(time_t){time_us / SECOND_US}, &local))
+    if (time_of(object, field, &time_us) && localtime_r(&(time_t){time_us / SECOND_US}, &local))
         strftime(out.text, sizeof out.text, "%Y-%m-%d %H:%M:%S", &local);
+    return out;
+}
+
+struct brief facts_running_time(const json_t *object)
+{
+    struct brief out = {""};
+    int64_t start, end = timestamp_now();
+    if (!time_of(object, "startTime", &start))
+        return out;
+    time_of(object, "endTime", &end);
+    long long seconds = (end - start) / SECOND_US;
+    if (seconds < 60)
+        snprintf(out.text, sizeof out.text, "%.1fs", (double)MAX(end - start, 0) / 1e6);
+    else if (seconds < 3600)
+        snprintf(out.text, sizeof out.text, "%lldm%02llds", seconds / 60, seconds % 60);
+    else
+        snprintf(out.text, sizeof out.text, "%lldh%02lldm", seconds / 3600, seconds / 60 % 60);
     return out;
 }
 

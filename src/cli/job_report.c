@@ -1,33 +1,10 @@
 #include "cli/job_report.h"
 
 #include "base/number.h"
-#include "base/timestamp.h"
 #include "cli/command.h"
 #include "cli/costs.h"
 #include "cli/facts.h"
 #include "cli/job_client.h"
-
-static bool time_of(const json_t *object, const char *field, int64_t *time_us)
-{
-    return timestamp_parse(json_slice(json_object_get(object, field)), time_us);
-}
-
-static struct brief running_time(const json_t *object)
-{
-    struct brief out = {""};
-    int64_t start, end = timestamp_now();
-    if (!time_of(object, "startTime", &start))
-        return out;
-    time_of(object, "endTime", &end);
-    long long seconds = (end - start) / SECOND_US;
-    if (seconds < 60)
-        snprintf(out.text, sizeof out.text, "%.1fs", (double)MAX(end - start, 0) / 1e6);
-    else if (seconds < 3600)
-        snprintf(out.text, sizeof out.text, "%lldm%02llds", seconds / 60, seconds % 60);
-    else
-        snprintf(out.text, sizeof out.text, "%lldh%02lldm", seconds / 3600, seconds / 60 % 60);
-    return out;
-}
 
 void job_report_list(const json_t *jobs, const json_t *stalled)
 {
@@ -35,7 +12,7 @@ void job_report_list(const json_t *jobs, const json_t *stalled)
     grid_add_all(&grid, (const char *[]){"ID", "STATE", "CREATED", "RAN", "NAME"});
     for (size_t i = 0; i < json_array_size(jobs); i++) {
         const json_t *job = json_array_get(jobs, i);
-        struct brief created = facts_local_time(job, "createTime"), ran = running_time(job);
+        struct brief created = facts_local_time(job, "createTime"), ran = facts_running_time(job);
         const char *state =
             json_object_get(stalled, job_id(job)) ? "RUNNING (stalled)" : job_state(job);
         grid_add_all(&grid, (const char *[]){job_id(job), state, created.text, ran.text,
@@ -147,7 +124,7 @@ void job_report_one(const json_t *job, const json_t *details)
     facts_add(&grid, "Stalled since", facts_local_time(details, "stalledSince").text);
     facts_add(&grid, "Submitted by", json_get_string(details, "submitter"));
     facts_add(&grid, "Created", facts_local_time(job, "createTime").text);
-    facts_add(&grid, "Ran for", running_time(job).text);
+    facts_add(&grid, "Ran for", facts_running_time(job).text);
     costs_add_facts(&grid, json_object_get(details, "usage"));
     facts_add(&grid, "Output",
               json_get_string(json_object_get(spec, "baseOutputDirectory"), "outputUriPrefix"));

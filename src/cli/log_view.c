@@ -23,6 +23,8 @@ static void show_entry(const struct log_query *q, json_t *entry)
     if (view->timestamps)
         buf_printf(&line, "%s %-7s ", json_get_string(entry, "timestamp"),
                    json_get_string(entry, "severity"));
+    if (view->source)
+        buf_printf(&line, "[%s] ", text_shown(slice_of(view->source)).text);
     if (q->has_replicas || strcmp(task, "service") == 0)
         buf_printf(&line, "[%s] ", task);
     struct slice text = json_slice(json_object_get(entry, "textPayload"));

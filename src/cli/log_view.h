@@ -9,8 +9,9 @@ struct log_view {
     bool follow;        /* go on until the job ends */
     bool until_signal;  /* or until a stop is requested (base/stop.h), and then fail */
     bool timestamps;
-    json_t *collected; /* if not NULL, an array that takes the entries instead of `out` */
-    char last_id[64];  /* of the newest entry so far; printing again goes on from there */
+    json_t *collected;  /* if not NULL, an array that takes the entries instead of `out` */
+    char last_id[64];   /* of the newest entry so far; printing again goes on from there */
+    const char *source; /* if not NULL, each line starts with it, in brackets */
 };
 
 /* One query of a log, and how to show what it finds. */

@@ -13,6 +13,7 @@
 #include "platform/control/model_tasks.h"
 #include "platform/control/pool/pool.h"
 #include "platform/control/rollout/pilot.h"
+#include "platform/control/schedule/schedule.h"
 #include "platform/control/serving/file_check.h"
 #include "platform/control/serving/fleet.h"
 #include "platform/control/serving/request_log.h"
@@ -38,6 +39,7 @@ static const struct reconciler *const table[] = {
     &bursar,
     &pool_reconciler,
     &pool_warmth_reconciler,
+    &schedule_reconciler,
     &step_reconciler,
     &pipeline_job_reconciler, /* before the engine above it */
     &job_metrics_reconciler,

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "platform/api/apis.h"
-#include "platform/api/rpc/rpc.h"
+#include "platform/api/rpc/receipts.h"
 #include "platform/schema/codec.h"
 #include "platform/schema/routing.h"
 
@@ -112,7 +112,9 @@ static void answer(void *context)
     struct rpc *rpc = &d->rpc;
     struct err err;
     rpc->hold_until_us = 0;
-    json_t *response = rpc->method->handle(rpc, &err);
+    json_t *response = receipt_find(rpc);
+    if (!response)
+        response = rpc->method->handle(rpc, &err);
     if (!response)
         exchange_fail(rpc->call->exchange, &err);
     else if (timestamp_now() < rpc->hold_until_us && clock_seconds() < d->patience_end)

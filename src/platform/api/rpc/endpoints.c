@@ -18,7 +18,8 @@ static bool admit(const struct rpc *rpc, struct txn *t, json_t *endpoint, struct
     return endpoint_check_split(t, name, json_object_get(endpoint, "trafficSplit"), SPLIT_NOW, err);
 }
 
-static bool revise(struct txn *t, const json_t *stored, json_t *updated, struct err *err)
+static bool revise(const struct rpc *rpc, struct txn *t, const json_t *stored, json_t *updated,
+                   struct err *err)
 {
     const char *name = json_get_string(stored, "name");
     const json_t *split = json_object_get(updated, "trafficSplit");

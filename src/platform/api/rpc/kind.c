@@ -2,6 +2,7 @@
 
 #include "base/timestamp.h"
 #include "platform/api/own_api.h"
+#include "platform/api/rpc/receipts.h"
 #include "platform/control/control.h"
 #include "platform/schema/mask.h"
 
@@ -50,6 +51,8 @@ json_t *kind_present(const struct rpc *rpc, json_t *resource, struct err *err)
 
 json_t *kind_commit(const struct rpc *rpc, struct txn *t, json_t *response, struct err *err)
 {
+    if (response)
+        receipt_keep(rpc, t, response);
     response = own_commit(rpc->call, t, response, err);
     if (!response && err->code == ERR_PERMISSION_DENIED)
         call_refuse(rpc->call, err);

@@ -21,7 +21,8 @@ struct kind {
     /* Completes one that has just been stored. It is stored again afterwards. */
     bool (*admit)(const struct rpc *rpc, struct txn *t, json_t *resource, struct err *err);
     /* Acts on an update that has passed `check`, or refuses it. `updated` is stored afterwards. */
-    bool (*revise)(struct txn *t, const json_t *stored, json_t *updated, struct err *err);
+    bool (*revise)(const struct rpc *rpc, struct txn *t, const json_t *stored, json_t *updated,
+                   struct err *err);
     /* Drops what is kept beside one, or refuses its deletion. */
     bool (*forget)(struct txn *t, const json_t *resource, struct err *err);
     /* Until when an ephemeral server holds a Get, since a client that polls is about to sleep. */

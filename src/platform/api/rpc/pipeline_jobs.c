@@ -1,4 +1,6 @@
 /* PipelineJobs, as the API has them. What one means is in control/kfp/. */
+#include "platform/api/rpc/pipeline_jobs.h"
+
 #include "platform/api/own_api.h"
 #include "platform/api/rpc/kind.h"
 #include "platform/api/rpc/operations.h"
@@ -38,20 +40,21 @@ static bool admit(const struct rpc *rpc, struct txn *t, json_t *job, struct err 
     return pipeline_job_admit(call->platform->control, t, &by, job, err);
 }
 
-/* A pipeline does nothing that its creator could not do by hand. */
+bool pipeline_job_prepare(struct call *call, const char *location, json_t *job, struct err *err)
+{
+    const struct project project = call->project;
+    const char *template = json_get_string(job, "templateUri");
+    return call_allow(call, slice_of(project.id), "aiplatform.customJobs.create", location, err) &&
+           (!*template ||
+            call_allow(call, slice_of(project.id), "storage.objects.get", template, err)) &&
+           pipeline_job_fetch_template(call->platform->buckets, &project, job, err);
+}
+
 static json_t *create(struct rpc *rpc, struct err *err)
 {
-    struct call *call = rpc->call;
     struct name parent;
-    if (!kind_allow_parent(rpc, ONE_REGION, &parent, err))
-        return NULL;
-    const struct project project = call->project;
-    const char *template = json_get_string(rpc->resource, "templateUri");
-    bool ok =
-        call_allow(call, slice_of(project.id), "aiplatform.customJobs.create", parent.text, err) &&
-        (!*template ||
-         call_allow(call, slice_of(project.id), "storage.objects.get", template, err)) &&
-        pipeline_job_fetch_template(call->platform->buckets, &project, rpc->resource, err);
+    bool ok = kind_allow_parent(rpc, ONE_REGION, &parent, err) &&
+              pipeline_job_prepare(rpc->call, parent.text, rpc->resource, err);
     return ok ? standard_create(rpc, err) : NULL;
 }
 

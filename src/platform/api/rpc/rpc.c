@@ -2,6 +2,7 @@
 
 #include "platform/api/rpc/checks.h"
 #include "platform/api/rpc/kind.h"
+#include "platform/api/rpc/pipeline_jobs.h"
 #include "platform/api/rpc/tensorboards.h"
 
 const struct rpc_service *const rpc_services[] = {
@@ -9,6 +10,7 @@ const struct rpc_service *const rpc_services[] = {
     &tuning_job_service,
     &training_pipeline_service,
     &pipeline_job_service,
+    &schedule_service,
     &dataset_service,
     &model_service,
     &evaluation_service,

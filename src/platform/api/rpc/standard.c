@@ -201,7 +201,7 @@ static json_t *update(const struct rpc *rpc, struct txn *t, const struct name *n
         if (json_object_get(stored, identity[i]))
             json_object_set(updated, identity[i], json_object_get(stored, identity[i]));
     ok = ok && check_changes(rpc->kind, stored, updated, err) &&
-         (!rpc->kind->revise || rpc->kind->revise(t, stored, updated, err)) &&
+         (!rpc->kind->revise || rpc->kind->revise(rpc, t, stored, updated, err)) &&
          resource_update(t, updated, err);
     json_decref(stored);
     if (ok)

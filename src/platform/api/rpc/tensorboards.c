@@ -15,7 +15,8 @@ static bool admit(const struct rpc *rpc, struct txn *t, json_t *resource, struct
     return tensorboard_admit(t, resource, err);
 }
 
-static bool revise(struct txn *t, const json_t *stored, json_t *updated, struct err *err)
+static bool revise(const struct rpc *rpc, struct txn *t, const json_t *stored, json_t *updated,
+                   struct err *err)
 {
     return tensorboard_revise(t, updated, err);
 }

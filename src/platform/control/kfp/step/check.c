@@ -1,5 +1,6 @@
 /* What can be known of a leaf task before any of its inputs is. */
 #include "base/text.h"
+#include "platform/control/kfp/google.h"
 #include "platform/control/kfp/step/inputs.h"
 #include "platform/control/kfp/step/job.h"
 
@@ -71,5 +72,6 @@ bool step_check(const json_t *component, const json_t *executor, struct err *err
     if (json_object_get(json_object_get(container, "lifecycle"), "preCacheCheck"))
         return err_set(err, ERR_UNIMPLEMENTED,
                        "lifecycle.preCacheCheck is not supported; the cache reads inputs' content");
-    return check_lists(container, err) && rehearse(component, container, err);
+    return check_lists(container, err) && google_step_check(container, err) &&
+           rehearse(component, container, err);
 }

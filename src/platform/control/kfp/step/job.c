@@ -2,14 +2,13 @@
 
 #include <ctype.h>
 
+#include "platform/control/kfp/google.h"
 #include "platform/control/kfp/step/machine.h"
 #include "platform/db/resources.h"
 #include "platform/schema/codec.h"
 
 #define LABEL_BYTES 63
-#define LABELS_VARIABLE                                                                            \
-    "VERTEX_AI_PIPELINES_RUN_LABELS" /* by which kfp knows that it is on Vertex */
-#define JOB_FOLDER ".job"            /* in the step's; for AIP_MODEL_DIR and its kin */
+#define JOB_FOLDER ".job" /* in the step's; for AIP_MODEL_DIR and its kin */
 
 /* Takes `value`, which is NULL if it could not be made. */
 static bool set_field(json_t *object, const char *field, json_t *value, struct err *err)
@@ -69,7 +68,7 @@ static void add_labels_variable(json_t *container, const json_t *labels)
     char *text = labels ? json_dumps(labels, JSON_COMPACT) : NULL;
     json_array_insert_new(
         json_object_get(container, "env"), 0,
-        json_pack("{ss ss}", "name", LABELS_VARIABLE, "value", text ? text : "{}"));
+        json_pack("{ss ss}", "name", GOOGLE_LABELS_VARIABLE, "value", text ? text : "{}"));
     free(text);
 }
 
@@ -77,6 +76,7 @@ json_t *step_job_new(const struct step *s, const json_t *pool, struct err *err)
 {
     json_t *own_pool = json_deep_copy(pool),
            *container = json_object_get(own_pool, "containerSpec");
+    google_step_rewrite(own_pool);
     add_labels_variable(container, s->labels);
     json_t *labels = json_pack("{so so}", PIPELINE_RUN_LABEL, new_label(path_name(s->run)),
                                PIPELINE_TASK_LABEL, new_label(s->name));

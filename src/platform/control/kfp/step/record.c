@@ -10,8 +10,7 @@
 #include "platform/db/resources.h"
 
 #define PLAN_VERSION 1
-#define SCHEDULE_TIME_LABEL "trainyard-schedule-time" /* in seconds since 1970 */
-#define LAST_SECOND INT64_C(253402300799)             /* of the year 9999 */
+#define LAST_SECOND INT64_C(253402300799) /* of the year 9999 */
 
 static const char *const phase_words[] = {[STEP_PREPARING] = "preparing",
                                           [STEP_WORKING] = "working",

@@ -18,6 +18,9 @@
 #include "platform/control/reconciler.h"
 #include "platform/control/workload.h"
 
+/* On a run that a Schedule began: its tick, in seconds since 1970. */
+#define SCHEDULE_TIME_LABEL "trainyard-schedule-time"
+
 /* What all the steps of a run share. */
 struct step_run {
     const json_t *job;                /* the PipelineJob, with its name, labels and createTime */
