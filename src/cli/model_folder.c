@@ -13,7 +13,7 @@
 #include "storage/source.h"
 #include "storage/transfer.h"
 
-/* Version control, caches, and what the trainer keeps beside a model only in order to resume. */
+/* Version control, caches, and what the trainer keeps beside a model, to resume or to chart. */
 static bool is_left_out(const char *path, bool is_folder)
 {
     struct slice rest = slice_of(path);
@@ -24,7 +24,8 @@ static bool is_left_out(const char *path, bool is_folder)
         return false;
     if (*name == '.' || strcmp(name, "__pycache__") == 0)
         return true;
-    return (strcmp(name, "checkpoints") == 0 || strcmp(name, "prepared") == 0) &&
+    return (strcmp(name, "checkpoints") == 0 || strcmp(name, "prepared") == 0 ||
+            strcmp(name, "logs") == 0) &&
            file_exists(path_format("%.*s" WEIGHTS_FILE, (int)(name - whole.text), whole.text).text);
 }
 

@@ -184,6 +184,7 @@ static bool adopt_job(struct train_settings *settings, struct err *err)
 {
     settings->out = given_or_set(settings->out, "AIP_MODEL_DIR");
     settings->checkpoint_dir = given_or_set(settings->checkpoint_dir, "AIP_CHECKPOINT_DIR");
+    settings->log_dir = given_or_set(settings->log_dir, "AIP_TENSORBOARD_LOG_DIR");
     settings->pantry_dir = given_or_set(NULL, "TRAINYARD_PREPARED_DIR");
     settings->metric_file = given_or_set(NULL, METRIC_FILE_VARIABLE);
     size_t replicas = count_replicas();

@@ -104,6 +104,8 @@ static const struct flag main_flags[] = {
      1e9},
     {"checkpoint-dir", "DIR", "By default AIP_CHECKPOINT_DIR, or else a folder in --out.",
      FLAG_TEXT, SETTING(checkpoint_dir)},
+    {"log-dir", "DIR", "For TensorBoard. By default AIP_TENSORBOARD_LOG_DIR, or logs in --out.",
+     FLAG_TEXT, SETTING(log_dir)},
     {"overwrite", NULL, "Replace a model or a different run in --out.", FLAG_SWITCH,
      SETTING(overwrite)},
     {"json", NULL, "Print the summary as one JSON object.", FLAG_SWITCH, OPTION(json)},

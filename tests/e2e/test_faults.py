@@ -18,6 +18,7 @@ from training_runs import (
     interrupt,
     listing,
     started,
+    tops,
     train,
     training,
     wait_until,
@@ -115,7 +116,7 @@ def test_files_that_are_not_ours_are_left_alone(tmp_path, churn_csv, churn_model
     before = contents(out)
     train(churn_csv, out, "--epochs 2 --trees 2 --checkpoint-every 0")
     assert contents(out).items() >= before.items()
-    assert sorted(contents(out).keys() - before.keys()) == FINISHED_FILES
+    assert tops(contents(out).keys() - before.keys()) == FINISHED_FILES
 
 
 def test_a_second_run_on_the_folder_is_turned_away(tmp_path, churn_csv):

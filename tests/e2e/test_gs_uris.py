@@ -19,10 +19,12 @@ from model_server import serving
 from site_rig import PARENT, running_site
 from training_runs import (
     FINISHED_FILES,
+    MODEL_FILES,
     checkpoints,
     contents,
     listing,
     started,
+    tops,
     train,
     training,
     wait_until,
@@ -170,7 +172,7 @@ def test_an_interrupted_run_resumes_from_the_bucket(bucket, unbroken, scratch, n
     wait_for(lambda: not listing(scratch), "the killed run's copies to go")
     assert "run the same command again" in stop_after_progress(args, folder / "m", signal.SIGTERM)
     assert listing(scratch) == []
-    assert listing(folder / "m") == ["checkpoints"]
+    assert listing(folder / "m") == ["checkpoints", "logs"]
     assert "finish training" in refusal("inspect", f"{uri}/m")
 
     before = contents(folder)
@@ -178,7 +180,7 @@ def test_an_interrupted_run_resumes_from_the_bucket(bucket, unbroken, scratch, n
     assert contents(folder) == before
     assert run_json(*args)["ledger"]["attempts"] == 3
     assert weights(folder / "m") == unbroken[name]
-    assert list(contents(folder / "m")) == FINISHED_FILES
+    assert tops(contents(folder / "m")) == FINISHED_FILES
 
 
 def test_a_model_stays_until_its_successor_is_whole(bucket):
@@ -195,7 +197,7 @@ def test_a_model_stays_until_its_successor_is_whole(bucket):
     assert contents(folder / "m").items() > before.items()
 
     train(data, out, f"{QUICK} --seed 1 --overwrite")
-    assert list(contents(folder / "m")) == sorted([*FINISHED_FILES, "notes.txt"])
+    assert tops(contents(folder / "m")) == sorted([*FINISHED_FILES, "notes.txt"])
     assert weights(folder / "m") != before["weights.safetensors"]
 
 
@@ -291,7 +293,7 @@ def test_a_run_outlasts_a_restart_of_the_server(tmp_path, monkeypatch, churn_csv
             site.start()
             assert process.wait() == 0, process.stderr.read()
         assert weights(folder / "m") == unbroken["mlp"]
-        assert list(contents(folder / "m")) == FINISHED_FILES
+        assert tops(contents(folder / "m")) == FINISHED_FILES
 
 
 @pytest.mark.parametrize("in_bucket", ["model", "checkpoints", "neither"])
@@ -305,7 +307,7 @@ def test_the_variables_of_a_job_say_where_things_go(
         monkeypatch.setenv(variable, f"{uri if name == in_bucket else tmp_path}/{name}/")
     args = ["train", churn_csv, "--target", "churned", *RUNS["mlp"].split()]
     stop_after_progress(args, folders["checkpoints"].parent, signal.SIGKILL)
-    assert listing(folders["model"]) == []
+    assert "model.json" not in listing(folders["model"])
     assert "Choose another --checkpoint-dir" in refusal(*args, "--seed", 7)
     assert run_json(*args)["ledger"]["attempts"] == 2
     assert listing(folders["model"]) == FINISHED_FILES
@@ -358,7 +360,7 @@ def test_a_job_uses_gcs_and_resumes_there(tmp_path, monkeypatch, churn_csv, unbr
         job = site.wait_for_end(submit(site, uri, {"command": ["sh", "-c", script]}))
         assert job["state"] == "JOB_STATE_SUCCEEDED", job
     assert "prepared" not in (folder / "during").read_text()
-    assert listing(folder / "job/model") == FINISHED_FILES
+    assert listing(folder / "job/model") == MODEL_FILES
     assert listing(folder / "job/checkpoints") == []
     assert weights(folder / "job/model") == unbroken["mlp"]
     assert json.loads((folder / "job/model/ledger.json").read_text())["attempts"] == 2

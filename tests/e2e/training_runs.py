@@ -12,7 +12,8 @@ from harness import command, run_json, wait_for
 
 NETWORKS = ["linear", "mlp", "wide-deep"]
 ALGORITHMS = [*NETWORKS, "boosted-trees"]
-FINISHED_FILES = ["ledger.json", "model.json", "weights.safetensors"]
+MODEL_FILES = ["ledger.json", "model.json", "weights.safetensors"]
+FINISHED_FILES = sorted([*MODEL_FILES, "logs"])
 
 
 def wide_rows(count, width):
@@ -38,6 +39,11 @@ def contents(folder):
     """Every file under the folder, to show that nothing in it has changed."""
     files = (path for path in sorted(folder.rglob("*")) if path.is_file())
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def tops(names):
+    """The first part of each path."""
+    return sorted({name.partition("/")[0] for name in names})
 
 
 def listing(folder):

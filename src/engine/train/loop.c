@@ -16,6 +16,7 @@
 
 #define DIVERGED_RATIO 100 /* of a check's mean training loss to the first step's */
 #define UPDATE_EVERY_SECONDS 0.1
+#define LOG_EVERY_SECONDS 1.0 /* between checks */
 #define LEAST_SECONDS 0.05
 
 struct loop {
@@ -28,8 +29,9 @@ struct loop {
     struct progress progress;
 
     double mark; /* when course.seconds was last brought up to date */
-    double next_checkpoint, next_update;
-    double validation_seconds;  /* of the last one */
+    double next_checkpoint, next_update, next_log;
+    double learning_rate, batch_loss; /* of the last step */
+    double validation_seconds;        /* of the last one */
     double first_seconds, rows; /* course.seconds at this attempt's first step, and rows since */
     uint64_t first_step;
 };
@@ -73,6 +75,22 @@ static double steps_an_epoch(const struct loop *loop)
     return loop->model->network ? ceil(rows / loop->recipe.batch_rows) : 1;
 }
 
+static void log_events(struct loop *loop)
+{
+    const struct progress *p = &loop->progress;
+    const struct named_scalar scalars[] = {
+        {"epoch", p->epoch},
+        {"learning_rate", loop->learning_rate},
+        {"rows_per_second", p->rows_per_second},
+        {"loss/batch", loop->batch_loss},
+        {"loss/training", p->loss},
+        {"loss/validation", p->validation_loss},
+    };
+    size_t unknown = !p->at_check ? 2 : !validates(loop); /* of the last ones */
+    event_log_add(&loop->run->events, p->step, scalars, COUNT_OF(scalars) - unknown);
+    loop->next_log = loop->mark + LOG_EVERY_SECONDS;
+}
+
 static void notify(struct loop *loop, bool at_check)
 {
     const struct course *c = &loop->course;
@@ -88,6 +106,8 @@ static void notify(struct loop *loop, bool at_check)
                            fmax(0, c->seconds_allowed - c->seconds));
     p->at_check = at_check;
     loop->next_update = loop->mark + UPDATE_EVERY_SECONDS;
+    if (at_check || loop->mark >= loop->next_log)
+        log_events(loop);
     if (loop->run->observer)
         loop->run->observer->update(loop->run->observer->context, p);
 }
@@ -100,8 +120,10 @@ static bool take_step(struct loop *loop, struct err *err)
     double rate = recipe_learning_rate(&loop->recipe, c->step, progress) * c->rate_factor;
     if (!loop->learner->step(loop->learner, c->step, rate, &result, err))
         return false;
+    loop->learning_rate = rate;
+    loop->batch_loss = result.loss / (double)result.rows;
     if (c->step++ == 0)
-        c->first_loss = result.loss / (double)result.rows;
+        c->first_loss = loop->batch_loss;
     c->loss_sum += result.loss;
     c->loss_rows += (double)result.rows;
     c->seconds += clock_lap(&loop->mark);
@@ -154,6 +176,7 @@ static bool save_checkpoint(struct loop *loop, struct err *err)
     double mark = clock_seconds();
     if (!check_weights(loop, err))
         return false;
+    event_log_flush(&run->events);
     run->ledger.counts[COUNTER_CHECKPOINTS]++;
     run->ledger.counts[COUNTER_CHECKPOINT_BYTES] += (double)state_bytes(loop);
 
@@ -280,6 +303,8 @@ static bool start(struct loop *loop, enum algorithm algorithm, double share, str
               plan_course(loop, algorithm, share, checkpoint.document, err) &&
               start_learner(loop, &checkpoint, err);
     safetensors_close(&checkpoint);
+    if (ok)
+        event_log_open(&loop->run->events, algorithm, loop->course.step + 1);
 
     loop->first_seconds = loop->course.seconds += clock_lap(&loop->mark);
     loop->first_step = loop->course.step;

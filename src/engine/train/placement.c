@@ -17,6 +17,7 @@
 
 #include "base/log.h"
 #include "base/thread.h"
+#include "engine/train/event_log.h"
 #include "engine/train/workspace.h"
 
 #define LOOK_EVERY_MS 100
@@ -26,11 +27,12 @@ static const char *const model_files[] = {MODEL_FILE,  STAGED_MODEL_FILE,     WE
                                           LEDGER_FILE, CHECKPOINT_FOLDER "/", NULL};
 static const char *const progress_files[] = {RUN_FILE, "*.checkpoint", "*.candidate/" MODEL_FILE,
                                              "*.candidate/" WEIGHTS_FILE, NULL};
+static const char *const log_files[] = {"*/" EVENT_FILES, NULL};
 
 struct placement {
     struct mirror *mirror;
-    struct path out, checkpoints, prepared, run_file;
-    struct file_set progress;
+    struct path out, checkpoints, prepared, run_file, logs;
+    struct file_set progress, events;
 
     pthread_t courier; /* has the mirror to itself while `recall_fd` is open */
     int recall_fd;
@@ -77,12 +79,24 @@ static bool settle_model(const struct placement *p, struct err *err)
             (send_model_file(p, MODEL_FILE, err) && mirror_remove(p->mirror, staged.text, err)));
 }
 
-static bool list_progress(const struct placement *p, struct inventory *files, struct err *err)
+static bool list_folder(const struct file_set *set, struct inventory *files, struct err *err)
 {
-    bool ok = !file_is_folder(p->checkpoints.text) ||
-              inventory_walk(files, path_join(p->checkpoints.text, "").text,
-                             &(struct walk_rules){2}, err);
+    bool ok = !file_is_folder(set->folder) ||
+              inventory_walk(files, path_join(set->folder, "").text, &(struct walk_rules){2}, err);
     inventory_sort(files);
+    return ok;
+}
+
+static bool send_logs(const struct placement *p, struct err *err)
+{
+    if (!mirror_is_copy(p->mirror, p->logs.text))
+        return true;
+    struct inventory files = {0};
+    bool ok = list_folder(&p->events, &files, err);
+    for (size_t i = 0; ok && i < files.count; i++)
+        ok = mirror_send(p->mirror, files.items[i].name, OVER_ANYTHING, err);
+    ok = ok && mirror_remove_others(p->mirror, &p->events, &files, err);
+    inventory_fini(&files);
     return ok;
 }
 
@@ -108,6 +122,9 @@ static bool send_files(const struct placement *p, const struct inventory *files,
         else if (file_exists(path))
             return false;
     }
+    struct err ignored; /* a log may grow as it is sent; the end of the run tries again */
+    if (has_sent)
+        send_logs(p, &ignored);
     return !has_sent || mirror_remove_others(p->mirror, &p->progress, files, err);
 }
 
@@ -122,7 +139,7 @@ static bool send_progress(const struct placement *p, struct err *err)
     bool ok = (mirror_is_current(p->mirror, run_file) ||
                (remove_progress(p, &files, err) &&
                 mirror_send(p->mirror, run_file, OVER_WHAT_WE_SAW, err))) &&
-              list_progress(p, &files, err) &&
+              list_folder(&p->progress, &files, err) &&
               (!mirror_is_current(p->mirror, run_file) || send_files(p, &files, err));
     inventory_fini(&files);
     return ok || !file_exists(run_file);
@@ -192,11 +209,28 @@ static void leave_progress(const struct placement *p)
     if (mirror_is_copy(p->mirror, p->checkpoints.text) &&
         !(file_exists(p->run_file.text)
               ? send_progress(p, &err)
-              : list_progress(p, &kept, &err) && remove_progress(p, &kept, &err))) {
+              : list_folder(&p->progress, &kept, &err) && remove_progress(p, &kept, &err))) {
         mirror_explain(p->mirror, &err);
         log_warning("the checkpoints in the bucket are not up to date: %s", err.message);
     }
     inventory_fini(&kept);
+}
+
+static void leave_logs(const struct placement *p)
+{
+    struct err err;
+    if (send_logs(p, &err))
+        return;
+    mirror_explain(p->mirror, &err);
+    log_warning("the logs in the bucket are not up to date: %s", err.message);
+}
+
+static bool place_logs(struct placement *p, const struct train_settings *settings, struct err *err)
+{
+    p->logs = path_join(p->out.text, LOG_FOLDER);
+    p->events = (struct file_set){p->logs.text, log_files, .is_deep = true};
+    return (!settings->log_dir || mirror_locate(p->mirror, settings->log_dir, &p->logs, err)) &&
+           mirror_fetch(p->mirror, &p->events, err);
 }
 
 static bool place(struct placement *p, const struct train_settings *settings, struct err *err)
@@ -214,14 +248,14 @@ static bool place(struct placement *p, const struct train_settings *settings, st
     return mirror_check_writable(m, path_join(p->out.text, MODEL_FILE).text, err) &&
            mirror_check_writable(m, p->run_file.text, err) && mirror_fetch(m, &p->progress, err) &&
            mirror_fetch(m, &(struct file_set){p->out.text, model_files}, err) &&
-           settle_model(p, err);
+           settle_model(p, err) && place_logs(p, settings, err);
 }
 
 bool placement_train(struct mirror *mirror, struct table *table,
                      const struct train_settings *settings, const struct observer *observer,
                      struct train_result *result, struct err *err)
 {
-    if (!is_uri(settings->out) && !settings->checkpoint_dir)
+    if (!is_uri(settings->out) && !settings->checkpoint_dir && !settings->log_dir)
         return train(table, settings, observer, result, err);
     *result = (struct train_result){0};
     struct placement p = {mirror, .recall_fd = -1};
@@ -231,11 +265,14 @@ bool placement_train(struct mirror *mirror, struct table *table,
     struct train_settings local = *settings;
     local.out = p.out.text;
     local.checkpoint_dir = settings->checkpoint_dir ? p.checkpoints.text : NULL;
+    local.log_dir = settings->log_dir ? p.logs.text : NULL;
     local.prepared_dir = p.prepared.text;
     local.deliver = deliver;
     local.deliver_context = &p;
     bool ok = train(table, &local, observer, result, err);
     recall_courier(&p);
     leave_progress(&p);
+    if (ok || err->code != ERR_ABORTED) /* or else the folder has become another run's */
+        leave_logs(&p);
     return ok;
 }

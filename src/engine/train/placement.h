@@ -1,8 +1,9 @@
-/* placement.h: a run whose --out or --checkpoint-dir may be in a bucket.
+/* placement.h: a run whose --out, --checkpoint-dir or --log-dir may be in a bucket.
  *
  * `train` always works on local paths: the bucket's own if it is mounted, and otherwise copies. A
  * thread then sends each checkpoint soon after it is written, so the bucket holds what a local
- * folder would, and a run resumes from it on any machine. The prepared shards never go there. */
+ * folder would, and a run resumes from it on any machine. The event files follow each checkpoint,
+ * and the end of the run. The prepared shards never go there. */
 #pragma once
 #include "engine/train/train.h"
 #include "storage/mirror.h"

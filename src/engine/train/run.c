@@ -92,6 +92,7 @@ bool run_measure(struct run *run, struct model *model, struct err *err)
     json_object_set_new(model->training, "measured_on",
                         json_string(run->dataset->validation.rows ? "validation" : "training"));
     json_object_set_new(model->training, "metrics", metrics_to_json(metrics));
+    event_log_add_metrics(&run->events, model->training);
     struct objective objective = run->settings->objective;
     if (objective.kind != OBJECTIVE_LOSS)
         json_object_set_new(

@@ -2,6 +2,7 @@
 #pragma once
 #include "engine/data/dataset.h"
 #include "engine/model/model.h"
+#include "engine/train/event_log.h"
 #include "engine/train/progress.h"
 #include "engine/train/settings.h"
 #include "engine/train/trial_reports.h"
@@ -18,6 +19,8 @@ struct run {
     struct ledger ledger;  /* of this attempt */
     struct ledger earlier; /* of those before it */
     struct trial_reports reports;
+    struct event_log events;
+    bool has_saved_model;
 };
 
 struct ledger run_ledger(const struct run *run); /* of all attempts, up to now */

@@ -42,9 +42,9 @@ struct train_settings {
     size_t threads;
     double checkpoint_every;
     bool overwrite;
-    const char *checkpoint_dir, *prepared_dir; /* NULL for a folder in `out` */
-    const char *metric_file;                   /* see trial_reports.h; may be NULL */
-    const char *pantry_dir;                    /* see pantry.h; may be NULL */
+    const char *checkpoint_dir, *prepared_dir, *log_dir; /* NULL for a folder in `out` */
+    const char *metric_file;                             /* see trial_reports.h; may be NULL */
+    const char *pantry_dir;                              /* see pantry.h; may be NULL */
     /* If it is set, it is called once the model is saved, and before the checkpoints go. */
     bool (*deliver)(void *context, const struct model *model, struct err *err);
     void *deliver_context;

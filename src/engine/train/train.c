@@ -1,5 +1,7 @@
 #include "engine/train/train.h"
 
+#include <unistd.h>
+
 #include "base/checksum.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -133,14 +135,18 @@ static bool fit_and_save(struct run *run, struct workspace *w, const json_t *ide
                                       err) ||
         !workspace_begin(w, identity, err))
         return false;
+    run->events = (struct event_log){w->logs.text, w->run_number};
     if (run_seconds_left(run) <= 0)
         log_warning(
             "reading the data took all of --time-limit, so the model will be barely trained");
     result->model = settings->algorithm == ALGORITHM_AUTO
                         ? run_auto(run, err)
                         : run_train(run, settings->algorithm, 1, err);
-    if (!result->model || !save_model(run, result->model, w, identity, err))
+    run->has_saved_model = result->model && save_model(run, result->model, w, identity, err);
+    event_log_close(&run->events);
+    if (!run->has_saved_model)
         return false;
+    event_log_remove(&run->events, LOGS_OF_OTHER_RUNS);
     result->ledger = save_ledger(run, w, err);
     return result->ledger &&
            (!settings->deliver || settings->deliver(settings->deliver_context, result->model, err));
@@ -150,6 +156,10 @@ static bool fit_and_save(struct run *run, struct workspace *w, const json_t *ide
 static void leave_unfinished(const struct run *run, const struct workspace *w, struct err *err)
 {
     if (!workspace_has_progress(w)) {
+        if (run->events.folder && !w->logs_are_apart && !run->has_saved_model) {
+            event_log_remove(&run->events, LOGS_OF_THIS_RUN);
+            rmdir(w->logs.text);
+        }
         if (err->code != ERR_CANCELLED || !run->dataset)
             workspace_clean(w);
         return;

@@ -3,9 +3,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/timestamp.h"
 #include "engine/data/dataset.h"
 #include "engine/model/model.h"
 #include "engine/train/checkpoint.h"
+#include "engine/train/event_log.h"
 
 static const struct document_format run_format = {"trainyard-run", 1};
 
@@ -66,6 +68,7 @@ static bool examine_checkpoints(struct workspace *w, const json_t *identity, boo
     const char *folder = w->checkpoints_are_apart ? w->checkpoints.text : w->folder.text;
     const char *flag = w->checkpoints_are_apart ? "--checkpoint-dir" : "--out";
     bool ok = true;
+    w->run_number = json_get_count(before, "number");
     if (same_run(before, identity))
         w->state = WORKSPACE_UNFINISHED;
     else if (!overwrite && workspace_has_progress(w))
@@ -129,6 +132,8 @@ bool workspace_open(struct workspace *w, const struct train_settings *settings,
         return false;
     w->prepared = choose_folder(w, settings->prepared_dir, "prepared");
     w->checkpoints = choose_folder(w, settings->checkpoint_dir, CHECKPOINT_FOLDER);
+    w->logs = choose_folder(w, settings->log_dir, LOG_FOLDER);
+    w->logs_are_apart = settings->log_dir != NULL;
     w->checkpoints_are_apart = settings->checkpoint_dir != NULL;
     w->existing_size = measure_existing_part(w->folder);
     return folder_create(w->folder.text, err) && folder_lock(w->folder.text, &w->lock_fd, err) &&
@@ -170,6 +175,8 @@ bool workspace_begin(struct workspace *w, const json_t *identity, struct err *er
     remove_checkpoints(w);
     json_t *document = document_new(&run_format);
     json_object_update(document, (json_t *)identity);
+    w->run_number = (uint64_t)timestamp_now();
+    json_object_set_new(document, "number", json_of_count(w->run_number));
     bool ok = folder_create(w->checkpoints.text, err) &&
               document_save(document, path_join(w->checkpoints.text, RUN_FILE).text, err);
     json_decref(document);

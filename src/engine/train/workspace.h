@@ -4,10 +4,11 @@
  *     checkpoints/run.json                   the run under way: its data's checksum, its settings
  *     checkpoints/ALGORITHM-STEP.checkpoint  its newest two checkpoints
  *     checkpoints/ALGORITHM.candidate/       a model that `auto` has finished
+ *     logs/ALGORITHM/                        event files (event_log.h), which stay
  *     model.json, weights.safetensors, ledger.json      once it is done
  *
- * The settings can put the first two folders elsewhere. A model from an earlier run stays until the
- * new one replaces it. Only files with our own names are ever removed. */
+ * The settings can put the three folders elsewhere. A model from an earlier run stays, with its
+ * logs, until the new one replaces it. Only files with our own names are ever removed. */
 #pragma once
 #include "base/file.h"
 #include "base/json.h"
@@ -24,12 +25,14 @@ enum workspace_state {
 };
 
 struct workspace {
-    struct path folder, prepared, checkpoints;
+    struct path folder, prepared, checkpoints, logs;
     enum workspace_state state;
     size_t existing_size; /* how much of the folder's path was there before this run */
     int lock_fd;
     bool checkpoints_are_apart; /* in a folder that the user named, which is left standing */
     int checkpoints_lock_fd;
+    bool logs_are_apart;
+    uint64_t run_number; /* of an unfinished run, which tells its event files from others */
 };
 
 /* `identity` has "data" and "settings". Fails with FAILED_PRECONDITION, saying what differs, if the
@@ -45,5 +48,5 @@ struct path workspace_candidate_path(const char *checkpoints, enum algorithm alg
 
 /* Whether there is a checkpoint or a finished candidate to resume from. */
 bool workspace_has_progress(const struct workspace *w);
-/* Removes everything but the model and the ledger. */
+/* Removes everything but the model, the ledger and the logs. */
 void workspace_clean(const struct workspace *w);
