@@ -128,6 +128,16 @@ def test_the_images_own_settings_hold_unless_the_spec_replaces_them(
     assert job.printed("ran ") == [f"{user} in /srv/app with [{arguments}] red flat /home/app"]
 
 
+def test_an_images_own_mlflow_server_wins_over_ours(site, registry, busybox):
+    own, _ = registry.push("tracked:1", Env=["MLFLOW_TRACKING_URI=file:mine"])
+    show = ["/bin/sh", "-c", "echo uri $MLFLOW_TRACKING_URI"]
+    jobs = [submit(site, container(image, command=show)) for image in (own, busybox)]
+    for job in jobs:
+        job.wait()
+    assert jobs[0].printed("uri ") == ["file:mine"]
+    assert jobs[1].printed("uri ")[0].endswith(f"@127.0.0.1:{site.port}/mlflow/{PROJECT}")
+
+
 def test_what_cannot_start_says_why(site, registry, busybox):
     for spec, words in [
         (container(f"{registry.host}/busybox:absent"), "manifest unknown"),

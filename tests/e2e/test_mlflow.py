@@ -214,6 +214,15 @@ def test_env_leaves_a_tracking_server_of_the_users_own(site):
     assert "MLFLOW_TRACKING_URI" not in site.cli("env", "--unset", env=own).stdout
 
 
+def test_a_jobs_run_goes_to_the_jobs_experiment(site, api):
+    name = unique("nightly")
+    experiment = api.experiment(name)
+    context = site.get(f"{PARENT}/metadataStores/default/contexts/{name}")["name"]
+    job = submit(site, OPEN_A_RUN, experiment=context)
+    job.wait()
+    assert api.names(experiment, f"tags.trainyard.job = '{job.name}'") == ["test"]
+
+
 def test_a_jobs_runs_end_with_it_also_across_a_crash_of_the_server(tmp_path):
     with job_site(tmp_path) as site:
         api = Tracking(site)

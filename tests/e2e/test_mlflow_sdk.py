@@ -89,35 +89,43 @@ def test_autolog_and_a_model_that_loads_again(mlflow):
     from sklearn.linear_model import Ridge
 
     x, y = load_diabetes(return_X_y=True, as_frame=True)
-    experiment = mlflow.set_experiment(unique("diabetes")).experiment_id
-    pickled = {"serialization_format": "cloudpickle"}
+    mlflow.set_experiment(unique("diabetes"))
     mlflow.sklearn.autolog(log_models=False)  # it would start a Python to infer requirements
     try:
-        for alpha in (0.01, 10.0):
-            with mlflow.start_run() as run:
-                model = Ridge(alpha=alpha).fit(x, y)
-                info = mlflow.sklearn.log_model(model, name="m", pip_requirements=[], **pickled)
-                mlflow.log_metric("r2", model.score(x, y), model_id=info.model_id)
+        with mlflow.start_run() as run:
+            model = Ridge(alpha=10.0).fit(x, y)
+            pickled = {"serialization_format": "cloudpickle", "pip_requirements": []}
+            info = mlflow.sklearn.log_model(model, "m", **pickled)
     finally:
         mlflow.sklearn.autolog(disable=True)
 
-    run = mlflow.get_run(run.info.run_id)
+    [run] = mlflow.search_runs(filter_string="datasets.context = 'train'", output_format="list")
     assert run.data.params["alpha"] == "10.0"
-    assert "training_score" in run.data.metrics
-    assert [output.model_id for output in run.outputs.model_outputs] == [info.model_id]
-    assert len(mlflow.search_runs(filter_string="datasets.context = 'train'")) == 2
+    assert run.data.metrics["training_score"] == model.score(x, y)
     for uri in (info.model_uri, f"runs:/{run.info.run_id}/m"):
         assert list(mlflow.sklearn.load_model(uri).predict(x)) == list(model.predict(x))
 
+
+def test_logged_models(mlflow):
+    if mlflow.__version__.startswith("2."):
+        pytest.skip("logged models came with MLflow 3")
     client = mlflow.MlflowClient()
-    client.set_logged_model_tags(info.model_id, {"stage/x": "bad", "keep": "1"})
-    client.delete_logged_model_tag(info.model_id, "stage/x")
+    experiment = mlflow.set_experiment(unique("models")).experiment_id
+    with mlflow.start_run() as run:
+        for r2 in (0.5, 0.25):
+            model = mlflow.create_external_model(name="m", params={"aim": str(r2)}).model_id
+            mlflow.log_metric("r2", r2, model_id=model)
+        client.log_outputs(run.info.run_id, [mlflow.entities.LoggedModelOutput(model, 7)])
+    [output] = client.get_run(run.info.run_id).outputs.model_outputs
+    assert (output.model_id, output.step) == (model, 7)
+
+    client.set_logged_model_tags(model, {"stage/x": "bad", "keep": "1"})
+    client.delete_logged_model_tag(model, "stage/x")
     order = [{"field_name": "metrics.r2", "ascending": False}]
     best, worst = client.search_logged_models([experiment], "status = 'READY'", order_by=order)
-    assert (best.params["alpha"], worst.model_id) == ("0.01", info.model_id)
-    assert "keep" in worst.tags
-    assert "stage/x" not in worst.tags
-    client.delete_logged_model(worst.model_id)
+    assert (best.params, best.metrics[0].value, worst.model_id) == ({"aim": "0.5"}, 0.5, model)
+    assert worst.tags.keys() & {"keep", "stage/x"} == {"keep"}
+    client.delete_logged_model(model)
     assert len(client.search_logged_models([experiment], "metrics.r2 > 0")) == 1
 
 

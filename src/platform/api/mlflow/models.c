@@ -1,6 +1,5 @@
 /* The routes of logged models, which MLflow 3 makes for each log_model. They are not the registry's
  * models: they are a name, some values and a folder of artifacts. */
-#include "base/entropy.h"
 #include "base/text.h"
 #include "platform/api/mlflow/entities.h"
 #include "platform/api/mlflow/request.h"
@@ -44,8 +43,7 @@ static bool create(struct mlflow_request *r, struct err *err)
                        text_shown(slice_of(name)).text);
     struct tracked experiment;
     struct tracked model = {.kind = TRACKED_MODEL,
-                            .name = *name ? name
-                                          : call_format(r->call, "model-%.8s", entropy_text().text),
+                            .name = name,
                             .start_ms = tracked_now_ms(),
                             .end_ms = NO_TIME,
                             .status = "PENDING",

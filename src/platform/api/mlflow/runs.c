@@ -1,6 +1,4 @@
 /* The routes that make, find and end runs, and that read their metrics. */
-#include "base/entropy.h"
-#include "base/text.h"
 #include "platform/api/mlflow/entities.h"
 #include "platform/api/mlflow/request.h"
 #include "platform/control/tensorboard/run_series.h"
@@ -12,25 +10,26 @@
 #define USUAL_SAMPLE 320
 #define LARGEST_SAMPLE 2500
 
-/* A job's run is called what the job is. */
-static const char *usual_name(struct mlflow_request *r)
+/* MLflow's client names the default one when a script names none. A job may have its own. */
+static bool choose_experiment(struct mlflow_request *r, const json_t *job,
+                              struct tracked *experiment, struct err *err)
 {
-    struct err absent;
-    json_t *job = resource_get(r->tracker.txn, r->call->caller.job, &absent);
-    const char *title = json_get_string(job, "displayName");
-    const char *name = *title ? call_format(r->call, "%s", title)
-                              : call_format(r->call, "run-%.8s", entropy_text().text);
-    json_decref(job);
-    return name;
+    const char *uid = request_text(r, "experiment_id");
+    const char *context = json_get_string(json_object_get(job, "jobSpec"), "experiment");
+    if (!*uid || strcmp(uid, DEFAULT_EXPERIMENT_UID) == 0)
+        uid = tracked_find_context(&r->tracker, context, experiment) ? experiment->uid
+                                                                     : DEFAULT_EXPERIMENT_UID;
+    return tracked_get_active(&r->tracker, TRACKED_EXPERIMENT, uid, experiment, err);
 }
 
-static bool choose_name(struct mlflow_request *r, struct tracked *run, struct err *err)
+static bool choose_name(struct mlflow_request *r, const json_t *job, struct tracked *run,
+                        struct err *err)
 {
-    const char *given = request_text(r, "run_name");
+    const char *given = request_text(r, "run_name"), *title = json_get_string(job, "displayName");
     const char *tagged = pairs_find(request_member(r, "tags"), RUN_NAME_TAG);
     if (*given && tagged && *tagged && strcmp(given, tagged) != 0)
         return err_set(err, ERR_INVALID_ARGUMENT, "run_name and the tag " RUN_NAME_TAG " differ");
-    run->name = *given ? given : tagged && *tagged ? tagged : usual_name(r);
+    run->name = *given ? given : tagged && *tagged ? tagged : call_format(r->call, "%s", title);
     return true;
 }
 
@@ -44,10 +43,11 @@ static bool create(struct mlflow_request *r, struct err *err)
                           .status = "RUNNING",
                           .user = *user ? user : r->call->caller.name,
                           .job = r->call->caller.job};
-    if (!*request_text(r, "experiment_id"))
-        json_object_set_new(r->message, "experiment_id", json_string(DEFAULT_EXPERIMENT_UID));
-    if (!request_experiment(r, &experiment, err) || !choose_name(r, &run, err) ||
-        !journal_add_run(&r->tracker, request_region(r), &experiment, &run, err))
+    json_t *job = *run.job ? resource_get(r->tracker.txn, run.job, err) : NULL;
+    bool ok = choose_experiment(r, job, &experiment, err) && choose_name(r, job, &run, err) &&
+              journal_add_run(&r->tracker, request_region(r), &experiment, &run, err);
+    json_decref(job);
+    if (!ok)
         return false;
     request_put_tags(r, &run, request_member(r, "tags"));
     r->call->resource = run.context;

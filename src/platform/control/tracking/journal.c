@@ -117,6 +117,7 @@ bool journal_add_run(const struct tracker *k, const char *region, struct tracked
     if (!(*experiment->context ? refuse_pipelines(k, experiment, err)
                                : journal_add_experiment(k, region, experiment, err)))
         return false;
+    tracked_place(k, run, experiment);
     const char *parent = experiment->context, *parent_id = path_name(parent);
     struct path prefix = path_format("%.*s%.61s-", (int)(parent_id - parent), parent, parent_id);
     run->context = unused_name(k, prefix.text, run->name);
@@ -128,7 +129,6 @@ bool journal_add_run(const struct tracker *k, const char *region, struct tracked
     if (!was_stored(metadata_create(k->txn, run->context, fields, err)) ||
         !metadata_add_member(k->txn, parent, run->context, err))
         return false;
-    tracked_place(k, run, experiment);
     save(k, run);
     return true;
 }
@@ -138,8 +138,10 @@ bool journal_update(const struct tracker *k, struct tracked *item, struct err *e
     bool ok = true;
     if (*item->context) {
         json_t *context = resource_get(k->txn, item->context, err);
-        describe(context, item);
-        ok = context && refuse_pipelines(k, item, err) && metadata_update(k->txn, context, err);
+        ok = context && refuse_pipelines(k, item, err);
+        if (ok)
+            describe(context, item);
+        ok = ok && metadata_update(k->txn, context, err);
         json_decref(context);
     }
     if (ok)

@@ -96,8 +96,9 @@ bool tracked_load(const struct tracker *k, int64_t id, struct tracked *out)
 
 bool tracked_find_context(const struct tracker *k, const char *context, struct tracked *out)
 {
-    return read_row(k, sql_query(k->txn, SELECT_TRACKED "WHERE r.context = ?", sql_text(context)),
-                    out);
+    struct cursor c = sql_query(k->txn, SELECT_TRACKED "WHERE r.context = ? AND r.project = ?",
+                                sql_text(context), sql_int(k->project));
+    return read_row(k, c, out);
 }
 
 /* Google's clients can give two the same name. The first keeps it. */
@@ -119,6 +120,10 @@ void tracked_place(const struct tracker *k, struct tracked *item, const struct t
     struct slice root = slice_of(experiment->artifact_uri);
     slice_take_suffix(&root, SLICE("/"));
     item->uid = new_uid(k->arena, item->kind);
+    if (!item->name || !*item->name)
+        item->name =
+            keep(k->arena,
+                 path_format(item->kind == TRACKED_RUN ? "run-%.8s" : "%.10s", item->uid).text);
     item->artifact_uri =
         keep(k->arena, path_format("%.*s/%s%s/artifacts", (int)root.size, root.data,
                                    item->kind == TRACKED_MODEL ? "models/" : "", item->uid)

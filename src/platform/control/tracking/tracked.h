@@ -63,7 +63,8 @@ bool tracked_load(const struct tracker *k, int64_t id, struct tracked *out);
 bool tracked_find_context(const struct tracker *k, const char *context, struct tracked *out);
 bool tracked_find_experiment(const struct tracker *k, const char *name, struct tracked *out);
 
-/* Makes a run or a model one of the experiment's, with a place for its artifacts unless it has. */
+/* Makes a run or a model one of the experiment's. A new one also gets a uid, a place for its
+ * artifacts, and a name if it has none. */
 void tracked_place(const struct tracker *k, struct tracked *item, const struct tracked *experiment);
 
 /* Adds it if its id is 0, and then gives it what it lacks of a uid and a place for artifacts. */
