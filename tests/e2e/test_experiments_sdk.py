@@ -5,11 +5,14 @@ import sys
 import pytest
 from google.cloud import aiplatform
 from google.cloud.aiplatform.metadata import metadata
+from kfp import compiler, dsl
 from sklearn.linear_model import LinearRegression
 
+from harness import wait_for
 from job_rig import pool, submit
 from members import unique
 from model_rig import Shelf
+from pipeline_rig import shell
 from site_rig import PARENT, REGION, running_site
 
 State = aiplatform.gapic.Execution.State
@@ -69,7 +72,7 @@ def test_executions_and_logged_models_join_the_lineage(shelf):
     with aiplatform.start_run("fit") as run:
         with aiplatform.start_execution(schema_title="system.ContainerExecution") as execution:
             execution.assign_input_artifacts([data])
-            logged = aiplatform.log_model(LinearRegression().fit([[0], [1]], [1, 3]))
+            logged = run.log_model(LinearRegression().fit([[0], [1]], [1, 3]))
             execution.assign_output_artifacts([logged])
         model = logged.register_model(serving_container_image_uri="trainyard/sklearn")
         with aiplatform.start_execution(schema_title="system.ContainerExecution") as check:
@@ -98,6 +101,42 @@ def test_a_job_is_listed_in_the_run_that_it_names(shelf):
         aiplatform.log_params({"rate": 0.5})
     assert [logged.name for logged in run.get_logged_custom_jobs()] == [job.name]
     assert [execution.state for execution in run.get_executions()] == [State.COMPLETE]
+
+
+@dsl.container_component
+def score(rate: float, metrics: dsl.Output[dsl.Metrics]):
+    report = '{"artifacts": {"metrics": {"artifacts": [{"metadata": {"auc": %s}}]}}}'
+    return shell(
+        'printf "$1" "$2" > "$3"', report, rate, dsl.PIPELINE_TASK_EXECUTOR_OUTPUT_PATH_PLACEHOLDER
+    )
+
+
+def test_a_pipeline_is_a_row_of_its_experiment(shelf, tmp_path):
+    @dsl.pipeline
+    def scoring(rate: float):
+        score(rate=rate)
+
+    path = str(tmp_path / "scoring.yaml")
+    compiler.Compiler().compile(scoring, path)
+    job = aiplatform.PipelineJob(
+        "scoring",
+        path,
+        job_id="first",
+        pipeline_root=shelf.uri("root"),
+        parameter_values={"rate": 0.5},
+    )
+    job.submit(experiment="churn")
+    wait_for(job.done, "the pipeline to end")
+    [row] = aiplatform.get_experiment_df().to_dict("records")
+    assert (row["run_name"], row["run_type"], row["state"]) == (
+        "first",
+        "system.PipelineRun",
+        "COMPLETE",
+    )
+    assert (row["param.rate"], row["metric.auc"]) == (0.5, 0.5)
+    with aiplatform.start_run("wrapper") as run:
+        aiplatform.log(pipeline_job=job)
+    assert [logged.name for logged in run.get_logged_pipeline_jobs()] == ["first"]
 
 
 IN_THE_JOB = """

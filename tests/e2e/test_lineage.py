@@ -5,14 +5,17 @@ import shutil
 from pathlib import Path
 
 import pytest
+from kfp import dsl
 
 from batch_rig import picky_container, put, run_batch
 from harness import labelled, wait_for, write_csv
 from job_rig import job_of, submit, until_there
 from members import OWN, add_user, unique
 from model_rig import Shelf
+from pipeline_rig import BUCKET, shell, start
 from serving_rig import create_endpoint, result_of, serving_site, upload
 from site_rig import PARENT, PROJECT
+from tuning_rig import TUNINGS, grid_of, tuning_of
 
 SCHEMAS = "gs://google-cloud-aiplatform/schema"
 STORE = f"{PARENT}/metadataStores/default"
@@ -122,6 +125,39 @@ def test_a_model_from_a_path_in_the_command_is_traced_to_its_last_writer(site, s
     nodes = lineage(site, "model", shelf.upload("fit")[1])["nodes"]
     assert [node["kind"] for node in nodes[:4]] == ["model", "upload", "files", "job"]
     assert nodes[3]["resource"] == last.name
+
+
+def test_a_model_is_traced_to_its_trial(site, shelf):
+    script = 'echo $n > "/gcs/${AIP_MODEL_DIR#gs://}weights"; report $n'
+    output = {"baseOutputDirectory": {"outputUriPrefix": shelf.uri("trials")}}
+    tuning = site.wait_for_end(site.post(TUNINGS, tuning_of(script, grid_of(2), 2, spec=output)))
+    _, job = lineage(site, "model", shelf.upload("trials/2/model")[1])["nodes"]
+    assert (job["displayName"], job["partOf"][0]["displayName"]) == ("tuning-trial-2", "tuning")
+    assert sorted(side(site, "downstream", tuning["name"])) == ["model", "trials/1", "trials/2"]
+
+
+@dsl.container_component
+def fit(rows: dsl.Input[dsl.Dataset], weights: dsl.Output[dsl.Model]):
+    return shell('mkdir -p "$2"; cp "$1" "$2/weights"', rows.path, weights.path)
+
+
+def test_a_pipeline_joins_what_came_before_and_after_it(site, shelf):
+    site.make_bucket(BUCKET)
+    submit(site, f"date > /gcs/{shelf.bucket}/rows").wait()
+
+    @dsl.pipeline
+    def fitting():
+        fit(rows=dsl.importer(shelf.uri("rows"), dsl.Dataset).output)
+
+    run = start(site, fitting).wait()
+    [weights] = run.tasks()["fit"]["outputs"]["artifacts"]["weights"]
+    model, version = shelf.upload(model={"artifactUri": weights["uri"]})
+    kinds = [node["kind"] for node in lineage(site, "model", model)["nodes"]]
+    assert kinds == ["model", "upload", "files", "step", "files", "importer", "files", "job"]
+    assert "model" in side(site, "downstream", "pipeline", run.id)
+    assert side(site, "self", run.tasks()["fit"]["attempts"][0]["job"]) == ["step"]
+    artifact = site.get(f"/v1/{version}")["metadataArtifact"]
+    assert len(site.get(f"/v1/{artifact}:queryArtifactLineageSubgraph")["executions"]) == 4
 
 
 def test_a_batch_prediction_stands_on_its_model_and_its_input(site):

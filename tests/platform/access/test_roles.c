@@ -28,7 +28,10 @@ static void viewers_only_read_and_each_rank_holds_the_one_below(void **state)
     assert_int_equal(json_array_size(all), 3);
     json_array_foreach(json_object_get(json_array_get(all, 2), "permissions"), i, permission) {
         const char *name = json_string_value(permission);
-        bool reads = has_verb(name, (const char *const[]){"get", "list", "getIamPolicy", NULL});
+        bool reads =
+            has_verb(name, (const char *const[]){"get", "list", "getIamPolicy", "read", "batchRead",
+                                                 "queryContextLineageSubgraph",
+                                                 "queryExecutionInputsAndOutputs", NULL});
         bool viewer = roles_grant(roles, "viewer", name),
              editor = roles_grant(roles, "editor", name);
         require(reads || !viewer);

@@ -80,12 +80,11 @@ static bool check(json_t *dataset, struct err *err)
            (!source || check_uris(uris, err));
 }
 
-static bool admit(const struct rpc *rpc, struct txn *t, json_t *dataset, struct err *err)
+static void record(const struct rpc *rpc, struct txn *t, json_t *dataset)
 {
     lineage_name_artifact(dataset, json_get_string(dataset, "name"));
     resource_amend(t, dataset);
     lineage_dataset(t, rpc->call->platform->buckets, dataset);
-    return true;
 }
 
 static const struct kind kind = {
@@ -94,7 +93,7 @@ static const struct kind kind = {
     .rules = rules,
     .updatable = (const char *const[]){"displayName", "description", "labels", NULL},
     .check = check,
-    .admit = admit,
+    .record = record,
 };
 
 #define DATASETS VERTEX "DatasetService/"

@@ -20,6 +20,8 @@ struct kind {
     bool (*check)(json_t *resource, struct err *err);
     /* Completes one that has just been stored. It is stored again afterwards. */
     bool (*admit)(const struct rpc *rpc, struct txn *t, json_t *resource, struct err *err);
+    /* Takes note of one that has been admitted, and may amend it (db/resources.h). */
+    void (*record)(const struct rpc *rpc, struct txn *t, json_t *resource);
     /* Acts on an update that has passed `check`, or refuses it. `updated` is stored afterwards. */
     bool (*revise)(const struct rpc *rpc, struct txn *t, const json_t *stored, json_t *updated,
                    struct err *err);

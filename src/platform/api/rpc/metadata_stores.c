@@ -47,7 +47,8 @@ bool metadata_purge(const struct rpc *rpc, const struct metadata_query *query, j
             *count += metadata_delete_unchanged(t, json_string_value(json_array_get(pair, 0)),
                                                 json_string_value(json_array_get(pair, 1)));
         }
-        ok = db_end(t, true, err);
+        /* The audit log learns of a purge even if it is cut short. */
+        ok = i <= PURGE_BATCH_COUNT ? call_commit(rpc->call, t, true, err) : db_end(t, true, err);
     }
     json_decref(doomed);
     return ok;

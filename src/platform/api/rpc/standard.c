@@ -63,8 +63,12 @@ static json_t *create(const struct rpc *rpc, struct txn *t, const struct name *n
     if (message_field_find(kind_type(kind), SLICE("etag")))
         json_object_set_new(resource, "etag", json_string(""));
     if (resource_insert(t, resource, err) &&
-        (!kind->admit || (kind->admit(rpc, t, resource, err) && resource_update(t, resource, err))))
+        (!kind->admit ||
+         (kind->admit(rpc, t, resource, err) && resource_update(t, resource, err)))) {
+        if (kind->record)
+            kind->record(rpc, t, resource);
         return conclude(rpc, t, name, kind_present(rpc, resource, err), err);
+    }
     json_decref(resource);
     return NULL;
 }

@@ -34,6 +34,9 @@ void lineage_job_begin(struct txn *t, struct buckets *buckets, const json_t *job
 void lineage_job_follow(struct txn *t, const json_t *job);
 void lineage_job_end(struct txn *t, struct buckets *buckets, const char *job);
 
+/* Gives a pipeline's importer, as its input, the files at `uri` if something else wrote them. */
+void lineage_import(struct txn *t, struct buckets *buckets, const char *execution, const char *uri);
+
 /* A `version` is like projects/1/locations/L/models/M@2. `source` is the URI that its files were
  * copied from, or "". */
 void lineage_model(struct txn *t, struct buckets *buckets, const char *version, const char *source);

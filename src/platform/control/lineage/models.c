@@ -38,6 +38,20 @@ void lineage_dataset(struct txn *t, struct buckets *buckets, const json_t *datas
     trail_event(&trail, import.text, METADATA_OUTPUT, artifact.text);
 }
 
+void lineage_import(struct txn *t, struct buckets *buckets, const char *execution, const char *uri)
+{
+    struct trail trail = trail_open(t, buckets, execution);
+    struct metadata_name files = trail_find_file(&trail, uri);
+    struct cursor c =
+        sql_query(t,
+                  "SELECT 1 FROM metadata_events JOIN metadata_nodes ON id = execution "
+                  "WHERE artifact = ? AND is_output = 1 "
+                  "AND schema_title <> 'system.ImporterExecution'",
+                  sql_int(metadata_id(t, files.text)));
+    if (cursor_next(&c))
+        trail_event(&trail, execution, METADATA_INPUT, files.text);
+}
+
 /* In the job's own store, which may be another region's. Returns its execution, if it has one. */
 static struct metadata_name credit_job(struct txn *t, const char *version)
 {

@@ -3,6 +3,7 @@
 #include "platform/control/kfp/step/inputs.h"
 #include "platform/control/kfp/step/placeholder.h"
 #include "platform/control/kfp/step/value.h"
+#include "platform/control/lineage/lineage.h"
 #include "platform/control/metadata/metadata.h"
 
 #define URI_MAX_BYTES 2048
@@ -79,7 +80,8 @@ static json_t *new_artifact(const struct step *s, const json_t *importer, const 
     return artifact;
 }
 
-json_t *importer_run(struct txn *t, const struct step *s, const json_t *inputs, struct err *err)
+json_t *importer_run(struct txn *t, struct buckets *buckets, const struct step *s,
+                     const json_t *inputs, struct err *err)
 {
     const json_t *importer = json_object_get(s->executor, "importer");
     const char *declared = json_object_iter_key(
@@ -90,6 +92,8 @@ json_t *importer_run(struct txn *t, const struct step *s, const json_t *inputs, 
         return NULL;
     json_t *alike =
         json_is_true(json_object_get(importer, "reimport")) ? NULL : find_alike(t, s, artifact);
+    if (!alike)
+        lineage_import(t, buckets, s->execution, json_get_string(artifact, "uri"));
     json_t *outputs =
         json_pack("{s{} s{s[O]}}", "parameters", "artifacts", name, alike ? alike : artifact);
     json_decref(alike);

@@ -6,5 +6,5 @@
 
 /* New outputs (see step.h) for settled `inputs`. The artifact has a name only if the store has one
  * of that URI, type and metadata, and `reimport` is off. Fails with INVALID_ARGUMENT. */
-MUST_USE json_t *importer_run(struct txn *t, const struct step *step, const json_t *inputs,
-                              struct err *err);
+MUST_USE json_t *importer_run(struct txn *t, struct buckets *buckets, const struct step *step,
+                              const json_t *inputs, struct err *err);

@@ -85,7 +85,7 @@ static void conclude(struct preparation *p, struct txn *t)
     if (p->job && submit(p, t))
         return;
     json_t *outputs = p->inputs && json_object_get(s->executor, "importer")
-                          ? importer_run(t, s, p->inputs, &p->failure)
+                          ? importer_run(t, p->yard->site.buckets, s, p->inputs, &p->failure)
                           : json_incref(p->cache.outputs);
     enum step_state state = p->cache.outputs ? STEP_CACHED : outputs ? STEP_SUCCEEDED : STEP_FAILED;
     trace_end(t, s, state, outputs);
