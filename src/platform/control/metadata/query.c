@@ -6,7 +6,7 @@
 #include "platform/db/filter_sql.h"
 #include "platform/schema/schema.h"
 
-#define FEW 2000 /* candidates that take a few milliseconds to test and sort */
+#define FEW 10000 /* candidates that are quicker to test and sort than a large store is to walk */
 
 #define KEY_OF_NAME "(SELECT create_time FROM resources WHERE name = ?)"
 #define FROM_ROW " FROM resources WHERE resources.create_time = l.create_time)"
@@ -219,37 +219,38 @@ static bool add_finder(struct statement *s, const struct scope *scope, const str
     return true;
 }
 
-static json_t *shortlist_of_test(const struct scope *scope, const struct filter *test)
+static json_t *shortlist_of_test(const struct scope *scope, const struct filter *test, size_t few)
 {
     struct statement s = {0};
     if (!add_finder(&s, scope, test))
         return NULL;
-    statement_add(&s, " LIMIT ?", sql_int(FEW));
+    statement_add(&s, " LIMIT ?", sql_int((int64_t)few));
     json_t *ids = json_array();
     for (struct cursor c = statement_start(scope->txn, &s); cursor_next(&c);)
         json_array_append_new(ids, json_integer(cursor_int(&c, 0)));
     return ids;
 }
 
-/* A new array that has every node which passes, or NULL if no index gives a short one. */
-static json_t *shortlist(const struct scope *scope, const struct filter *filter)
+/* A new array that has every node which passes, or NULL if no index gives under `few`. */
+static json_t *shortlist(const struct scope *scope, const struct filter *filter, size_t few)
 {
-    json_t *ids = filter->kind == FILTER_TEST ? shortlist_of_test(scope, filter) : NULL;
+    json_t *ids = filter->kind == FILTER_TEST ? shortlist_of_test(scope, filter, few) : NULL;
     for (const struct filter *part = filter->first; part; part = part->next) {
-        json_t *other = shortlist(scope, part);
+        json_t *other =
+            shortlist(scope, part, filter->kind == FILTER_ALL && ids ? json_array_size(ids) : few);
         if (filter->kind == FILTER_ANY && !other) {
             json_decref(ids);
             return NULL;
         }
         if (filter->kind == FILTER_ANY && ids) {
             json_array_extend(ids, other);
-        } else if (other && (!ids || json_array_size(other) < json_array_size(ids))) {
+        } else if (other) {
             json_decref(ids);
             ids = json_incref(other);
         }
         json_decref(other);
     }
-    if (json_array_size(ids) < FEW)
+    if (json_array_size(ids) < few)
         return ids;
     json_decref(ids);
     return NULL;
@@ -277,7 +278,7 @@ bool metadata_list(struct txn *t, const struct metadata_query *query, struct pag
         query_parse(t, &arena, query->kind, query->filter ? query->filter : "", &filter, err) &&
         listing_order_parse(query->order_by ? query->order_by : "", &listing.order, err);
     struct scope scope = {t, query->kind, node_key(t, slice_of(query->store))};
-    json_t *ids = ok && filter && listing.location ? shortlist(&scope, filter) : NULL;
+    json_t *ids = ok && filter && listing.location ? shortlist(&scope, filter, FEW) : NULL;
     listing.filter = filter;
     listing.shortlist = ids;
     ok = ok && resource_list(t, &listing, page, err);
