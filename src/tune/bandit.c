@@ -51,6 +51,29 @@ static void fit_to(struct bandit *b, struct gp *gp, const size_t *trials, size_t
     fit_gp(&(struct fit){gp, space, results, b->study->is_noisy}, FITTING_SAMPLE);
 }
 
+/* The model's best mean at its own places, since the best result may be luck. Pinned parameters are
+ * moved to their values first, or there might be nothing within reach to improve on. */
+static double level_to_beat(struct gp *gp, const struct tune_space *space)
+{
+    double best = -INFINITY, place[TUNE_MAX_PARAMETERS];
+    for (size_t i = 0; i < gp->count; i++) {
+        bool has_moved = false;
+        for (size_t d = 0; d < space->count; d++) {
+            const struct tune_parameter *p = &space->parameters[d];
+            double own = gp->places[i * space->count + d];
+            place[d] = p->is_pinned ? place_of(p, p->pinned_value) : own;
+            has_moved |= place[d] != own;
+        }
+        struct belief belief = {-INFINITY};
+        if (!has_moved)
+            belief.mean = gp_smoothed(gp, i);
+        else if (i < FITTING_SAMPLE)
+            gp_predict(gp, place, 1, &belief);
+        best = fmax(best, belief.mean);
+    }
+    return best;
+}
+
 static void model_objective(struct bandit *b, const double *scores, size_t spare, struct rng *rng)
 {
     size_t *trials = order_new_ranking(scores, b->study->trial_count), count = 0;
@@ -65,9 +88,7 @@ static void model_objective(struct bandit *b, const double *scores, size_t spare
     for (size_t i = 0; i < count; i++)
         results[i] = scores[trials[i]];
     fit_to(b, &b->objective, trials, count, spare, results);
-    b->promise = (struct promise){.objective = &b->objective, .best = -INFINITY};
-    for (size_t i = 0; i < count; i++) /* not the best result itself, which may be luck */
-        b->promise.best = fmax(b->promise.best, gp_smoothed(&b->objective, i));
+    b->promise = (struct promise){&b->objective, level_to_beat(&b->objective, &b->study->space)};
     free(results);
     free(trials);
 }
