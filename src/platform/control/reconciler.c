@@ -21,6 +21,7 @@
 #include "platform/control/stalls.h"
 #include "platform/control/training/pipeline.h"
 #include "platform/control/tuning/tuning_job.h"
+#include "platform/control/tuning/vizier.h"
 
 #define RETRY_SECONDS 1.0
 #define QUIET_SECONDS 60.0 /* between two warnings about one reconciler */
@@ -34,6 +35,7 @@ static const struct reconciler *const table[] = {
     &pipeline_reconciler,
     &tuning_reconciler,
     &lineage_backlog_reconciler,
+    &vizier_reconciler,
     &rollout_pilot,
     &stall_reconciler,
     &bursar,

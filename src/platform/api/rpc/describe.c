@@ -120,11 +120,15 @@ static void add_fields(struct buf *out, const struct kind *kind)
 {
     if (!kind || !kind->rules)
         return;
+    size_t before = out->size;
     buf_printf(out, "\n| Field of %s | Treatment | Note |\n|---|---|---|\n",
                strrchr(kind->type, '.') + 1);
+    size_t headed = out->size;
     struct err err;
     if (!rules_list(kind_type(kind), kind->rules, add_rule, out, &err))
         give_up(kind->type, err.message);
+    if (out->size == headed) /* all its fields are output only */
+        out->size = before;
 }
 
 static void add_service(struct buf *out, const struct rpc_service *service)

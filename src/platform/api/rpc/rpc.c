@@ -8,6 +8,8 @@
 const struct rpc_service *const rpc_services[] = {
     &custom_job_service,
     &tuning_job_service,
+    &study_service,
+    &trial_service,
     &training_pipeline_service,
     &pipeline_job_service,
     &schedule_service,

@@ -50,7 +50,7 @@ extern const struct rpc_service batch_job_service, persistent_resource_service;
 extern const struct rpc_service training_pipeline_service, pipeline_job_service;
 extern const struct rpc_service metadata_store_service, metadata_schema_service, artifact_service,
     context_service, execution_service;
-extern const struct rpc_service tuning_job_service;
+extern const struct rpc_service tuning_job_service, study_service, trial_service;
 extern const struct rpc_service evaluation_service, slice_service;
 extern const struct rpc_service *const rpc_services[]; /* ends in NULL */
 

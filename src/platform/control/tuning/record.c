@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/timestamp.h"
-#include "platform/control/tuning/search.h"
+#include "platform/control/tuning/advice.h"
 #include "platform/db/resources.h"
 
 bool tuning_load(struct txn *t, const char *name, struct tuning *u, struct err *err)
@@ -27,7 +27,7 @@ bool tuning_load(struct txn *t, const char *name, struct tuning *u, struct err *
     u->code = (enum err_code)cursor_int(&c, 7);
     if (!(u->resource = resource_get(t, name, err)) || !study_init(&u->study, u->resource, err))
         return false;
-    u->study.search.seed = search_seed(u->resource);
+    u->study.search.seed = advice_seed(u->resource);
     u->trials = json_incref(json_object_get(u->resource, "trials"));
     u->trials = u->trials ? u->trials : json_array();
     return true;

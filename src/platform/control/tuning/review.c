@@ -2,8 +2,8 @@
 
 #include "base/timestamp.h"
 #include "platform/control/job_resource.h"
+#include "platform/control/tuning/advice.h"
 #include "platform/control/tuning/limits.h"
-#include "platform/control/tuning/search.h"
 #include "platform/control/tuning/trial.h"
 #include "platform/control/tuning/trial_job.h"
 
@@ -77,7 +77,7 @@ static void tell_of_best(struct txn *t, const struct tuning *u, const json_t *op
 
 static void end(struct txn *t, struct tuning *u, struct count n)
 {
-    json_t *optimal = search_optimal(&u->study, u->trials);
+    json_t *optimal = advice_optimal(&u->study, u->trials);
     if (n.failed && json_array_size(optimal) == 0)
         blame_failures(u, n, "and there is no best trial");
     tell_of_best(t, u, optimal);

@@ -82,8 +82,12 @@ void trial_add_parameters(struct buf *out, const json_t *trial)
 
 void trial_add_metrics(struct buf *out, const json_t *trial)
 {
-    add_pairs(out, json_object_get(json_object_get(trial, "finalMeasurement"), "metrics"),
-              "metricId");
+    measurement_add_metrics(out, json_object_get(trial, "finalMeasurement"));
+}
+
+void measurement_add_metrics(struct buf *out, const json_t *measurement)
+{
+    add_pairs(out, json_object_get(measurement, "metrics"), "metricId");
 }
 
 json_t *measurement_new(int64_t step, double elapsed_seconds)

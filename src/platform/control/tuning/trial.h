@@ -17,6 +17,7 @@ void trial_add_value(struct buf *out, const json_t *value);
 /* Appends NAME=VALUE for each parameter, or metric, with a comma and a space between them. */
 void trial_add_parameters(struct buf *out, const json_t *trial);
 void trial_add_metrics(struct buf *out, const json_t *trial);
+void measurement_add_metrics(struct buf *out, const json_t *measurement);
 
 json_t *measurement_new(int64_t step, double elapsed_seconds);
 void measurement_set(json_t *measurement, const char *metric, double value);

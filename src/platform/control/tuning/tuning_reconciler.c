@@ -5,9 +5,9 @@
  * A job that has thinking to do stays due until the second write, so a crash loses nothing. */
 #include "base/timestamp.h"
 #include "platform/control/chores.h"
+#include "platform/control/tuning/advice.h"
 #include "platform/control/tuning/limits.h"
 #include "platform/control/tuning/review.h"
-#include "platform/control/tuning/search.h"
 #include "platform/control/tuning/trial.h"
 #include "platform/control/tuning/trial_job.h"
 #include "platform/control/tuning/tuning_job.h"
@@ -67,7 +67,7 @@ static bool find_laggards(struct db *db, const struct tuning *u, json_t *laggard
     size_t i;
     json_array_foreach(u->trials, i, trial) {
         json_t *reports = trial_is(trial, "ACTIVE") ? trial_job_reports(t, trial) : NULL;
-        if (search_should_stop(&u->study, reports, finished))
+        if (advice_should_stop(&u->study, reports, finished))
             json_array_append_new(laggards, json_of_count(i));
         json_decref(reports);
     }
@@ -144,7 +144,7 @@ static bool advance(const struct yard *yard, const char *name, const atomic_bool
     bool ok = review(yard->site.db, name, &u, &thoughts.wanted, err);
     if (ok && !has_ended(&u) && u.due_us == 0) {
         thoughts.suggestions =
-            search_suggest(&u.study, u.trials, NULL, thoughts.wanted, &thoughts.failure);
+            advice_suggest(&u.study, u.trials, NULL, thoughts.wanted, &thoughts.failure);
         ok = find_laggards(yard->site.db, &u, thoughts.laggards, err) &&
              (*is_stopping || act(yard, name, &thoughts, err));
     }

@@ -51,3 +51,17 @@ CREATE VIEW moved_trials AS
     LEFT JOIN resources ON name = job
     LEFT JOIN listings USING (create_time)
     WHERE job_state IS NOT NULL AND state IS NOT job_state;
+
+-- Vizier's studies. A trial's id is never given again, even if it is deleted.
+CREATE TABLE studies (
+    name TEXT PRIMARY KEY REFERENCES resources (name) ON DELETE CASCADE,
+    last_trial INTEGER NOT NULL
+) STRICT;
+
+-- The operations that wait for a chore, in order. See control/tuning/vizier.h.
+CREATE TABLE study_questions (
+    id INTEGER PRIMARY KEY,
+    study TEXT NOT NULL,
+    operation TEXT NOT NULL,
+    request TEXT NOT NULL -- a SuggestTrialsRequest or a CheckTrialEarlyStoppingStateRequest
+) STRICT;

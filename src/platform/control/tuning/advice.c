@@ -1,4 +1,4 @@
-#include "platform/control/tuning/search.h"
+#include "platform/control/tuning/advice.h"
 
 #include <math.h>
 
@@ -52,14 +52,28 @@ static struct question question_of(const struct study *s, const json_t *trials)
     return q;
 }
 
-json_t *search_suggest(const struct study *s, const json_t *trials, const json_t *pinned,
+static bool pin(const struct study *s, const json_t *pinned, struct question *q, struct err *err)
+{
+    double point[TUNE_MAX_PARAMETERS];
+    if (!study_point(s, pinned, point, err))
+        return false;
+    struct tune_parameter *all = arena_alloc(&q->arena, s->search.space.count * sizeof *all);
+    for (size_t i = 0; i < s->search.space.count; i++) {
+        all[i] = s->search.space.parameters[i];
+        all[i].is_pinned = !isnan(point[i]);
+        all[i].pinned_value = point[i];
+    }
+    q->study.space.parameters = all;
+    return true;
+}
+
+json_t *advice_suggest(const struct study *s, const json_t *trials, const json_t *pinned,
                        size_t wanted, struct err *err)
 {
     struct question q = question_of(s, trials);
     size_t width = s->search.space.count, count = 0;
-    double *points = new_doubles(&q.arena, wanted * width), *fixed = new_doubles(&q.arena, width);
-    /*FIXED*/
-    bool ok = study_point(s, pinned, fixed, err) &&
+    double *points = new_doubles(&q.arena, wanted * width);
+    bool ok = pin(s, pinned, &q, err) &&
               (wanted == 0 || tune_suggest(&q.study, wanted, points, &count, err));
     json_t *suggestions = ok ? json_array() : NULL;
     for (size_t i = 0; ok && i < count; i++)
@@ -68,7 +82,7 @@ json_t *search_suggest(const struct study *s, const json_t *trials, const json_t
     return suggestions;
 }
 
-json_t *search_optimal(const struct study *s, const json_t *trials)
+json_t *advice_optimal(const struct study *s, const json_t *trials)
 {
     struct question q = question_of(s, trials);
     json_t *optimal = json_array();
@@ -108,7 +122,7 @@ static struct tune_curve curve_of(const struct study *s, const json_t *measureme
     return (struct tune_curve){reports, count};
 }
 
-bool search_should_stop(const struct study *s, const json_t *measurements, const json_t *finished)
+bool advice_should_stop(const struct study *s, const json_t *measurements, const json_t *finished)
 {
     if (s->stopping_rule == STOPS_NEVER || json_array_size(measurements) == 0)
         return false;
@@ -123,7 +137,7 @@ bool search_should_stop(const struct study *s, const json_t *measurements, const
     return should;
 }
 
-uint64_t search_seed(const json_t *resource)
+uint64_t advice_seed(const json_t *resource)
 {
     const json_t *label = json_object_get(json_object_get(resource, "labels"), SEED_LABEL);
     struct slice text = json_slice(label ? label : json_object_get(resource, "name"));
