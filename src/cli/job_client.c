@@ -38,7 +38,8 @@ json_t *job_client_get(struct remote *r, const char *id_or_name, struct err *err
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-/";
     bool is_name =
         slice_starts_with(slice_of(id_or_name), SLICE("projects/")) &&
-        (strstr(id_or_name, "/customJobs/") || strstr(id_or_name, "/batchPredictionJobs/"));
+        (strstr(id_or_name, "/customJobs/") || strstr(id_or_name, "/batchPredictionJobs/") ||
+         strstr(id_or_name, "/hyperparameterTuningJobs/"));
     if (id_or_name[strspn(id_or_name, is_name ? plain : "0123456789")] != '\0') {
         err_format(err, ERR_INVALID_ARGUMENT,
                    "\"%s\" is not a job's id or full name; `trainyard jobs list` shows the ids",
@@ -98,8 +99,14 @@ bool job_client_print_log(struct remote *r, const json_t *job, struct log_view *
 
 json_t *job_client_attend(struct remote *r, const json_t *job, FILE *out, struct err *err)
 {
+    return job_client_attend_to(r, job, NULL, out, err);
+}
+
+json_t *job_client_attend_to(struct remote *r, const json_t *job, const char *filter, FILE *out,
+                             struct err *err)
+{
     const char *name = json_get_string(job, "name");
-    struct log_view view = {.out = out, .follow = true, .until_signal = true};
+    struct log_view view = {out, filter, .follow = true, .until_signal = true};
     stop_catch_signals();
     bool ok = job_client_print_log(r, job, &view, err);
     if (!ok && stop_requested()) {

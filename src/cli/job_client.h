@@ -17,3 +17,6 @@ MUST_USE bool job_client_print_log(struct remote *r, const json_t *job, struct l
 
 /* Follows the log to the job's end, and returns the job as it then is. A signal cancels the job. */
 MUST_USE json_t *job_client_attend(struct remote *r, const json_t *job, FILE *out, struct err *err);
+/* The same, showing only the lines that pass a filter. */
+MUST_USE json_t *job_client_attend_to(struct remote *r, const json_t *job, const char *filter,
+                                      FILE *out, struct err *err);

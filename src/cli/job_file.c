@@ -1,5 +1,6 @@
 #include "cli/job_file.h"
 
+#include "base/file.h"
 #include "platform/schema/codec.h"
 #include "platform/site/yaml.h"
 
@@ -33,24 +34,42 @@ static void make_pools_a_list(json_t *spec)
         json_object_set_new(spec, "workerPoolSpecs", json_pack("[O]", pools));
 }
 
-json_t *job_file_load(const char *path, struct err *err)
+static json_t *load(const char *path, const char *needed, struct err *err)
 {
     json_t *document = yaml_load(path, YAML_AS_TEXT, err);
-    if (!document)
-        return NULL;
-    if (json_is_null(document)) {
-        err_format(err, ERR_INVALID_ARGUMENT, "%s is empty; it needs workerPoolSpecs", path);
-        return NULL;
-    }
-    bool is_whole = json_object_get(document, "jobSpec") || json_object_get(document, "job_spec");
+    if (!json_is_null(document))
+        return document;
+    err_format(err, ERR_INVALID_ARGUMENT, "%s is empty; it needs %s", path, needed);
+    return NULL;
+}
+
+/* Releases `document`. */
+static json_t *decode(const char *path, const char *type_name, json_t *document, struct err *err)
+{
     const struct message_type *type =
-        message_type_find(is_whole ? SLICE("google.cloud.aiplatform.v1.CustomJob")
-                                   : SLICE("google.cloud.aiplatform.v1.CustomJobSpec"));
-    make_pools_a_list(is_whole ? json_object_get(document, "jobSpec") : document);
+        message_type_find(slice_of(path_format("google.cloud.aiplatform.v1.%s", type_name).text));
     restore_booleans(type, document);
     json_t *message = codec_from_json(type, document, err);
     json_decref(document);
     if (!message)
         err_prefix(err, "%s", path);
+    return message;
+}
+
+json_t *job_file_load_tuning(const char *path, struct err *err)
+{
+    json_t *document = load(path, "a studySpec and a trialJobSpec", err);
+    make_pools_a_list(json_object_get(document, "trialJobSpec"));
+    return document ? decode(path, "HyperparameterTuningJob", document, err) : NULL;
+}
+
+json_t *job_file_load(const char *path, struct err *err)
+{
+    json_t *document = load(path, "workerPoolSpecs", err);
+    if (!document)
+        return NULL;
+    bool is_whole = json_object_get(document, "jobSpec") || json_object_get(document, "job_spec");
+    make_pools_a_list(is_whole ? json_object_get(document, "jobSpec") : document);
+    json_t *message = decode(path, is_whole ? "CustomJob" : "CustomJobSpec", document, err);
     return message && !is_whole ? json_pack("{so}", "jobSpec", message) : message;
 }

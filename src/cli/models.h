@@ -5,6 +5,10 @@
 
 extern const struct command models_upload_command;
 
+/* As that command does, but it prints nothing. Returns a new UploadModelResponse. */
+MUST_USE json_t *models_upload(struct remote *r, const char *source, const char *name,
+                               const char *description, struct err *err);
+
 /* These print to standard output. */
 void model_report_list(const json_t *models);
 void model_report_versions(const json_t *versions);

@@ -139,12 +139,10 @@ static void announce(const struct options *o, const json_t *uploaded, const char
     printf("%s@%s\n", path_name(model), number);
 }
 
-static bool upload(struct remote *r, const struct options *o, struct model_folder *folder,
-                   const char *source, struct err *err)
+static json_t *upload(struct remote *r, const struct options *o, struct model_folder *folder,
+                      const char *image, struct err *err)
 {
-    const char *name = o->name ? o->name : folder->title.text, *image;
-    if (!choose_image(o, folder, source, &image, err))
-        return false;
+    const char *name = o->name ? o->name : folder->title.text;
     json_t *model = model_of(o, name, image), *request = json_pack("{so}", "model", model);
     json_t *body = json_pack("{so sb}", "request", request, "join", true), *uploaded = NULL;
     struct path location;
@@ -156,24 +154,43 @@ static bool upload(struct remote *r, const struct options *o, struct model_folde
                                        "/trainyard/v1/%s/models:upload", location.text);
         uploaded = resource_client_wait(r, operation, NULL, err);
     }
-    bool ok = uploaded != NULL;
-    if (ok)
-        announce(o, uploaded, image);
-    json_decref(uploaded);
     json_decref(body);
-    return ok;
+    return uploaded;
+}
+
+static json_t *upload_source(struct remote *r, const struct options *o, const char *source,
+                             const char **image, struct err *err)
+{
+    struct model_folder folder = {0};
+    bool ok =
+        model_folder_open(&folder, r, source, err) && choose_image(o, &folder, source, image, err);
+    json_t *uploaded = ok ? upload(r, o, &folder, *image, err) : NULL;
+    model_folder_close(&folder);
+    return uploaded;
+}
+
+json_t *models_upload(struct remote *r, const char *source, const char *name,
+                      const char *description, struct err *err)
+{
+    const struct options o = {
+        .name = name, .description = description, .command = (char *[]){NULL}};
+    const char *image;
+    return upload_source(r, &o, source, &image, err);
 }
 
 static enum exit_status run_parsed(const struct options *o, const char *source)
 {
     struct err err;
     struct remote remote;
-    struct model_folder folder = {0};
+    const char *image = NULL;
     stop_catch_signals();
-    bool ok = remote_open(&remote, &o->remote, &err) &&
-              model_folder_open(&folder, &remote, source, &err) &&
-              upload(&remote, o, &folder, source, &err);
-    model_folder_close(&folder);
+    json_t *uploaded = remote_open(&remote, &o->remote, &err)
+                           ? upload_source(&remote, o, source, &image, &err)
+                           : NULL;
+    bool ok = uploaded != NULL;
+    if (ok)
+        announce(o, uploaded, image);
+    json_decref(uploaded);
     remote_close(&remote);
     return ok ? EXIT_DONE : command_failed(&err);
 }

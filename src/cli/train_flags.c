@@ -222,3 +222,17 @@ bool train_options_finish(struct train_options *options, struct err *err)
     warn_of_unused_flags(s);
     return true;
 }
+
+bool train_flag_for_tuning(const char *typed, const char **name, struct err *err)
+{
+    const char *names[COUNT_OF(network_flags) + COUNT_OF(tree_flags)] = {0}, **end = names;
+    for (const struct flag *flag = network_flags; flag->name; flag++)
+        *end++ = flag->name;
+    for (const struct flag *flag = tree_flags; flag->name; flag++)
+        *end++ = flag->name;
+    unsigned index;
+    if (!flag_parse_choice(names, typed, &index, err))
+        return false;
+    *name = names[index];
+    return true;
+}

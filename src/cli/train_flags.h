@@ -21,3 +21,7 @@ extern const struct flag_group train_flag_groups[];
 /* After parsing: completes the settings, refuses flags that contradict each other, and warns of
  * those that the algorithm has no use for. */
 MUST_USE bool train_options_finish(struct train_options *options, struct err *err);
+
+/* The usual spelling of a flag that says how to learn, and has no bearing on the rows or on how a
+ * model is judged. Fails with the nearest such flag. */
+MUST_USE bool train_flag_for_tuning(const char *typed, const char **name, struct err *err);
