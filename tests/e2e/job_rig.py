@@ -154,7 +154,8 @@ def end_all_jobs(site):
     if site.process.poll() is not None:
         site.start()
     states = ("QUEUED", "PENDING", "RUNNING", "CANCELLING")
-    for kind, state in itertools.product(("customJobs", "batchPredictionJobs"), states):
+    kinds = ("hyperparameterTuningJobs", "customJobs", "batchPredictionJobs")
+    for kind, state in itertools.product(kinds, states):
         query = {"filter": f"state=JOB_STATE_{state}", "pageSize": 1000}
         jobs = site.get(f"{PARENT}/{kind}", params=query).get(kind, [])
         for job in jobs:

@@ -12,6 +12,7 @@ from harness import wait_for
 from job_rig import PRIMARY, Job, ancestor_of, pool, processes_with, submit, until_there
 from serving_rig import BUCKET, bucket_folder, new_flag, serving_site
 from site_rig import PARENT, PROJECT, REGION
+from tuning_rig import grid_of, score_of, tune
 
 pytestmark = pytest.mark.cluster
 
@@ -343,3 +344,12 @@ print(json.dumps([model.name, endpoint.resource_name, endpoint.predict([2]).pred
 
 def test_doctor_asks_the_engine(site):
     assert "podman, version " in site.cli("doctor").stdout
+
+
+def test_a_trial_in_a_container_reports_where_hypertune_does_by_default(site, registry):
+    script = """#!/bin/sh
+        printf '{"score": "%s"}\\n' ${1#--n=} > /tmp/hypertune/output.metrics
+    """
+    image, _ = registry.push("tuned:1", layer_of({"try": script}), Entrypoint=["/try"], User="app")
+    tuning = tune(site, "", grid_of(2), 2, 2, spec={"workerPoolSpecs": [container(image)]})
+    assert [score_of(trial) for trial in tuning.wait()["trials"]] == [1, 2]
