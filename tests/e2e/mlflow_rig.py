@@ -5,6 +5,11 @@ from dataclasses import dataclass
 from members import unique
 from site_rig import PROJECT
 
+OPEN_A_RUN = """
+curl -fsS -H "Authorization: Bearer $MLFLOW_TRACKING_TOKEN" -d '{}' -o /dev/null \\
+    "$MLFLOW_TRACKING_URI/api/2.0/mlflow/runs/create" || exit 9
+"""
+
 
 def pairs(values):
     return [{"key": key, "value": value} for key, value in (values or {}).items()]

@@ -136,7 +136,7 @@ def test_an_images_own_mlflow_server_wins_over_ours(site, registry, busybox):
     for job in jobs:
         job.wait()
     assert jobs[0].printed("uri ") == ["file:mine"]
-    assert jobs[1].printed("uri ")[0].endswith(f"@127.0.0.1:{site.port}/mlflow/{PROJECT}")
+    assert jobs[1].printed("uri ")[0].startswith(f"{site.url}/mlflow/{PROJECT}/")
 
 
 def test_what_cannot_start_says_why(site, registry, busybox):

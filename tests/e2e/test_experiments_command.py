@@ -9,7 +9,7 @@ import pytest
 from harness import wait_for
 from job_rig import pool, submit
 from members import OWN, unique
-from mlflow_rig import Tracking, point
+from mlflow_rig import OPEN_A_RUN, Tracking, point
 from site_rig import PROJECT
 from tuning_rig import grid_of, tune
 
@@ -119,8 +119,8 @@ def test_a_pipelines_runs(site):
     from pipeline_rig import job_of, shell
     from pipeline_rig import submit as submit_pipeline
 
-    score = """printf '{"artifacts": {"scores": {"artifacts": [{"metadata": {"auc": %s}}]}}}' $1 >$2
-        curl -fsS -d '{}' "$MLFLOW_TRACKING_URI/api/2.0/mlflow/runs/create" """
+    output = '{"artifacts": {"scores": {"artifacts": [{"metadata": {"auc": %s}}]}}}'
+    score = f"printf '{output}' $1 >$2" + OPEN_A_RUN
 
     @dsl.container_component
     def evaluate(auc: float, scores: dsl.Output[dsl.Metrics]):

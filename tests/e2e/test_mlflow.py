@@ -8,13 +8,8 @@ import pytest
 from harness import run_json
 from job_rig import job_site, pool, submit
 from members import OWN, add_user, audit, unique
-from mlflow_rig import Tracking, pairs, point, values
+from mlflow_rig import OPEN_A_RUN, Tracking, pairs, point, values
 from site_rig import PARENT, PROJECT
-
-OPEN_A_RUN = """
-curl -fsS -d '{}' "$MLFLOW_TRACKING_URI/api/2.0/mlflow/runs/create" >/dev/null || exit 9
-echo "opened at $MLFLOW_TRACKING_URI"
-"""
 
 
 @pytest.fixture
@@ -200,18 +195,28 @@ def test_deleting_a_runs_context_deletes_the_run(site, api):
     assert api.search(experiment) == []
 
 
+def test_neither_variable_is_a_credential_alone(site):
+    ours = run_json("env", env=site.own_variables())
+    uri, half = ours["MLFLOW_TRACKING_URI"], ours["MLFLOW_TRACKING_TOKEN"]
+    assert site.token not in uri + half
+    default = "/api/2.0/mlflow/experiments/get?experiment_id=0"
+    site.request("GET", uri + default, token=half)
+    site.request("GET", uri + default)
+    for path, token in [(uri, ""), (uri, "~"), (f"/mlflow/{PROJECT}", half), ("", half[:-1])]:
+        site.request("GET", path + default, 401, token=token)
+    assert uri.rpartition("/")[2] not in str(audit(site))
+
+
 def test_env_leaves_a_tracking_server_of_the_users_own(site):
-    ours = run_json("env", env=site.own_variables() | {"MLFLOW_TRACKING_URI": ""})
-    uri = f"http://trainyard:{site.token}@127.0.0.1:{site.port}/mlflow/{PROJECT}"
-    assert ours["MLFLOW_TRACKING_URI"] == uri
-    assert "MLFLOW_TRACKING_TOKEN" not in ours
+    uri = run_json("env", env=site.own_variables())["MLFLOW_TRACKING_URI"]
     show = ("exec", "--", "sh", "-c", "echo $MLFLOW_TRACKING_URI")
-    earlier = {"MLFLOW_TRACKING_URI": "http://trainyard:old@127.0.0.1:1/mlflow/old"}
+    earlier = {"MLFLOW_TRACKING_URI": "http://127.0.0.1:1/mlflow/old/token-half/0"}
     assert site.cli(*show, env=earlier).stdout == f"{uri}\n"
     own = {"MLFLOW_TRACKING_URI": "file:mine"}
     assert site.cli(*show, env=own).stdout == "file:mine\n"
-    assert "MLFLOW_TRACKING_URI" not in site.cli("env", env=own).stdout
-    assert "MLFLOW_TRACKING_URI" not in site.cli("env", "--unset", env=own).stdout
+    for variables in (own, {"MLFLOW_TRACKING_TOKEN": "mine"}):
+        assert "MLFLOW_TRACKING" not in site.cli("env", env=variables).stdout
+        assert "MLFLOW_TRACKING" not in site.cli("env", "--unset", env=variables).stdout
 
 
 def test_a_jobs_run_goes_to_the_jobs_experiment(site, api):
@@ -237,7 +242,6 @@ def test_a_jobs_runs_end_with_it_also_across_a_crash_of_the_server(tmp_path):
         died.wait("FAILED"), left.wait()
         assert (run_of(died)["status"], run_of(left)["status"]) == ("FAILED", "FINISHED")
         assert run_of(died)["end_time"] >= run_of(died)["start_time"]
-        assert left.printed("opened at ")[0].startswith("http://trainyard:tyd_****")
 
         own = pool("env | grep ^MLFLOW_TRACKING", env={"MLFLOW_TRACKING_URI": "file:mine"})
         job = submit(site, own)

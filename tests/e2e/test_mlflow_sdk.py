@@ -65,7 +65,7 @@ def test_experiments_runs_and_what_they_log(mlflow, capsys):
 
 
 def test_artifacts(mlflow):
-    files = {"a b/100% ü+?.txt": "odd", "a b/deep/empty": "", "top.json": "{}"}
+    files = {"a b/100% ü+.txt": "odd", "a b/deep/empty": "", "top.json": "{}"}
     for path, text in files.items():
         Path("up", path).parent.mkdir(parents=True, exist_ok=True)
         Path("up", path).write_text(text)

@@ -18,7 +18,7 @@ static const char *const read_unseen[] = {
 };
 
 /* Every job has these, and MLflow asks for each by its name, which the witness sees. */
-static const char *const read_by_name[] = {"MLFLOW_TRACKING_URI",
+static const char *const read_by_name[] = {"MLFLOW_TRACKING_URI", "MLFLOW_TRACKING_TOKEN",
                                            "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"};
 
 static bool is_own_mount(const struct standby_facts *standby, const struct run_plan *plan,

@@ -7,6 +7,7 @@
 #include "base/checksum.h"
 #include "base/entropy.h"
 #include "base/text.h"
+#include "base/token_halves.h"
 #include "platform/executor/paths.h"
 #include "platform/executor/plan_gpus.h"
 #include "platform/executor/planning.h"
@@ -256,12 +257,18 @@ static void plan_metric_file(struct planner *p)
     p->plan->metric_file = variables_get(env, METRIC_FILE_VARIABLE);
 }
 
-/* An image that names an MLflow server keeps it. Our URI is the one that holds the job's token. */
-static bool yields_to_image(const struct planner *p, const char *variable)
+/* Our MLflow variables yield to a server that the replica names, and to an image's ENV. */
+static void add_own_variable(struct planner *p, struct words *own, const char *name,
+                             const char *value)
 {
     const char *token = json_get_string(p->replica->env, "TRAINYARD_TOKEN");
-    return p->is_contained && strcmp(variable, "MLFLOW_TRACKING_URI") == 0 && *token &&
-           strstr(json_get_string(p->replica->env, variable), token);
+    bool has_our_uri = token_half_is_in(json_get_string(p->replica->env, "MLFLOW_TRACKING_URI"));
+    bool is_ours = (strcmp(name, "MLFLOW_TRACKING_URI") == 0 && has_our_uri) ||
+                   (strcmp(name, "MLFLOW_TRACKING_TOKEN") == 0 && token_half_is_start(value) &&
+                    strncmp(value, token, strlen(value) - 1) == 0);
+    if (!is_ours || has_our_uri)
+        words_add(p->arena, is_ours && p->is_contained ? &p->plan->container.defaults : own,
+                  word_format(p->arena, "%s=%s", name, value));
 }
 
 static void plan_job_variables(struct planner *p)
@@ -289,8 +296,7 @@ static void plan_job_variables(struct planner *p)
     json_t *value;
     struct words own = {0};
     json_object_foreach((json_t *)p->replica->env, name, value)
-        words_add(p->arena, yields_to_image(p, name) ? &plan->container.defaults : &own,
-                  word_format(p->arena, "%s=%s", name, json_slice(value).data));
+        add_own_variable(p, &own, name, json_slice(value).data);
     variables_set_all(p->arena, env, &own);
     if (p->model_folder)
         variables_set(p->arena, env, "TRAINYARD_MODEL_DIR", p->model_folder);

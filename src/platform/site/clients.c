@@ -10,6 +10,7 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/strset.h"
+#include "base/token_halves.h"
 
 #define MAX_BUNDLE_BYTES (16 * MIB)
 #define MAX_VALUE_BYTES (64 * KIB)
@@ -19,9 +20,7 @@
 #define TOKEN_FILE "token"
 #define CREDENTIALS_FILE "credentials.json"
 
-#define TRACKING_URI_VARIABLE "MLFLOW_TRACKING_URI"
-#define TRACKING_QUIET_VARIABLE "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
-#define TRACKING_USER "://trainyard:"
+#define TRACKING_QUIET "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
 
 /* They frame our part of a bundle, so that one that is built on another does not inherit it. */
 #define OURS_BEGIN "# Trainyard's authority\n"
@@ -261,29 +260,30 @@ static void set_proxy(const struct client_setup *setup, json_t *variables)
     set(variables, "GCE_METADATA_ROOT", server.text);
 }
 
-/* The token is in the URI, as MLflow sends one that is in MLFLOW_TRACKING_TOKEN to whichever server
- * a script goes on to name. So the client must not print its links, which hold the URI. */
+/* MLflow's client prints its URI, and sends its token to whichever server a script goes on to name.
+ * So each holds half of ours, and neither is of use alone. */
 static void set_tracking(const struct client_setup *setup, json_t *variables)
 {
-    struct slice address = slice_of(setup->url);
-    struct slice scheme = slice_take_until(&address, ':');
-    slice_take_prefix(&address, SLICE("//"));
-    struct buf uri = BUF_WITH_LIMIT(MAX_VALUE_BYTES);
-    buf_printf(&uri, "%.*s" TRACKING_USER, (int)scheme.size, scheme.data);
-    url_encode(&uri, slice_of(setup->token), "");
-    buf_printf(&uri, "@%s/mlflow/", address.data);
-    url_encode(&uri, slice_of(setup->project), "");
-    set(variables, TRACKING_URI_VARIABLE, buf_string(&uri));
-    set(variables, TRACKING_QUIET_VARIABLE, "true");
-    buf_fini(&uri);
+    struct slice token = slice_of(setup->token);
+    struct slice end = slice_from(token, token.size - MIN(token.size, TOKEN_END_BYTES));
+    struct buf text = BUF_WITH_LIMIT(MAX_VALUE_BYTES);
+    buf_printf(&text, "%s/mlflow/%s/" TOKEN_HALF_PATH "%s", setup->url, setup->project, end.data);
+    set(variables, "MLFLOW_TRACKING_URI", buf_string(&text));
+    buf_clear(&text);
+    buf_printf(&text, "%.*s" TOKEN_HALF_MARK, (int)(token.size - end.size), token.data);
+    set(variables, "MLFLOW_TRACKING_TOKEN", buf_string(&text));
+    set(variables, TRACKING_QUIET, "true"); /* its links are to pages that we lack */
+    buf_fini(&text);
 }
 
 void clients_spare_own_tracking(json_t *variables)
 {
-    const char *uri = getenv(TRACKING_URI_VARIABLE);
-    if (uri && *uri && !strstr(uri, TRACKING_USER)) {
-        json_object_del(variables, TRACKING_URI_VARIABLE);
-        json_object_del(variables, TRACKING_QUIET_VARIABLE);
+    const char *uri = getenv("MLFLOW_TRACKING_URI"), *token = getenv("MLFLOW_TRACKING_TOKEN");
+    if ((uri && *uri && !token_half_is_in(uri)) ||
+        (token && *token && !token_half_is_start(token))) {
+        json_object_del(variables, "MLFLOW_TRACKING_URI");
+        json_object_del(variables, "MLFLOW_TRACKING_TOKEN");
+        json_object_del(variables, TRACKING_QUIET);
     }
 }
 

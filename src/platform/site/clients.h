@@ -21,6 +21,5 @@ MUST_USE bool clients_prepare(const struct client_setup *setup, const char *fold
 /* Adds the same variables, and writes nothing. */
 void clients_set_variables(const struct client_setup *setup, const char *folder, json_t *variables);
 
-/* Takes MLflow's out again if this process's own variables name a tracking server that is not ours.
- */
+/* Takes MLflow's out again if this process has a tracking URI or a token of the user's own. */
 void clients_spare_own_tracking(json_t *variables);

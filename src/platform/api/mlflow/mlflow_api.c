@@ -1,5 +1,8 @@
 /* MLflow's REST API: from a path to a project and a route, and into the route's transaction. */
+#include <inttypes.h>
+
 #include "base/text.h"
+#include "base/token_halves.h"
 #include "platform/access/credentials.h"
 #include "platform/api/apis.h"
 #include "platform/api/mlflow/request.h"
@@ -20,18 +23,24 @@ bool mlflow_api_claims(const struct request_head *head)
     return slice_starts_with(path, SLICE("/mlflow/")) || slice_starts_with(path, SLICE("/api/"));
 }
 
-/* A token in the tracking URI comes as the password of basic authentication. */
-static bool authenticate(struct call *call, struct err *err)
+/* With MLFLOW_TRACKING_PASSWORD, the token is the password of basic authentication. */
+static bool authenticate(struct call *call, struct slice token_end, struct err *err)
 {
     const char *header = exchange_header(call->exchange, "Authorization");
     struct slice rest = slice_trim(slice_of(header ? header : ""));
-    if (!slice_is_word(slice_take_until(&rest, ' '), "Basic"))
-        return call_authenticate(call, err);
-    struct buf pair = BUF_WITH_LIMIT(MAX_CREDENTIAL_BYTES);
-    struct slice password = base64_decode(&pair, slice_trim(rest)) ? buf_slice(&pair) : SLICE("");
-    slice_take_until(&password, ':');
-    bool ok = call_authenticate_with(call, password, err);
-    buf_fini(&pair);
+    struct slice token = call_bearer(call->exchange);
+    struct buf text = BUF_WITH_LIMIT(MAX_CREDENTIAL_BYTES);
+    if (slice_take_suffix(&token, SLICE(TOKEN_HALF_MARK))) {
+        buf_add(&text, token);
+        buf_add(&text, token_end);
+        token = buf_slice(&text);
+    } else if (slice_is_word(slice_take_until(&rest, ' '), "Basic") &&
+               base64_decode(&text, slice_trim(rest))) {
+        token = buf_slice(&text);
+        slice_take_until(&token, ':');
+    }
+    bool ok = call_authenticate_with(call, token, err);
+    buf_fini(&text);
     return ok;
 }
 
@@ -80,17 +89,22 @@ static bool find_route(struct mlflow_request *r, struct slice path, struct err *
                                : "of MLflow it has experiments, runs, logged models and artifacts");
 }
 
-/* The path is /mlflow/PROJECT/api/..., or /api/... for the caller's usual project. */
-static bool route(struct mlflow_request *r, struct err *err)
+/* The path is [/mlflow/PROJECT[/token-half/END]]/api/... */
+static bool admit(struct mlflow_request *r, struct err *err)
 {
     struct call *call = r->call;
-    struct slice path = slice_from(slice_of(call->head->path), 1);
+    struct slice path = slice_from(slice_of(call->head->path), 1), token_end = SLICE("");
     if (slice_take_prefix(&path, SLICE("mlflow/")))
         r->project = arena_copy(call->arena, slice_take_until(&path, '/')).data;
-    else if (call->caller.only_project)
-        r->project = call_format(call, "%lld", (long long)call->caller.only_project);
-    else
-        r->project = call->platform->default_project;
+    if (slice_take_prefix(&path, SLICE(TOKEN_HALF_PATH)))
+        token_end = slice_take_until(&path, '/');
+    call_attempt(call, NULL, path.data); /* so that no refusal audits the token's end */
+    if (!authenticate(call, token_end, err))
+        return false;
+    if (!r->project)
+        r->project = call->caller.only_project
+                         ? call_format(call, "%" PRId64, call->caller.only_project)
+                         : call->platform->default_project;
     return find_route(r, path, err);
 }
 
@@ -100,7 +114,7 @@ static bool allow(struct mlflow_request *r, struct err *err)
     return call_allow(r->call, slice_of(r->project), r->route->permission, resource, err);
 }
 
-/* Scripts log their settings, the tracking URI among them, where every viewer could read it. */
+/* Scripts log their variables, tokens among them, where every viewer could read it. */
 static bool read_body(struct mlflow_request *r, struct slice body, struct err *err)
 {
     struct buf text = BUF_WITH_LIMIT(2 * MAX_BODY_BYTES);
@@ -160,7 +174,7 @@ void mlflow_api_serve(struct call *call)
     buf_add_char(&r->answer, '{');
     exchange_defer(call->exchange, clean_up, r);
     struct err err;
-    if (!authenticate(call, &err) || !route(r, &err) || (r->route->serve && !allow(r, &err)))
+    if (!admit(r, &err) || (r->route->serve && !allow(r, &err)))
         mlflow_respond(r, false, &err);
     else if (r->route->serve)
         r->route->serve(r);
