@@ -278,6 +278,21 @@ def test_cancelling_the_run_cancels_the_launched_job(site):
     assert child.state() == "CANCELLED"
 
 
+def test_launched_jobs_keep_to_a_quota_and_their_launchers_use_none_of_it(site):
+    script = f"mkdir /gcs/{BUCKET}/alone && sleep 0.3 && rmdir /gcs/{BUCKET}/alone"
+
+    @dsl.pipeline
+    def fan_out():
+        with dsl.ParallelFor(["a", "b", "c"]) as name:
+            custom_job.CustomTrainingJobOp(display_name=name, worker_pool_specs=[pool(script)])
+
+    site.cli("quotas", "set", "jobs=1")
+    try:
+        start(site, fan_out).wait()
+    finally:
+        site.cli("quotas", "set", "jobs=unlimited")
+
+
 def test_failures_and_refusals_say_why(site):
     run, _ = launch(site, "echo out of coffee; exit 7")
     error = run.wait("FAILED").tasks()["custom-training-job"]["error"]["message"]

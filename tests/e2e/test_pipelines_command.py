@@ -59,10 +59,8 @@ def test_run_follows_and_describe_says_what_the_cache_did(site):
     second = pipelines(site, "run", site.file, "a=1", "--name", "again").stdout.strip()
     assert run_called(site, second).result() == 3
     shown = pipelines(site, "describe", "again").stdout
-    assert re.search(r"^ *sh +CACHED .*Cached from first$", shown, re.M)
-    assert re.search(
-        r"^ *add +SUCCEEDED .*Not cached: .* a changed from 40 to 1\n +out=3$", shown, re.M
-    )
+    assert re.search(r"CACHED .* sh\n +Cached from first\n", shown)
+    assert re.search(r"SUCCEEDED .* add, job \d+\n +Not cached: .* from 40 to 1\n +out=3\n", shown)
 
     third = as_json(site, "run", site.file, "a=1", "--no-cache", "--follow")
     assert {task["state"] for task in third["tasks"]} == {"SUCCEEDED"}

@@ -91,7 +91,7 @@ void launch_label(struct launch *l, json_t *resource)
     json_t *labels = launch_keep(l, json_loads(text ? text : "", 0, NULL));
     if (!json_is_object(labels))
         return;
-    json_object_del(labels, PRIORITY_LABEL); /* a job may not raise one, and lends its own room */
+    json_object_del(labels, PRIORITY_LABEL); /* which a job may not raise */
     json_object_update(labels, json_object_get(resource, "labels"));
     json_object_set(resource, "labels", labels);
 }

@@ -93,30 +93,34 @@ static void add_details(struct buf *out, const json_t *task)
     add_outputs(out, task);
 }
 
-static void print_tasks(const json_t *tasks)
+static void print_lines(struct slice text, const char *indent)
 {
-    struct grid grid = GRID("llrll");
-    struct buf details = BUF_WITH_LIMIT(16 * MIB);
-    grid_add_all(&grid, (const char *[]){"TASK", "STATE", "RAN", "JOB", "DETAILS"});
-    for (size_t i = 1; i < json_array_size(tasks); i++) {
-        const json_t *task = json_array_get(tasks, i);
-        struct brief ran = facts_running_time(task);
-        const char *cells[] = {json_get_string(task, "key"), task_state(task), ran.text,
-                               path_name(json_get_string(task_last_attempt(task), "job"))};
-        buf_clear(&details);
-        add_details(&details, task);
-        struct slice rest = buf_slice(&details);
-        do {
-            for (size_t column = 0; column < COUNT_OF(cells); column++) {
-                grid_add(&grid, "%s", cells[column]);
-                cells[column] = "";
-            }
-            struct slice line = slice_take_until(&rest, '\n');
-            grid_add(&grid, "%.*s", (int)line.size, line.data);
-        } while (rest.size);
+    struct buf line = BUF_WITH_LIMIT(16 * MIB);
+    while (text.size) {
+        buf_clear(&line);
+        text_add_printable(&line, slice_take_until(&text, '\n'));
+        printf("%s%s\n", indent, buf_string(&line));
     }
-    buf_fini(&details);
-    grid_print(&grid, stdout);
+    buf_fini(&line);
+}
+
+/* Its details go below it, since keys and URIs are both long. */
+static void print_task(const json_t *task)
+{
+    const char *key = json_get_string(task, "key"), *name = json_get_string(task, "name");
+    const char *job = path_name(json_get_string(task_last_attempt(task), "job"));
+    struct brief ran = facts_running_time(task);
+    struct buf text = BUF_WITH_LIMIT(16 * MIB);
+    buf_printf(&text, "%-13s %6s  %s", task_state(task), ran.text, key);
+    if (strcmp(name, path_name(key)) != 0)
+        buf_printf(&text, " (%s)", name);
+    if (*job)
+        buf_printf(&text, ", job %s", job);
+    print_lines(buf_slice(&text), "  ");
+    buf_clear(&text);
+    add_details(&text, task);
+    print_lines(buf_slice(&text), "                          ");
+    buf_fini(&text);
 }
 
 static void add_wish_facts(struct grid *grid, const json_t *job)
@@ -162,7 +166,8 @@ void report_run(const json_t *run, const json_t *tasks)
     facts_add(&grid, "Error", json_get_string(json_object_get(run, "error"), "message"));
     grid_print(&grid, stdout);
     putchar('\n');
-    print_tasks(tasks);
+    for (size_t i = 1; i < json_array_size(tasks); i++) /* the first is the run itself */
+        print_task(json_array_get(tasks, i));
 }
 
 static const char *runs_begun(const json_t *schedule)

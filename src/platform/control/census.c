@@ -205,13 +205,18 @@ static struct gang *read_gang(struct census *s, struct cursor *c)
 
 static void read_active(struct txn *t, struct census *s)
 {
-    struct cursor c = sql_query(t, SELECT_GANGS ", is_cancelled OR eviction != '' FROM workloads "
+    struct cursor c = sql_query(t, SELECT_GANGS ", is_cancelled OR eviction != '', only_waits "
+                                                "FROM workloads "
                                                 "INDEXED BY workloads_active "
                                                 "WHERE phase = 'active' ORDER BY id");
     for (; cursor_next(&c); s->active_count++) {
         struct gang *g = read_gang(s, &c);
         g->is_active = true;
         g->is_leaving = cursor_int(&c, 15);
+        if (cursor_int(&c, 16)) {
+            g->need = (struct amount){0};
+            g->parent = NULL;
+        }
     }
 }
 

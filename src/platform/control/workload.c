@@ -54,8 +54,11 @@ static bool measure(const struct policy *policy, const struct roster *roster,
 
 static struct parent find_parent(struct txn *t, const struct workload *w)
 {
-    struct cursor c = sql_query(t, "SELECT id, depth, is_trusted FROM workloads WHERE owner = ?",
-                                sql_text(w->parent));
+    struct cursor c =
+        sql_query(t,
+                  "SELECT iif(only_waits, parent, id), depth - only_waits, is_trusted "
+                  "FROM workloads WHERE owner = ?",
+                  sql_text(w->parent));
     if (!cursor_next(&c))
         return no_parent;
     return (struct parent){cursor_int(&c, 0), cursor_int(&c, 1), cursor_int(&c, 2)};
@@ -208,6 +211,11 @@ void workload_save(struct txn *t, const struct workload *w)
 enum workload_phase workload_phase_named(const char *word)
 {
     return (enum workload_phase)WORD_INDEX(phase_words, word);
+}
+
+void workload_only_waits(struct txn *t, int64_t id)
+{
+    sql_run(t, "UPDATE workloads SET only_waits = 1 WHERE id = ?", sql_int(id));
 }
 
 void workload_mute(struct txn *t, int64_t id)

@@ -132,6 +132,9 @@ void workload_save(struct txn *t, const struct workload *w);
 
 enum workload_phase workload_phase_named(const char *word); /* as it is stored */
 void workload_mute(struct txn *t, int64_t id);
+/* For one that runs only our own code, to submit work and wait for it. Once active it holds no
+ * room, and so lends none: that work queues as if the workload's own submitter had asked for it. */
+void workload_only_waits(struct txn *t, int64_t id);
 
 /* Appends the last lines of one of its replicas, each after a newline. A long one is cut short. */
 void workload_add_tail(struct txn *t, const struct workload *w, const char *replica,

@@ -3,9 +3,11 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "platform/access/vault.h"
+#include "platform/control/job_plan.h"
 #include "platform/executor/images.h"
 
 #define LAUNCHERS "google_cloud_pipeline_components.container."
+#define COMMAND "run-component"
 #define LAUNCHER_MACHINE_TYPE "n1-custom-1-512" /* it only waits */
 
 const char *const google_component_names[] = {
@@ -114,16 +116,25 @@ void google_step_rewrite(json_t *pool)
     json_t *words = launcher_words(container);
     if (!words)
         return;
-    json_t *args = json_pack("[sss]", "run-component", name_of(words).text, "--");
+    json_t *args = json_pack("[sss]", COMMAND, name_of(words).text, "--");
     for (size_t i = 1; i < json_array_size(words); i++) {
         json_t *word = json_copy(json_array_get(words, i));
         hide_secret_references(word);
         json_array_append_new(args, word);
     }
     json_decref(words);
-    json_object_del(container, "command");
-    json_object_update_new(container,
-                           json_pack("{ss so}", "imageUri", BUILT_IN_IMAGE, "args", args));
+    json_object_set_new(pool, "containerSpec",
+                        json_pack("{ss so s[]}", "imageUri", BUILT_IN_IMAGE, "args", args, "env"));
     json_object_set_new(pool, "machineSpec",
                         json_pack("{ss}", "machineType", LAUNCHER_MACHINE_TYPE));
+}
+
+bool google_job_is_launcher(const json_t *job)
+{
+    const json_t *container = job_pool(json_object_get(job, "jobSpec"), 0).task;
+    return image_is_built_in(json_get_string(container, "imageUri")) &&
+           !json_object_get(container, "command") &&
+           slice_equal(json_slice(json_array_get(json_object_get(container, "args"), 0)),
+                       SLICE(COMMAND)) &&
+           json_array_size(json_object_get(container, "env")) <= 1;
 }

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "platform/control/custom_job.h"
+#include "platform/control/kfp/google.h"
 #include "platform/control/kfp/step/cache.h"
 #include "platform/control/kfp/step/chores.h"
 #include "platform/control/kfp/step/importer.h"
@@ -62,6 +63,8 @@ static bool submit(struct preparation *p, struct txn *t)
         resource_delete(t, name);
         return err_wrap(&p->failure, "its job was refused");
     }
+    if (google_job_is_launcher(p->job))
+        workload_only_waits(t, w.id);
     workload_say(t, &w, SEVERITY_INFO,
                  "This is the task %s of the pipeline run %s. Not cached: %s.", s->key,
                  path_name(s->run), json_string_value(p->cache.reason));
