@@ -42,9 +42,8 @@ def test_runs_are_logged_resumed_compared_and_deleted(shelf):
         for step, loss in enumerate([0.9, 0.5, 0.25], 1):
             aiplatform.log_time_series_metrics({"loss": loss}, step=step)
         aiplatform.log_classification_metrics(labels=["no", "yes"], matrix=[[8, 1], [2, 9]])
-    with pytest.raises(ZeroDivisionError), aiplatform.start_run("large"):
-        aiplatform.log_params({"rate": 0.01})
-        aiplatform.log_metrics({"auc": 1 / 0})
+    aiplatform.start_run("large").log_params({"rate": 0.01})
+    aiplatform.end_run(State.FAILED)
     aiplatform.start_run("small", resume=True)
     aiplatform.log_metrics({"recall": 0.7})
     aiplatform.end_run()

@@ -32,7 +32,7 @@ void lineage_dataset(struct txn *t, struct buckets *buckets, const json_t *datas
  * the third what it wrote, once it has ended. */
 void lineage_job_begin(struct txn *t, struct buckets *buckets, const json_t *job);
 void lineage_job_follow(struct txn *t, const json_t *job);
-void lineage_job_end(struct txn *t, struct buckets *buckets, const char *job);
+void lineage_job_end(struct txn *t, struct buckets *buckets, const char *name);
 
 /* Gives a pipeline's importer, as its input, the files at `uri` if something else wrote them. */
 void lineage_import(struct txn *t, struct buckets *buckets, const char *execution, const char *uri);

@@ -133,7 +133,7 @@ static void test_a_large_store_is_not_walked(void **state)
         "schema_title = \"t.Rare\" OR schema_title = \"t.Other\"",
         "metadata.n.number_value < -0.5",
         "metadata.word.string_value = \"old\" AND state = LIVE",
-        "in_context(\"" STORE "/contexts/run\") AND metadata.n.number_value < 1e9",
+        ("in_context(\"" STORE "/contexts/run\") AND metadata.n.number_value < 1e9"),
     };
     struct txn *t = ((struct fixture *)*state)->txn;
     struct err err;
