@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+
 from event_rig import scalars
 from harness import run, run_json
 from training_runs import contents, interrupt, listing, train, training

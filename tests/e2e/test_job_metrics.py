@@ -9,14 +9,15 @@ import shutil
 
 import numpy as np
 import pytest
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.histogram.summary_v2 import histogram_pb
+from tensorboard.util.tensor_util import make_tensor_proto
+
 from event_rig import EPOCH, NAME, event, records, scalars, simple, start, tensor
 from harness import wait_for
 from job_rig import job_of, job_site, submit, until_there
 from members import add_user, unique
 from site_rig import PARENT, PROJECT
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.plugins.histogram.summary_v2 import histogram_pb
-from tensorboard.util.tensor_util import make_tensor_proto
 
 OWN = f"/trainyard/v1/projects/{PROJECT}"
 
@@ -91,6 +92,19 @@ def test_every_writer_s_scalars_appear_and_nothing_else(site):
     assert final_metrics(again)["series"] == []
     site.request("DELETE", f"/v1/{log.job.name}")
     site.get(f"{OWN}/series/{metrics['series'][0]['id']}/chart", status=404)
+
+
+@pytest.mark.frameworks
+def test_tensorflow_s_own_writer_is_read(site):
+    import tensorflow as tf
+
+    log = Logger(site)
+    with tf.summary.create_file_writer(str(log.logs / "train")).as_default():
+        for step in range(3):
+            tf.summary.scalar("loss", step / 2, step)
+            tf.summary.histogram("weights", [1, 2], step)
+            tf.summary.text("note", "words", step)
+    assert points_of(site, log.finish()) == {"train/loss": [(0, 0), (1, 0.5), (2, 1)]}
 
 
 def test_growing_files_are_read_once_across_a_kill(tmp_path):
@@ -205,7 +219,7 @@ def test_series_stay_in_their_project(site, spiky):
 
 
 def test_the_command_lists_charts_and_exports(site, spiky):
-    job, series = spiky
+    job, _ = spiky
     table = site.cli("jobs", "metrics", job.id).stdout
     assert "\033" not in table
     assert table.splitlines()[2].split() == ["loss", "3", "2999", "0", "99", "3,000"]

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from members import add_user, unique
 from site_rig import PARENT, PROJECT
 

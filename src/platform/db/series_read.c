@@ -1,7 +1,8 @@
 /* Reading a series in the order of arrival, or of steps. */
+#include "base/mem.h"
 #include "platform/db/series_chunk.h"
 
-#define WALK_MAX_BYTES GIB /* of points that overlap in their steps, at 32 bytes each */
+#define WALK_MAX_POINTS 10000000 /* that overlap in their steps, at 40 bytes each */
 
 size_t series_history(struct txn *t, int64_t id, int64_t *position, struct series_point *out,
                       size_t capacity)
@@ -22,93 +23,133 @@ size_t series_history(struct txn *t, int64_t id, int64_t *position, struct serie
     return count;
 }
 
-/* A walk reads chunks in order of their nearest step. Their points wait in a heap until no later
- * chunk can hold one that comes before them. */
+/* A walk merges chunks. It reads them in order of their nearest step, and each waits in a heap,
+ * sorted, until no later chunk can hold a point that comes before its next one. */
 struct waiting {
+    int64_t rank, position; /* the first is the step, or its complement in a walk that descends */
     struct series_point point;
-    int64_t position;
+};
+
+struct run {
+    size_t count, next;
+    struct waiting items[];
 };
 
 struct walk {
-    struct buf heap;
-    bool descends, has_visited, is_stopped;
-    int64_t visited_step;
+    struct run **heap;
+    size_t run_count, capacity, point_count;
+    bool has_visited, is_stopped;
+    int64_t visited_rank;
     bool (*visit)(void *context, struct series_point point);
     void *context;
 };
 
-static bool step_precedes(const struct walk *w, int64_t a, int64_t b)
+/* Of the points at one step, the last to arrive comes first. */
+static int compare_waiting(const void *a, const void *b)
 {
-    return w->descends ? a > b : a < b;
+    const struct waiting *x = a, *y = b;
+    if (x->rank != y->rank)
+        return x->rank < y->rank ? -1 : 1;
+    return (x->position < y->position) - (x->position > y->position);
 }
 
-static bool precedes(const struct walk *w, const struct waiting *a, const struct waiting *b)
+static bool precedes(const struct run *a, const struct run *b)
 {
-    return a->point.step == b->point.step ? a->position > b->position
-                                          : step_precedes(w, a->point.step, b->point.step);
+    return compare_waiting(&a->items[a->next], &b->items[b->next]) < 0;
 }
 
-static void heap_push(struct walk *w, struct waiting item)
+static struct run *run_new(const struct chunk *chunk, int64_t position, struct step_range range,
+                           bool descends)
 {
-    if (!buf_reserve(&w->heap, sizeof item))
-        return;
-    struct waiting *items = (struct waiting *)w->heap.data;
-    size_t i = w->heap.size / sizeof item;
-    for (; i && precedes(w, &item, &items[(i - 1) / 2]); i = (i - 1) / 2)
-        items[i] = items[(i - 1) / 2];
-    items[i] = item;
-    w->heap.size += sizeof item;
-}
-
-static struct waiting heap_pop(struct walk *w)
-{
-    struct waiting *items = (struct waiting *)w->heap.data, top = items[0];
-    w->heap.size -= sizeof top;
-    size_t count = w->heap.size / sizeof top, i = 0;
-    for (size_t child; (child = 2 * i + 1) < count; i = child) {
-        child += child + 1 < count && precedes(w, &items[child + 1], &items[child]);
-        if (!precedes(w, &items[child], &items[count]))
-            break;
-        items[i] = items[child];
+    struct run *run = mem_new(1, sizeof *run + chunk->count * sizeof *run->items);
+    bool is_sorted = true;
+    for (size_t n = 0; n < chunk->count; n++) {
+        size_t i = descends ? chunk->count - 1 - n : n;
+        struct series_point point = chunk->points[i];
+        if (point.step < range.first || point.step > range.last)
+            continue;
+        struct waiting *item = &run->items[run->count++];
+        *item = (struct waiting){descends ? ~point.step : point.step, position + (int64_t)i, point};
+        is_sorted &= run->count == 1 || item[-1].rank < item->rank;
     }
-    items[i] = items[count];
-    return top;
+    if (!is_sorted)
+        qsort(run->items, run->count, sizeof *run->items, compare_waiting);
+    return run;
 }
 
-/* Visits the waiting points that come before `*bound`, or all of them if it is NULL. */
+static void heap_push(struct walk *w, struct run *run)
+{
+    if (!run->count) {
+        free(run);
+        return;
+    }
+    if (w->run_count == w->capacity) {
+        w->capacity = 2 * w->capacity + 1;
+        w->heap = mem_resize(w->heap, w->run_count, w->capacity, sizeof(struct run *));
+    }
+    size_t i = w->run_count++;
+    for (; i && precedes(run, w->heap[(i - 1) / 2]); i = (i - 1) / 2)
+        w->heap[i] = w->heap[(i - 1) / 2];
+    w->heap[i] = run;
+    w->point_count += run->count;
+}
+
+/* Moves past the first point. */
+static void heap_advance(struct walk *w)
+{
+    struct run *run = w->heap[0];
+    if (++run->next == run->count) {
+        w->point_count -= run->count;
+        free(run);
+        if (--w->run_count == 0)
+            return;
+        run = w->heap[w->run_count];
+    }
+    size_t i = 0;
+    for (size_t child; (child = 2 * i + 1) < w->run_count; i = child) {
+        child += child + 1 < w->run_count && precedes(w->heap[child + 1], w->heap[child]);
+        if (!precedes(w->heap[child], run))
+            break;
+        w->heap[i] = w->heap[child];
+    }
+    w->heap[i] = run;
+}
+
+/* Visits the waiting points whose ranks are below `*bound`, or all of them if it is NULL. */
 static void release(struct walk *w, const int64_t *bound)
 {
-    while (w->heap.size && !w->heap.failed && !w->is_stopped &&
-           (!bound || step_precedes(w, ((struct waiting *)w->heap.data)->point.step, *bound))) {
-        struct series_point point = heap_pop(w).point;
-        if (!w->has_visited || point.step != w->visited_step)
-            w->is_stopped = !w->visit(w->context, point);
+    for (; w->run_count && !w->is_stopped; heap_advance(w)) {
+        const struct waiting *first = &w->heap[0]->items[w->heap[0]->next];
+        if (bound && first->rank >= *bound)
+            return;
+        if (!w->has_visited || first->rank != w->visited_rank)
+            w->is_stopped = !w->visit(w->context, first->point);
         w->has_visited = true;
-        w->visited_step = point.step;
+        w->visited_rank = first->rank;
     }
 }
 
 void series_walk(struct txn *t, int64_t id, struct step_range range, bool descends,
                  bool (*visit)(void *context, struct series_point point), void *context)
 {
-    struct walk w = {BUF_WITH_LIMIT(WALK_MAX_BYTES), descends, .visit = visit, .context = context};
+    struct walk w = {.visit = visit, .context = context};
     struct cursor c =
         sql_query(t,
-                  "SELECT id, position, iif(?4, high_step, low_step) FROM series_chunks "
-                  "WHERE series = ?1 AND high_step >= ?2 AND low_step <= ?3 "
-                  "ORDER BY iif(?4, ~high_step, low_step)",
+                  "SELECT id, position, iif(?4, ~high_step, low_step) FROM series_chunks "
+                  "WHERE series = ?1 AND high_step >= ?2 AND low_step <= ?3 ORDER BY 3",
                   sql_int(id), sql_int(range.first), sql_int(range.last), sql_int(descends));
-    for (struct chunk chunk; !w.is_stopped && !w.heap.failed && cursor_next(&c);) {
-        int64_t position = cursor_int(&c, 1);
+    for (struct chunk chunk; !w.is_stopped && cursor_next(&c);) {
         release(&w, &(int64_t){cursor_int(&c, 2)});
         chunk_load(t, cursor_int(&c, 0), &chunk);
-        for (size_t i = 0; i < chunk.count; i++)
-            if (chunk.points[i].step >= range.first && chunk.points[i].step <= range.last)
-                heap_push(&w, (struct waiting){chunk.points[i], position + (int64_t)i});
+        heap_push(&w, run_new(&chunk, cursor_int(&c, 1), range, descends));
+        if (w.point_count > WALK_MAX_POINTS) {
+            series_fail(t, ERR_RESOURCE_EXHAUSTED,
+                        "the series has too many points out of order to sort; ask for fewer steps");
+            w.is_stopped = true;
+        }
     }
     release(&w, NULL);
-    if (w.heap.failed)
-        series_fail(t, ERR_RESOURCE_EXHAUSTED,
-                    "the series has too many points out of order to sort; ask for fewer steps");
-    buf_fini(&w.heap);
+    while (w.run_count)
+        free(w.heap[--w.run_count]);
+    free(w.heap);
 }
