@@ -82,5 +82,5 @@ states = {task.task_name: task.state.name for task in clone.task_details}
 assert (states["Pick the best"], states["farewell"]) == ("SKIPPED", "SUCCEEDED")
 
 stopped.delete()
-aiplatform.PipelineJob.batch_delete("demo", "us-central1", [finished.resource_name])
+clone.batch_delete("demo", "us-central1", ["finished"])
 assert [job.name for job in aiplatform.PipelineJob.list()] == ["again"]

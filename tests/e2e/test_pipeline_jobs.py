@@ -67,10 +67,10 @@ def test_a_bad_spec_is_refused_by_its_task(site):
     [
         ({"parameterValues": {}}, 'the pipeline parameter "n" has no default'),
         ({"parameterValues": {"n": None}}, 'the pipeline parameter "n" has no default'),
-        ({"parameterValues": {"n": 1.5}}, "n: it must be a whole number, not 1.5"),
-        ({"parameterValues": {"n": "1"}}, 'n: it must be a whole number, not "1"'),
+        ({"parameterValues": {"n": 1.5}}, "n: it must be an integer of up to 64 bits, and is 1.5"),
+        ({"parameterValues": {"n": "1"}}, 'n: it must be an integer of up to 64 bits, and is "1"'),
         ({"parameterValues": {"n": 1, "stpe": 1}}, 'parameter "stpe"; did you mean "step"?'),
-        ({"parameters": {"step": {"stringValue": "x"}}}, "step: it must be a whole number"),
+        ({"parameters": {"step": {"stringValue": "x"}}}, "step: it must be an integer"),
         ({"inputArtifacts": {"n": {"artifactId": "1"}}}, 'no pipeline input artifact "n"'),
         ({"gcsOutputDirectory": ""}, "gcsOutputDirectory: it is missing"),
         ({"gcsOutputDirectory": "gs://absent/x"}, 'the bucket "absent" does not exist'),

@@ -17,7 +17,7 @@ typedef json_t *argument_reader(const struct source *source, json_t *given,
 static json_t *read_value(const struct source *source, json_t *given, const json_t *definition,
                           struct err *err)
 {
-    return parameter_check(given, definition, err) ? json_incref(given) : NULL;
+    return parameter_accept(given, definition, err);
 }
 
 /* That form has no lists, dictionaries or truths, so strings spell them. */
@@ -25,7 +25,7 @@ static json_t *read_legacy(const struct source *source, json_t *given, const jso
                            struct err *err)
 {
     json_t *plain = parameter_of_legacy(given);
-    json_t *value = parameter_conform(plain ? plain : json_null(), definition, err);
+    json_t *value = parameter_adapt(plain ? plain : json_null(), definition, err);
     json_decref(plain);
     return value;
 }

@@ -27,6 +27,29 @@ static json_t *input_of(struct txn *t, const struct kfp_task *dag, const struct 
     return value || dag->iteration < 0 ? value : kfp_value_get(t, place);
 }
 
+/* The item of the nearest iteration that has one by that name, or ITEM-subvar-FIELD of it. */
+static json_t *item_of(struct txn *t, struct kfp_task around, const struct kfp_wire *wire)
+{
+    static const char joint[] = "-subvar-";
+    const char *field = NULL;
+    for (const char *at = wire->name; (at = strstr(at, joint)); at++)
+        field = at;
+    struct arena arena = {0};
+    const char *whole = field ? arena_copy(&arena, slice_between(wire->name, field)).data : "";
+    json_t *value = NULL, *item = NULL;
+    do {
+        struct kfp_place place = {around.id, KFP_INPUT, wire->channel, wire->name};
+        if (around.iteration >= 0 && !(value = kfp_value_get(t, place)) && field) {
+            place.name = whole;
+            item = kfp_value_get(t, place);
+            value = json_incref(json_object_get(item, field + strlen(joint)));
+        }
+    } while (!value && !item && kfp_task_load(t, &arena, around.parent, &around));
+    json_decref(item);
+    arena_fini(&arena);
+    return value;
+}
+
 /* The IR's PipelineTaskFinalStatus. */
 static json_t *status_of(struct txn *t, const char *run, const struct kfp_task *dag,
                          const struct kfp_wire *wire)
@@ -76,17 +99,36 @@ static bool add_constant(json_t *inputs, const struct kfp_plan *plan, const stru
     return value && add_input(inputs, wire, value, err);
 }
 
+static json_t *fetch(struct txn *t, const char *run, const struct kfp_task *dag,
+                     const struct kfp_wire *wire)
+{
+    json_t *item = wire->is_item ? item_of(t, *dag, wire) : NULL;
+    return item                              ? item
+           : wire->source == KFP_FROM_DAG    ? input_of(t, dag, wire)
+           : wire->source == KFP_FROM_TASK   ? output_of(t, dag, wire)
+           : wire->source == KFP_FROM_STATUS ? status_of(t, run, dag, wire)
+                                             : NULL;
+}
+
+static bool has_constants(const struct kfp_plan *plan)
+{
+    const struct kfp_wire *wire = plan->inputs;
+    while (wire && wire->source != KFP_FROM_CONSTANT)
+        wire = wire->next;
+    return wire != NULL;
+}
+
 json_t *dataflow_inputs(struct txn *t, const char *run, const struct kfp_task *dag,
                         const struct kfp_plan *plan, struct err *err)
 {
     json_t *inputs = kfp_values_new();
     bool ok = true;
     for (const struct kfp_wire *wire = plan->inputs; ok && wire; wire = wire->next) {
-        json_t *value = wire->source == KFP_FROM_DAG      ? input_of(t, dag, wire)
-                        : wire->source == KFP_FROM_TASK   ? output_of(t, dag, wire)
-                        : wire->source == KFP_FROM_STATUS ? status_of(t, run, dag, wire)
-                                                          : NULL;
-        ok = add_input(inputs, wire, value, err) || err_wrap(err, "its input %s", wire->name);
+        json_t *value = fetch(t, run, dag, wire);
+        ok = !value && wire->is_item && has_constants(plan)
+                 ? err_set(err, ERR_INVALID_ARGUMENT, "the loop's item has no such field")
+                 : add_input(inputs, wire, value, err);
+        ok = ok || err_wrap(err, "its input %s", wire->name);
     }
     /* Constants come last, as they may quote the others. */
     for (const struct kfp_wire *wire = plan->inputs; ok && wire; wire = wire->next)
@@ -120,7 +162,7 @@ json_t *dataflow_step_inputs(struct txn *t, const struct kfp_task *step,
     json_object_foreach((json_t *)plan->component->inputs[KFP_PARAMETERS], name, definition) {
         const json_t *given = json_object_get(parameters, name);
         if (given &&
-            json_object_set_new(parameters, name, parameter_conform(given, definition, err)) != 0)
+            json_object_set_new(parameters, name, parameter_adapt(given, definition, err)) != 0)
             return unless_failed(inputs, err_wrap(err, "its input %s", name));
     }
     return inputs;

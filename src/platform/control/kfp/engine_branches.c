@@ -67,7 +67,7 @@ static json_t *items_of(struct kfp_engine *e, const struct kfp_task *task,
         return json_incref(loop->constants);
     json_t *input =
         kfp_value_get(e->t, (struct kfp_place){task->id, KFP_INPUT, loop->channel, loop->input});
-    json_t *items = parameter_convert(input, PARAMETER_LIST);
+    json_t *items = parameter_convert(input, "LIST");
     if (!items)
         err_format(err, ERR_INVALID_ARGUMENT, "it needs a list to loop over, and %s is %s",
                    loop->input, parameter_shown(input).text);

@@ -65,10 +65,10 @@ void kfp_leaf_launch(struct kfp_engine *e, struct kfp_task *task)
         give_turn(e);
 }
 
-/* Its own, or else those of the nearest task around it that has any. */
+/* Its own, or else those of the nearest task around it that has a policy. */
 static struct kfp_retries retries_of(struct kfp_engine *e, struct kfp_task task)
 {
-    while (!kfp_engine_plan(e, &task)->retries.count &&
+    while (!kfp_engine_plan(e, &task)->retries.is_given &&
            kfp_task_load(e->t, &e->arena, task.parent, &task))
         continue;
     return kfp_engine_plan(e, &task)->retries;
@@ -94,13 +94,15 @@ static void conclude(struct kfp_engine *e, struct kfp_task *task, const struct s
     if (status->state == STEP_SUCCEEDED || status->state == STEP_CACHED) {
         kfp_values_put(e->t, task->id, KFP_OUTPUT, status->outputs);
         kfp_engine_end(e, task, status->state == STEP_CACHED ? KFP_CACHED : KFP_SUCCEEDED, NULL);
-    } else if (status->state == STEP_CANCELLED || !retry(e, task)) {
-        struct err cause;
-        uint64_t code = json_get_count(status->error, "code");
-        err_format(&cause, code ? (enum err_code)code : ERR_UNKNOWN, "%s",
-                   json_get_string(status->error, "message"));
-        kfp_engine_end(e, task, status->state == STEP_FAILED ? KFP_FAILED : KFP_CANCELLED, &cause);
+        return;
     }
+    struct err cause;
+    uint64_t code = json_get_count(status->error, "code");
+    err_format(&cause, code ? (enum err_code)code : ERR_UNKNOWN, "%s",
+               json_get_string(status->error, "message"));
+    /* Whoever cancels a step's job does not want another. */
+    if (cause.code == ERR_CANCELLED || !retry(e, task))
+        kfp_engine_end(e, task, status->state == STEP_FAILED ? KFP_FAILED : KFP_CANCELLED, &cause);
 }
 
 bool kfp_leaf_follow(struct kfp_engine *e, struct kfp_task *task, struct err *err)

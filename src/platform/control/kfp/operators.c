@@ -23,11 +23,8 @@ json_t *operator_not(json_t *a, struct err *err)
 
 static json_t *to_double(json_t *a, struct err *err)
 {
-    json_t *number = parameter_convert(a, PARAMETER_DOUBLE);
-    if (json_is_number(number))
-        return number;
-    json_decref(number);
-    return refuse(a, "is not a finite number", err);
+    json_t *number = parameter_convert(a, "NUMBER_DOUBLE");
+    return number ? number : refuse(a, "is not a finite number", err);
 }
 
 static json_t *map_number(json_t *a, double (*map)(double), struct err *err)
@@ -55,7 +52,7 @@ static json_t *to_int(json_t *a, struct err *err)
 
 static json_t *to_string(json_t *a, struct err *err)
 {
-    return parameter_convert(a, PARAMETER_STRING);
+    return parameter_convert(a, "STRING");
 }
 
 static json_t *size_of(json_t *a, struct err *err)
@@ -132,8 +129,8 @@ static int order_of_alike(const json_t *a, const json_t *b)
 
 static json_t *like(const json_t *value, const json_t *other)
 {
-    json_t *converted = json_is_number(other)    ? parameter_convert(value, PARAMETER_DOUBLE)
-                        : json_is_boolean(other) ? parameter_convert(value, PARAMETER_BOOLEAN)
+    json_t *converted = json_is_number(other)    ? parameter_convert(value, "NUMBER_DOUBLE")
+                        : json_is_boolean(other) ? parameter_convert(value, "BOOLEAN")
                                                  : NULL;
     return converted ? converted : json_incref((json_t *)value);
 }

@@ -8,33 +8,15 @@
 
 #define LARGEST_EXACT 9007199254740992.0 /* 2^53 */
 
-bool parameter_type_of(const json_t *definition, enum parameter_type *type, struct err *err)
+bool parameter_check_type(const json_t *definition, struct err *err)
 {
-    static const struct {
-        const char *name;
-        enum parameter_type type;
-    } types[] = {
-        {"", PARAMETER_ANY},
-        {"NUMBER_DOUBLE", PARAMETER_DOUBLE},
-        {"DOUBLE", PARAMETER_DOUBLE},
-        {"NUMBER_INTEGER", PARAMETER_INTEGER},
-        {"INT", PARAMETER_INTEGER},
-        {"STRING", PARAMETER_STRING},
-        {"BOOLEAN", PARAMETER_BOOLEAN},
-        {"LIST", PARAMETER_LIST},
-        {"STRUCT", PARAMETER_STRUCT},
-        {"TASK_FINAL_STATUS", PARAMETER_STRUCT},
-        {"TASK_CONFIG", PARAMETER_STRUCT},
-    };
-    const char *name = value_type_of(definition);
-    for (size_t i = 0; i < COUNT_OF(types); i++) {
-        if (strcmp(name, types[i].name) == 0) {
-            *type = types[i].type;
+    static const char *const types[] = {"", "NUMBER_DOUBLE", "NUMBER_INTEGER", "STRING", "BOOLEAN", "LIST", "STRUCT", "TASK_FINAL_STATUS", "TASK_CONFIG"};
+    const char *type = value_type_of(definition);
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (strcmp(type, types[i]) == 0)
             return true;
-        }
-    }
     return err_set(err, ERR_INVALID_ARGUMENT, "\"%s\" is not a parameter's type",
-                   text_shown(slice_of(name)).text);
+                   text_shown(slice_of(type)).text);
 }
 
 json_t *parameter_default(const json_t *definition)
@@ -49,93 +31,52 @@ bool parameter_is_optional(const json_t *definition)
            parameter_default(definition) || strcmp(value_type_of(definition), "TASK_CONFIG") == 0;
 }
 
-static bool is_not_finite(const json_t *value)
+static json_t *as_text(const json_t *value)
 {
-    struct slice text = json_slice(value);
-    return slice_equal(text, SLICE("NaN")) || slice_equal(text, SLICE("Infinity")) ||
-           slice_equal(text, SLICE("-Infinity"));
+    struct buf text = BUF_WITH_LIMIT(PARAMETER_MAX_BYTES);
+    value_add_text(&text, value);
+    json_t *string = text.failed ? NULL : json_of_slice(buf_slice(&text));
+    buf_fini(&text);
+    return string;
 }
 
-static bool has_type(const json_t *value, enum parameter_type type)
+json_t *parameter_convert(const json_t *value, const char *type)
 {
-    switch (type) {
-    case PARAMETER_DOUBLE:
-        return json_is_number(value) || is_not_finite(value);
-    case PARAMETER_INTEGER:
-        return json_is_integer(value);
-    case PARAMETER_STRING:
-        return json_is_string(value);
-    case PARAMETER_BOOLEAN:
-        return json_is_boolean(value);
-    case PARAMETER_LIST:
-        return json_is_array(value);
-    case PARAMETER_STRUCT:
-        return json_is_object(value);
-    default:
-        return value != NULL;
-    }
+    struct err ignored;
+    json_t *converted = value ? value_conform(value, type, &ignored) : NULL;
+    if (converted || !value)
+        return converted;
+    if (json_is_string(value))
+        return value_parse(json_slice(value), type, &ignored);
+    return strcmp(type, "STRING") == 0 ? as_text(value) : NULL;
 }
 
-bool parameter_check(const json_t *value, const json_t *definition, struct err *err)
+static bool is_among(const json_t *value, const json_t *literals)
 {
-    static const char *const wanted[] = {
-        [PARAMETER_ANY] = "a value",
-        [PARAMETER_DOUBLE] = "a number",
-        [PARAMETER_INTEGER] = "a whole number",
-        [PARAMETER_STRING] = "a string",
-        [PARAMETER_BOOLEAN] = "true or false",
-        [PARAMETER_LIST] = "a list",
-        [PARAMETER_STRUCT] = "a dictionary",
-    };
-    enum parameter_type type;
-    if (!parameter_type_of(definition, &type, err))
-        return false;
-    if (!has_type(value, type))
-        return err_set(err, ERR_INVALID_ARGUMENT, "it must be %s, not %s", wanted[type],
-                       parameter_shown(value).text);
+    json_t *plain = value_tidy(value);
+    bool is_there = false;
+    for (size_t i = 0; !is_there && i < json_array_size(literals); i++)
+        is_there = json_equal(plain, json_array_get(literals, i));
+    json_decref(plain);
+    return is_there;
+}
+
+json_t *parameter_accept(const json_t *value, const json_t *definition, struct err *err)
+{
     const json_t *literals = json_object_get(definition, "literals");
-    for (size_t i = 0; i < json_array_size(literals); i++)
-        if (json_equal(value, json_array_get(literals, i)))
-            return true;
-    return json_array_size(literals) == 0 ||
-           err_set(err, ERR_INVALID_ARGUMENT, "it must be one of %s, not %s",
-                   parameter_shown(literals).text, parameter_shown(value).text);
-}
-
-json_t *parameter_convert(const json_t *value, enum parameter_type type)
-{
-    if (has_type(value, type))
-        return json_incref((json_t *)value);
-    json_t *converted = NULL;
-    if (type == PARAMETER_STRING) {
-        struct buf text = BUF_WITH_LIMIT(PARAMETER_MAX_BYTES);
-        value_add_text(&text, value);
-        converted = text.failed ? NULL : json_of_slice(buf_slice(&text));
-        buf_fini(&text);
-    } else if (json_is_real(value)) {
-        converted = parameter_of_number(json_real_value(value));
-    } else if (json_is_string(value)) {
-        struct slice text = json_slice(value);
-        converted = slice_is_word(text, "true")    ? json_true()
-                    : slice_is_word(text, "false") ? json_false()
-                                                   : parameter_parse(text);
-    }
-    if (has_type(converted, type))
-        return converted;
-    json_decref(converted);
+    if (json_array_size(literals) == 0 || is_among(value, literals))
+        return value_conform(value, value_type_of(definition), err);
+    err_format(err, ERR_INVALID_ARGUMENT, "it must be one of %s, and is %s",
+               parameter_shown(literals).text, parameter_shown(value).text);
     return NULL;
 }
 
-json_t *parameter_conform(const json_t *value, const json_t *definition, struct err *err)
+json_t *parameter_adapt(const json_t *value, const json_t *definition, struct err *err)
 {
-    enum parameter_type type;
-    if (!parameter_type_of(definition, &type, err))
-        return NULL;
-    json_t *converted = parameter_convert(value, type);
-    if (parameter_check(converted ? converted : value, definition, err))
-        return converted;
+    json_t *converted = parameter_convert(value, value_type_of(definition));
+    json_t *accepted = parameter_accept(converted ? converted : value, definition, err);
     json_decref(converted);
-    return NULL;
+    return accepted;
 }
 
 json_t *parameter_parse(struct slice text)
@@ -157,7 +98,7 @@ json_t *parameter_of_legacy(const json_t *wrapper)
 {
     json_t *whole = json_object_get(wrapper, "intValue");
     json_t *real = json_object_get(wrapper, "doubleValue");
-    return whole ? parameter_convert(whole, PARAMETER_INTEGER)
+    return whole ? parameter_convert(whole, "NUMBER_INTEGER")
                  : json_incref(real ? real : json_object_get(wrapper, "stringValue"));
 }
 

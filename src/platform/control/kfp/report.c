@@ -4,6 +4,7 @@
 
 #include "base/timestamp.h"
 #include "platform/control/kfp/run.h"
+#include "platform/control/kfp/step/value.h"
 #include "platform/control/kfp/task.h"
 
 /* `step` is the task's last attempt, and is zeroed if it has had none. */
@@ -53,7 +54,7 @@ static void add_values(struct txn *t, const struct kfp_task *task, enum kfp_side
     const char *word = side == KFP_INPUT ? "input" : "output", *name;
     json_t *values = kfp_values_get(t, task->id, side), *lists = json_object(), *value;
     json_object_foreach(kfp_values_of(values, KFP_PARAMETERS), name, value)
-        json_object_set(metadata, path_format("%s:%s", word, name).text, value);
+        json_object_set_new(metadata, path_format("%s:%s", word, name).text, value_tidy(value));
     json_object_foreach(kfp_values_of(values, KFP_ARTIFACTS), name, value)
         json_object_set_new(lists, name,
                             json_array_size(value) ? json_pack("{sO}", "artifacts", value)

@@ -58,10 +58,9 @@ bool kfp_check_known(const json_t *object, const char *key, const char *what, st
 
 static bool check_definition(const json_t *definition, enum kfp_channel channel, struct err *err)
 {
-    enum parameter_type type;
     if (!json_is_object(definition))
         return err_set(err, ERR_INVALID_ARGUMENT, "its definition must be an object");
-    return channel == KFP_ARTIFACTS || parameter_type_of(definition, &type, err);
+    return channel == KFP_ARTIFACTS || parameter_check_type(definition, err);
 }
 
 static bool read_definitions(const json_t *json, const json_t *out[KFP_CHANNELS], struct err *err)

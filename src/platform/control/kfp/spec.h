@@ -35,6 +35,9 @@ struct kfp_wire {
     const char *producer; /* the task that has the output or the status */
     const char *key;      /* the name of that output, or of the DAG's input */
     const char *selector; /* an expression to apply; may be NULL */
+    /* It is named for a loop's item or a field of one. When a formatted string quotes those, the
+     * compiler wires them to sources that do not exist, so they are found by their names. */
+    bool is_item;
     struct kfp_wire *next;
 };
 
@@ -47,6 +50,7 @@ struct kfp_loop {
 };
 
 struct kfp_retries {
+    bool is_given;
     uint64_t count;
     double first_seconds, factor, longest_seconds;
 };

@@ -2,10 +2,9 @@
 #include "base/mem.h"
 #include "platform/control/kfp/parameter.h"
 #include "platform/control/kfp/spec.h"
+#include "platform/control/kfp/step/placeholder.h"
 
 #define BEING_MEASURED SIZE_MAX
-/* The compiler's own inputs, which carry values into conditions and loops. */
-#define CARRIER SLICE("pipelinechannel--")
 
 static struct kfp_plan *find_task(const struct kfp_component *dag, const char *name,
                                   struct err *err)
@@ -51,17 +50,10 @@ static bool check_constant(const struct kfp_plan *task, const struct kfp_wire *w
     if (wire->selector || json_is_null(wire->constant) ||
         (json_is_string(wire->constant) && strstr(json_string_value(wire->constant), "{{")))
         return true;
-    json_t *value = parameter_conform(wire->constant, definition, err);
+    json_t *value = parameter_adapt(wire->constant, definition, err);
     bool ok = value != NULL;
     json_decref(value);
     return ok;
-}
-
-/* When a string quotes an inner loop's item, the compiler passes that item to the outer loop too,
- * from nowhere. Nothing reads it. */
-static bool is_stray_item(const struct kfp_wire *wire)
-{
-    return slice_starts_with(slice_of(wire->name), CARRIER) && strstr(wire->name, "loop-item");
 }
 
 static bool link_input(struct kfp_spec *spec, struct kfp_plan *task, const struct kfp_wire *wire,
@@ -71,10 +63,10 @@ static bool link_input(struct kfp_spec *spec, struct kfp_plan *task, const struc
     case KFP_FROM_CONSTANT:
         return check_constant(task, wire, err);
     case KFP_FROM_DAG:
-        return is_stray_item(wire) ||
+        return wire->is_item ||
                kfp_check_known(task->dag->inputs[wire->channel], wire->key, "pipeline input", err);
     case KFP_FROM_TASK:
-        return check_output(task->dag, wire, err) && wait_for(spec, task, wire->producer, err);
+        return (wire->is_item || check_output(task->dag, wire, err)) && wait_for(spec, task, wire->producer, err);
     default:
         return wait_for(spec, task, wire->producer, err);
     }
@@ -87,7 +79,7 @@ static bool check_all_given(const struct kfp_plan *task, enum kfp_channel channe
     json_object_foreach((json_t *)task->component->inputs[channel], name, definition) {
         bool is_item = task->loop.item && strcmp(name, task->loop.item) == 0;
         if (!is_item && !json_object_get(task->given[channel], name) &&
-            !parameter_is_optional(definition) && !slice_starts_with(slice_of(name), CARRIER))
+            !parameter_is_optional(definition) && !slice_starts_with(slice_of(name), SLICE(CHANNEL_PREFIX)))
             return err_set(err, ERR_INVALID_ARGUMENT, "its input \"%s\" is given no value",
                            kfp_shown(name).text);
     }

@@ -4,6 +4,7 @@
 #include "platform/control/kfp/expression.h"
 #include "platform/control/kfp/parameter.h"
 #include "platform/control/kfp/spec.h"
+#include "platform/control/kfp/step/placeholder.h"
 
 #define LONGEST_BACKOFF_SECONDS 3600.0
 
@@ -73,6 +74,8 @@ static bool read_input(struct kfp_spec *spec, const json_t *json, struct kfp_wir
         return false;
     if (o.value)
         return read_runtime_value(spec, o.value, wire, err);
+    wire->is_item = slice_starts_with(slice_of(wire->name), SLICE(CHANNEL_PREFIX)) &&
+                    strstr(wire->name, "loop-item") && !wire->selector;
     wire->source = o.input ? KFP_FROM_DAG : o.output ? KFP_FROM_TASK : KFP_FROM_STATUS;
     wire->producer = json_get_string(o.output ? o.output : o.status, "producerTask");
     wire->key = o.input ? o.input : json_get_string(o.output, output_keys[wire->channel]);
@@ -145,7 +148,7 @@ static bool read_retries(const json_t *json, struct kfp_retries *retries, struct
         return false;
     if (o.count > KFP_MAX_RETRIES)
         return invalid(err, "maxRetryCount may be %d at most", KFP_MAX_RETRIES);
-    *retries = (struct kfp_retries){o.count, .factor = o.factor > 0 ? o.factor : 2};
+    *retries = (struct kfp_retries){json != NULL, o.count, .factor = o.factor > 0 ? o.factor : 2};
     if (!duration_parse(slice_of(o.first), &retries->first_seconds) ||
         !duration_parse(slice_of(o.longest), &retries->longest_seconds))
         return invalid(err, "a backoff must be a duration, such as 30s");
@@ -161,7 +164,7 @@ static bool read_retries(const json_t *json, struct kfp_retries *retries, struct
 static bool read_constant_items(struct kfp_spec *spec, const json_t *raw, struct kfp_loop *loop,
                                 struct err *err)
 {
-    loop->constants = kfp_spec_hold(spec, parameter_convert(raw, PARAMETER_LIST));
+    loop->constants = kfp_spec_hold(spec, parameter_convert(raw, "LIST"));
     if (!loop->constants)
         return invalid(err, "its items are not a JSON list");
     return json_array_size(loop->constants) <= KFP_MAX_ITEMS ||
