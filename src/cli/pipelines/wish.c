@@ -87,7 +87,7 @@ static bool add_parameter(json_t *definitions, const char *pair, json_t *values,
     const json_t *definition = json_object_getn(definitions, name.data, name.size);
     if (!definition)
         return refuse_unknown(definitions, name, err);
-    json_t *given = json_of_slice(text), *value = parameter_conform(given, definition, err);
+    json_t *given = json_of_slice(text), *value = parameter_adapt(given, definition, err);
     json_decref(given);
     return json_object_setn_new(values, name.data, name.size, value) == 0 ||
            err_wrap(err, "the parameter %s", text_shown(name).text);
