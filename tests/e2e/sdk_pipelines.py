@@ -1,7 +1,6 @@
 """What a user of KFP and Google's SDK would write. test_pipelines_sdk.py runs it."""
 
 import time
-from typing import List  # noqa: UP035  KFP reads only this
 
 from google.cloud import aiplatform
 from kfp import compiler, dsl
@@ -15,7 +14,7 @@ def score(depth: int, rate: float) -> float:
 
 
 @component
-def best(scores: List[float], model: dsl.Output[dsl.Model]) -> float:  # noqa: UP006
+def best(scores: list[float], model: dsl.Output[dsl.Model]) -> float:
     model.metadata["scores"] = scores
     return max(scores)
 

@@ -3,7 +3,6 @@
 import json
 import random
 import time
-from typing import List  # noqa: UP035  KFP reads only this
 
 import pytest
 from kfp import compiler, dsl
@@ -45,6 +44,17 @@ def test_details_show_each_task_under_the_run(site):
     assert root["execution"]["metadata"] == {"input:n": 2, "input:step": 1, "output:Output": 6}
     assert first["execution"]["metadata"]["output:out"] == 3
     assert first["endTime"] <= second["startTime"]
+
+
+def test_the_longest_id_and_odd_names_run(site):
+    spec = spec_of(doubled)
+    spec["pipelineInfo"]["name"] = "Über / 'quoted' " * 20
+    tasks = spec["root"]["dag"]["tasks"]
+    tasks[".. é?"] = tasks["add"] | {"taskInfo": {"name": "<b>/\n"}}
+    run = submit(site, job_of(spec, n=1), unique("r" * 119))
+    assert run.result() == 4
+    assert run.outputs(".. é?") == {"out": 2}
+    assert run.tasks()[".. é?"]["name"] == "<b>/\n"
 
 
 def test_a_bad_spec_is_refused_by_its_task(site):
@@ -185,8 +195,8 @@ def test_each_call_needs_a_role_in_the_project(site):
 def test_steps_act_as_the_runs_service_account(site):
     @dsl.pipeline
     def asker() -> str:
-        script = 'curl -sS -H "Authorization: Bearer $TRAINYARD_TOKEN" $TRAINYARD_URL/trainyard/v1/server'
-        return sh(script=script).output
+        curl = 'curl -sS -H "Authorization: Bearer $TRAINYARD_TOKEN"'
+        return sh(script=f"{curl} $TRAINYARD_URL/trainyard/v1/server").output
 
     account = add_account(site, "editor", PROJECT)
     run = submit(site, job_of(asker) | {"serviceAccount": account})
@@ -197,7 +207,7 @@ def test_a_server_that_is_killed_again_and_again_repeats_no_step(tmp_path):
     note = f'echo "$1" >> /gcs/{BUCKET}/ran; printf %s "$1"'
 
     @dsl.pipeline
-    def chains() -> List[str]:  # noqa: UP006
+    def chains() -> list[str]:
         with dsl.ParallelFor(list("abcdef"), parallelism=2) as letter:
             first = sh(script=note, word=letter).output
             last = sh(script=note, word=f"{first}{first}")
@@ -223,7 +233,7 @@ def test_a_server_that_is_killed_again_and_again_repeats_no_step(tmp_path):
 
 def test_a_thousand_iterations_collect_what_a_few_of_them_make(site):
     @dsl.pipeline
-    def sparse(numbers: List[int]) -> List[int]:  # noqa: UP006
+    def sparse(numbers: list[int]) -> list[int]:
         with dsl.ParallelFor(numbers) as n, dsl.If(n >= 997):
             kept = echo_int(value=n)
         return dsl.Collected(kept.output)
@@ -232,7 +242,7 @@ def test_a_thousand_iterations_collect_what_a_few_of_them_make(site):
 
 
 @dsl.pipeline
-def grid(rows: List[int], columns: List[int]) -> List[List[int]]:  # noqa: UP006
+def grid(rows: list[int], columns: list[int]) -> list[list[int]]:
     with dsl.ParallelFor(rows) as row, dsl.ParallelFor(columns) as column:
         cell = add(a=row, b=column)
     return dsl.Collected(cell.output)

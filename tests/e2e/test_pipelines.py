@@ -1,7 +1,7 @@
 """What KFP's compiler makes of each kind of control flow, and the values that come out."""
 
 from datetime import datetime
-from typing import List, NamedTuple, Optional  # noqa: UP035  KFP reads only these
+from typing import NamedTuple, Optional
 
 import pytest
 from kfp import dsl
@@ -47,7 +47,14 @@ pytestmark = pytest.mark.usefixtures("runs")
 
 
 def test_parameters_of_every_type_pass_through_with_their_defaults(site):
-    Out = NamedTuple("Out", i=int, f=float, s=str, b=bool, li=list, d=dict, unset=str)
+    class Out(NamedTuple):
+        i: int
+        f: float
+        s: str
+        b: bool
+        li: list
+        d: dict
+        unset: str
 
     @dsl.pipeline
     def types(
@@ -74,7 +81,9 @@ def test_parameters_of_every_type_pass_through_with_their_defaults(site):
 
 
 def test_nested_pipelines_pass_parameters_artifacts_and_formatted_strings(site):
-    Inner = NamedTuple("Inner", file=dsl.Dataset, total=int)
+    class Inner(NamedTuple):
+        file: dsl.Dataset
+        total: int
 
     @dsl.pipeline
     def inner(text: str, n: int, step: int = 5) -> Inner:
@@ -84,7 +93,10 @@ def test_nested_pipelines_pass_parameters_artifacts_and_formatted_strings(site):
     def reader(file: dsl.Dataset) -> str:
         return read(file=file).output
 
-    Out = NamedTuple("Out", text=str, total=int, table=dict)
+    class Out(NamedTuple):
+        text: str
+        total: int
+        table: dict
 
     @dsl.pipeline
     def outer(n: int = 2, rate: float = 0.1) -> Out:
@@ -145,10 +157,14 @@ def test_one_of_chooses_an_artifact(site):
 
 
 def test_loops_over_constants_parameters_and_outputs_collect_in_order(site):
-    Out = NamedTuple("Out", constants=List[str], given=List[int], made=list, none=List[int])  # noqa: UP006
+    class Out(NamedTuple):
+        constants: list[str]
+        given: list[int]
+        made: list
+        none: list[int]
 
     @dsl.pipeline
-    def loops(numbers: List[int], empty: List[int], offset: int = 10) -> Out:  # noqa: UP006
+    def loops(numbers: list[int], empty: list[int], offset: int = 10) -> Out:
         with dsl.ParallelFor(["0.2", "0", "0.1"]) as pause:
             slept = sh(script='sleep "$1"; printf %s "$1"', word=pause)
         with dsl.ParallelFor(numbers) as n:
@@ -172,7 +188,10 @@ def test_loops_over_constants_parameters_and_outputs_collect_in_order(site):
 
 
 def test_loops_nest_read_fields_and_collect_what_conditions_let_through(site):
-    Out = NamedTuple("Out", sums=List[List[int]], deep=List[str])  # noqa: UP006
+    class Out(NamedTuple):
+        sums: list[list[int]]
+        deep: list[str]
+
     models = [
         {"tag": "a", "depth": 10, "sizes": [1, 2]},
         {"tag": "b", "depth": 4, "sizes": []},
@@ -196,31 +215,36 @@ def test_loops_nest_read_fields_and_collect_what_conditions_let_through(site):
 
 def test_formatted_strings_quote_the_items_of_the_loops_around_them(site):
     @dsl.pipeline
-    def inner(prefix: str) -> List[str]:  # noqa: UP006
+    def inner(prefix: str) -> list[str]:
         with dsl.ParallelFor([{"tag": "x"}, {"tag": "y"}]) as item:
             quoted = echo_str(value=f"{prefix}{item.tag}")
         return dsl.Collected(quoted.output)
 
     @dsl.pipeline
     def outer(items: list) -> list:
-        with dsl.ParallelFor([{"tag": "a"}]) as item:
-            with dsl.ParallelFor(echo_list(value=items).output) as made:
-                words = inner(prefix=f"{item.tag}{made.n}")
+        listed = echo_list(value=items).output
+        with dsl.ParallelFor([{"tag": "a"}]) as item, dsl.ParallelFor(listed) as made:
+            words = inner(prefix=f"{item.tag}{made.n}")
         return dsl.Collected(words.output)
 
-    assert start(site, outer, items=[{"n": 1}, {"n": 2}]).result() == [[["a1x", "a1y"], ["a2x", "a2y"]]]
-    assert "subvar-n: the loop's item has no such field" in start(site, outer, items=[{}]).wait("FAILED").error()
+    assert start(site, outer, items=[{"n": 1}, {"n": 2}]).result() == [
+        [["a1x", "a1y"], ["a2x", "a2y"]]
+    ]
+    assert (
+        "subvar-n: the loop's item has no such field"
+        in start(site, outer, items=[{}]).wait("FAILED").error()
+    )
 
 
 def test_artifacts_are_collected_and_looped_over(site):
     @dsl.pipeline
-    def files() -> List[dsl.Dataset]:  # noqa: UP006
+    def files() -> list[dsl.Dataset]:
         with dsl.ParallelFor(["a", "b"]) as letter, dsl.ParallelFor([1, 2]) as digit:
             made = write(text=f"{letter}{digit}")
         return dsl.Collected(made.output)
 
     @dsl.pipeline
-    def texts() -> List[str]:  # noqa: UP006
+    def texts() -> list[str]:
         with dsl.ParallelFor(files().output) as file:
             text = read(file=file)
         return dsl.Collected(text.output)
@@ -406,10 +430,10 @@ def test_a_step_whose_job_is_cancelled_is_not_retried(site):
 
 def test_cached_steps_feed_conditions_and_loops(site):
     @dsl.pipeline
-    def twice(salt: str) -> List[str]:  # noqa: UP006
-        with dsl.ParallelFor(echo_list(value=[salt, "skip"]).output) as word:
-            with dsl.If(word != "skip"):
-                kept = echo_str(value=word)
+    def twice(salt: str) -> list[str]:
+        words = echo_list(value=[salt, "skip"]).output
+        with dsl.ParallelFor(words) as word, dsl.If(word != "skip"):
+            kept = echo_str(value=word)
         return dsl.Collected(kept.output)
 
     salt, spec = unique("salt"), spec_of(twice, cache=True)

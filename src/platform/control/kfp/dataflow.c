@@ -102,20 +102,31 @@ static bool add_constant(json_t *inputs, const struct kfp_plan *plan, const stru
 static json_t *fetch(struct txn *t, const char *run, const struct kfp_task *dag,
                      const struct kfp_wire *wire)
 {
-    json_t *item = wire->is_item ? item_of(t, *dag, wire) : NULL;
-    return item                              ? item
-           : wire->source == KFP_FROM_DAG    ? input_of(t, dag, wire)
-           : wire->source == KFP_FROM_TASK   ? output_of(t, dag, wire)
-           : wire->source == KFP_FROM_STATUS ? status_of(t, run, dag, wire)
-                                             : NULL;
+    return wire->source == KFP_FROM_DAG    ? input_of(t, dag, wire)
+           : wire->source == KFP_FROM_TASK ? output_of(t, dag, wire)
+                                           : status_of(t, run, dag, wire);
 }
 
-static bool has_constants(const struct kfp_plan *plan)
+/* Whether the task may read an item's wire, and does not only pass it on. */
+static bool may_read(const struct kfp_plan *plan, const struct kfp_wire *item)
 {
     const struct kfp_wire *wire = plan->inputs;
     while (wire && wire->source != KFP_FROM_CONSTANT)
         wire = wire->next;
-    return wire != NULL;
+    return wire || (plan->condition && strstr(plan->condition, item->name));
+}
+
+static bool add_wired(struct txn *t, const char *run, const struct kfp_task *dag,
+                      const struct kfp_plan *plan, const struct kfp_wire *wire, json_t *inputs,
+                      struct err *err)
+{
+    json_t *item = wire->is_item ? item_of(t, *dag, wire) : NULL;
+    if (item)
+        return add_input(inputs, &(struct kfp_wire){wire->name, wire->channel}, item, err);
+    json_t *value = fetch(t, run, dag, wire);
+    if (!value && wire->is_item && may_read(plan, wire))
+        return err_set(err, ERR_INVALID_ARGUMENT, "the loop's item has no such field");
+    return add_input(inputs, wire, value, err);
 }
 
 json_t *dataflow_inputs(struct txn *t, const char *run, const struct kfp_task *dag,
@@ -123,13 +134,9 @@ json_t *dataflow_inputs(struct txn *t, const char *run, const struct kfp_task *d
 {
     json_t *inputs = kfp_values_new();
     bool ok = true;
-    for (const struct kfp_wire *wire = plan->inputs; ok && wire; wire = wire->next) {
-        json_t *value = fetch(t, run, dag, wire);
-        ok = !value && wire->is_item && has_constants(plan)
-                 ? err_set(err, ERR_INVALID_ARGUMENT, "the loop's item has no such field")
-                 : add_input(inputs, wire, value, err);
-        ok = ok || err_wrap(err, "its input %s", wire->name);
-    }
+    for (const struct kfp_wire *wire = plan->inputs; ok && wire; wire = wire->next)
+        ok = wire->source == KFP_FROM_CONSTANT || add_wired(t, run, dag, plan, wire, inputs, err) ||
+             err_wrap(err, "its input %s", wire->name);
     /* Constants come last, as they may quote the others. */
     for (const struct kfp_wire *wire = plan->inputs; ok && wire; wire = wire->next)
         ok = wire->source != KFP_FROM_CONSTANT || add_constant(inputs, plan, wire, err) ||

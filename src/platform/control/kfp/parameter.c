@@ -10,7 +10,9 @@
 
 bool parameter_check_type(const json_t *definition, struct err *err)
 {
-    static const char *const types[] = {"", "NUMBER_DOUBLE", "NUMBER_INTEGER", "STRING", "BOOLEAN", "LIST", "STRUCT", "TASK_FINAL_STATUS", "TASK_CONFIG"};
+    static const char *const types[] = {"",       "NUMBER_DOUBLE",     "NUMBER_INTEGER",
+                                        "STRING", "BOOLEAN",           "LIST",
+                                        "STRUCT", "TASK_FINAL_STATUS", "TASK_CONFIG"};
     const char *type = value_type_of(definition);
     for (size_t i = 0; i < COUNT_OF(types); i++)
         if (strcmp(type, types[i]) == 0)

@@ -35,8 +35,8 @@ struct kfp_wire {
     const char *producer; /* the task that has the output or the status */
     const char *key;      /* the name of that output, or of the DAG's input */
     const char *selector; /* an expression to apply; may be NULL */
-    /* It is named for a loop's item or a field of one. When a formatted string quotes those, the
-     * compiler wires them to sources that do not exist, so they are found by their names. */
+    /* It is named for a loop's item or a field of one. The compiler often wires those to sources
+     * that do not exist, as when a string quotes one, so they are also found by their names. */
     bool is_item;
     struct kfp_wire *next;
 };
@@ -125,6 +125,7 @@ static inline struct shown kfp_shown(const char *name)
 /* The stages of kfp_spec_parse, for the rest of this folder. */
 
 json_t *kfp_spec_hold(struct kfp_spec *spec, json_t *value); /* takes it, and lends it back */
+bool kfp_is_item_name(const char *input);                    /* see kfp_wire */
 MUST_USE bool kfp_plan_read(struct kfp_spec *spec, const json_t *json, struct kfp_plan *task,
                             struct err *err);
 MUST_USE bool kfp_results_read(struct kfp_spec *spec, const json_t *json, struct kfp_component *dag,

@@ -2,7 +2,6 @@
 #include "base/mem.h"
 #include "platform/control/kfp/parameter.h"
 #include "platform/control/kfp/spec.h"
-#include "platform/control/kfp/step/placeholder.h"
 
 #define BEING_MEASURED SIZE_MAX
 
@@ -66,7 +65,8 @@ static bool link_input(struct kfp_spec *spec, struct kfp_plan *task, const struc
         return wire->is_item ||
                kfp_check_known(task->dag->inputs[wire->channel], wire->key, "pipeline input", err);
     case KFP_FROM_TASK:
-        return (wire->is_item || check_output(task->dag, wire, err)) && wait_for(spec, task, wire->producer, err);
+        return (wire->is_item || check_output(task->dag, wire, err)) &&
+               wait_for(spec, task, wire->producer, err);
     default:
         return wait_for(spec, task, wire->producer, err);
     }
@@ -79,7 +79,7 @@ static bool check_all_given(const struct kfp_plan *task, enum kfp_channel channe
     json_object_foreach((json_t *)task->component->inputs[channel], name, definition) {
         bool is_item = task->loop.item && strcmp(name, task->loop.item) == 0;
         if (!is_item && !json_object_get(task->given[channel], name) &&
-            !parameter_is_optional(definition) && !slice_starts_with(slice_of(name), SLICE(CHANNEL_PREFIX)))
+            !parameter_is_optional(definition) && !kfp_is_item_name(name))
             return err_set(err, ERR_INVALID_ARGUMENT, "its input \"%s\" is given no value",
                            kfp_shown(name).text);
     }

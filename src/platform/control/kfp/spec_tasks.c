@@ -27,6 +27,11 @@ static const struct field map_fields[] = {
 
 static const char *const output_keys[KFP_CHANNELS] = {"outputParameterKey", "outputArtifactKey"};
 
+bool kfp_is_item_name(const char *input)
+{
+    return slice_starts_with(slice_of(input), SLICE(CHANNEL_PREFIX)) && strstr(input, "loop-item");
+}
+
 /* Returns the place for the one after it. */
 static struct kfp_wire **add_wire(struct kfp_spec *spec, struct kfp_wire **end,
                                   const struct kfp_wire *wire)
@@ -74,8 +79,7 @@ static bool read_input(struct kfp_spec *spec, const json_t *json, struct kfp_wir
         return false;
     if (o.value)
         return read_runtime_value(spec, o.value, wire, err);
-    wire->is_item = slice_starts_with(slice_of(wire->name), SLICE(CHANNEL_PREFIX)) &&
-                    strstr(wire->name, "loop-item") && !wire->selector;
+    wire->is_item = kfp_is_item_name(wire->name);
     wire->source = o.input ? KFP_FROM_DAG : o.output ? KFP_FROM_TASK : KFP_FROM_STATUS;
     wire->producer = json_get_string(o.output ? o.output : o.status, "producerTask");
     wire->key = o.input ? o.input : json_get_string(o.output, output_keys[wire->channel]);

@@ -64,7 +64,7 @@ void kfp_task_save(struct txn *t, const struct kfp_task *task);
 
 /* Whether there is one. Its texts are put in `arena`. */
 bool kfp_task_load(struct txn *t, struct arena *arena, int64_t id, struct kfp_task *task);
-/* The id of a task of that DAG, or 0. With 0 and "" it is the root's. */
+/* The id of a task of that DAG, or 0. */
 int64_t kfp_task_find(struct txn *t, int64_t run, int64_t dag, const char *name);
 
 /* A run's tasks, each after its parent: take them with kfp_task_next. */

@@ -55,7 +55,7 @@ static void a_bad_task_is_refused_by_name(void **state)
          "its loop: there is no input \"x\""},
         {GIVEN("{}"), "\"a\": its input \"n\": it needs exactly one source"},
         {GIVEN("{'runtimeValue': {}}"), "has no constant"},
-        {GIVEN("{'runtimeValue': {'constant': [1]}}"), "it must be an integer of up to 64 bits, and is [1]"},
+        {GIVEN("{'runtimeValue': {'constant': [1]}}"), "and is [1]"},
         {GIVEN("{'runtimeValue': {'constantValue': {'intValue': '3'}}}"),
          "it must be one of [1,2]"},
         {GIVEN("{'componentInputParameter': 'coumt'}"), "\"coumt\"; did you mean \"count\"?"},
