@@ -8,6 +8,7 @@
 #include "platform/control/image_pins.h"
 #include "platform/control/ports.h"
 #include "platform/control/words.h"
+#include "platform/executor/late.h"
 
 #define PORT_TRIES 64
 
@@ -57,14 +58,15 @@ static int find_ports(struct txn *t, int count)
 bool attempt_create(struct txn *t, const struct workload *w, const struct roster *roster,
                     struct err *err)
 {
-    int count = (int)roster->count, first_port = find_ports(t, count + 1);
+    int count = (int)roster->count, first_port = find_ports(t, count + GANG_PORTS);
     if (!first_port)
-        return err_set(err, ERR_UNAVAILABLE, "there are no %d free ports in a row", count + 1);
+        return err_set(err, ERR_UNAVAILABLE, "there are no %d free ports in a row",
+                       count + GANG_PORTS);
     sql_run(t,
             "INSERT INTO attempts (workload, number, first_port, last_port, create_time) "
             "VALUES (?, ?, ?, ?, ?)",
             sql_int(w->id), sql_int(w->attempt_count), sql_int(first_port),
-            sql_int(first_port + count), sql_int(timestamp_now()));
+            sql_int(first_port + count + GANG_PORTS - 1), sql_int(timestamp_now()));
     for (int i = 0; i < count; i++)
         sql_run(t, "INSERT INTO replicas (workload, attempt, position, name) VALUES (?, ?, ?, ?)",
                 sql_int(w->id), sql_int(w->attempt_count), sql_int(i),
@@ -251,6 +253,14 @@ static json_t *describe_replica(const struct replica *r)
     set_time(out, "startTime", s->start_time_us);
     set_time(out, "endTime", s->end_time_us);
     return out;
+}
+
+bool attempts_had_loss(struct txn *t, int64_t workload, int number)
+{
+    struct cursor c =
+        sql_query(t, "SELECT 1 FROM replicas WHERE workload = ? AND attempt < ? AND ending = ?",
+                  sql_int(workload), sql_int(number), sql_text(end_words[END_LOST]));
+    return cursor_next(&c);
 }
 
 json_t *attempts_packages(struct txn *t, int64_t workload)

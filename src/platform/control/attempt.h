@@ -71,6 +71,9 @@ struct replica_summary {
 
 struct replica_summary replica_summarise(const struct replica *r); /* exited with status 3 */
 
+/* Whether a replica was lost in an attempt before that one. */
+bool attempts_had_loss(struct txn *t, int64_t workload, int number);
+
 json_t *attempts_packages(struct txn *t,
                           int64_t workload); /* the latest, as a new object; or NULL */
 

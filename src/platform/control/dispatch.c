@@ -41,11 +41,13 @@ bool dispatch_start(const struct yard *yard, const struct workload *w, const str
 {
     const struct control_settings *site = &yard->site;
     json_t *variables = json_object();
-    struct placement placement = {a->number, a->first_port, variables};
+    struct placement placement = {a->number, yard->policy.is_cluster ? 0 : a->first_port,
+                                  variables};
     struct roster roster = {0};
     struct path buckets;
     struct txn *t = db_begin_read(site->db);
     json_t *pins = image_pins_of(t, w->log);
+    bool follows_loss = attempts_had_loss(t, w->id, a->number);
     bool ok = db_end(t, dispatch_outline(t, yard, w, &roster, err), err) &&
               buckets_project_folder(site->buckets, &w->project, &buckets, err) &&
               (w->is_anonymous || prepare_clients(site, w, a, token, variables, err)) &&
@@ -55,6 +57,12 @@ bool dispatch_start(const struct yard *yard, const struct workload *w, const str
     plan.pins = pins;
     plan.lineage = w->log;
     plan.pool = w->pool;
+    plan.user = w->submitter;
+    plan.seconds = w->timeout_us ? (double)MAX(w->timeout_us - w->time_used_us, 1) / 1e6 : 0;
+    plan.grace_seconds = (double)yard->policy.stop_grace_seconds;
+    plan.is_service = w->kind->is_service;
+    plan.is_spot = w->is_spot;
+    plan.follows_loss = follows_loss;
     ok = ok && provision_gang(yard, &w->project, &roster, &plan, err) &&
          site->executor->start(site->executor, &plan, err);
     roster_fini(&roster);

@@ -6,9 +6,9 @@
 #include "platform/bucket/activity.h"
 #include "platform/control/expansion.h"
 #include "platform/db/resources.h"
+#include "platform/executor/late.h"
 #include "runner/metric_file.h"
 
-#define HOST "127.0.0.1"
 #define SOURCE_VARIABLE "TRAINYARD_SOURCE"
 
 enum { POOL_PRIMARY, POOL_WORKERS, POOL_SERVERS, POOL_EVALUATORS };
@@ -33,7 +33,7 @@ struct seat {
     int counts[JOB_MAX_POOLS], total;
     int position, index; /* in the gang, and in its pool */
     size_t pool;
-    int first_port;
+    struct gang_ports ports;
     const char *trial; /* its id, if the gang runs a trial of a tuning job; or NULL */
 };
 
@@ -69,7 +69,7 @@ static const char *trial_of(const json_t *spec)
 
 static struct seat find_seat(const json_t *spec, size_t position, int first_port)
 {
-    struct seat seat = {.position = (int)position, .first_port = first_port};
+    struct seat seat = {.position = (int)position, .ports.first_port = first_port};
     for (size_t pool = 0; pool < JOB_MAX_POOLS; pool++) {
         seat.counts[pool] = (int)job_pool(spec, pool).replica_count;
         if (seat.position >= seat.total) {
@@ -78,6 +78,7 @@ static struct seat find_seat(const json_t *spec, size_t position, int first_port
         }
         seat.total += seat.counts[pool];
     }
+    seat.ports.replica_count = (size_t)seat.total;
     return seat;
 }
 
@@ -192,13 +193,13 @@ static void set_cluster(json_t *variables, const char *name, const struct seat *
                         const char *const *roles, size_t listed)
 {
     json_t *cluster = json_object();
-    int port = seat->first_port;
+    size_t slot = 0;
     for (size_t pool = 0; pool < listed; pool++) {
         if (seat->counts[pool])
             json_object_set_new(cluster, roles[pool], json_array());
         for (int i = 0; i < seat->counts[pool]; i++)
             json_array_append_new(json_object_get(cluster, roles[pool]),
-                                  json_sprintf(HOST ":%d", port++));
+                                  json_string(late_address(seat->ports, slot++).text));
     }
     json_t *whole =
         json_pack("{so ss s{ss si ss*}}", "cluster", cluster, "environment", "cloud", "task",
@@ -214,8 +215,8 @@ static void add_cluster_variables(json_t *variables, const struct seat *seat)
 {
     set_cluster(variables, "CLUSTER_SPEC", seat, pool_names, JOB_MAX_POOLS);
     set_cluster(variables, "TF_CONFIG", seat, tensorflow_roles, POOL_EVALUATORS);
-    set_text(variables, "MASTER_ADDR", SLICE(HOST));
-    set_number(variables, "MASTER_PORT", seat->first_port + seat->total);
+    set_text(variables, "MASTER_ADDR", slice_of(late_host(seat->ports, 0).text));
+    set_text(variables, "MASTER_PORT", slice_of(late_port(seat->ports, (size_t)seat->total).text));
     set_number(variables, "WORLD_SIZE", seat->counts[POOL_PRIMARY] + seat->counts[POOL_WORKERS]);
     if (seat->pool <= POOL_WORKERS)
         set_number(variables, "RANK", seat->position);

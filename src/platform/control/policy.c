@@ -135,6 +135,7 @@ bool policy_read(struct policy *p, const json_t *section, struct capacity capaci
         .is_sandboxed = capacity.is_sandboxed,
         .scale_down = true,
         .can_isolate = capacity.can_isolate,
+        .is_cluster = capacity.is_cluster,
         .max_running = 256,
         .max_restarts = 3,
         .max_same_failures = 3,

@@ -18,7 +18,7 @@ struct policy {
     struct machine_size budget;         /* what the running gangs' limits may add up to */
     struct machine_size serving_budget; /* the same for endpoints' replicas, beside that */
     struct quota quota;                 /* of a project, unless an admin sets another */
-    bool is_sandboxed, can_isolate, ignore_accelerators;
+    bool is_sandboxed, can_isolate, is_cluster, ignore_accelerators;
     bool scale_down;     /* what asks for more than the machine has; if not, that is refused */
     uint64_t overcommit; /* 0 unless the site has chosen one */
     uint64_t max_running, max_restarts;

@@ -72,7 +72,7 @@ struct progress {
 /* What one attempt adds to a plan. */
 struct placement {
     int attempt;
-    int first_port;           /* replica i has this plus i, and the gang one more after those */
+    int first_port;           /* for struct gang_ports (executor/late.h); 0 on a cluster */
     json_t *client_variables; /* which let a job call the server; may be NULL */
 };
 

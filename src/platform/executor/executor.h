@@ -61,6 +61,26 @@ struct gang_plan {
     const json_t *logins; /* from a registry's HOST[:PORT] to {"username", "password"} */
     const json_t *pins;   /* from an image to the digest that is to run, whatever its tag says */
     const char *lineage;  /* gangs with the same one resolve a tag once between them */
+
+    /* For a cluster. */
+    const char *user;              /* who submitted it */
+    double seconds, grace_seconds; /* the longest that it may run, or 0; and then to stop */
+    bool is_service, is_spot;
+    bool follows_loss; /* a replica of an earlier attempt was lost, and so may still be running */
+};
+
+/* What a cluster says of a gang. Each is a clause, or "". */
+struct gang_news {
+    char wait[480];     /* why it has no nodes yet; "" once it has */
+    char eviction[256]; /* why it must go back to the queue */
+};
+
+/* Nodes to keep for a pool: `counts[i]` like `machines[i]`, of which only the sizes are set. */
+struct pool_plan {
+    const char *pool, *project_id, *user;
+    const struct replica_plan *machines;
+    const size_t *counts;
+    size_t shape_count;
 };
 
 /* What a pool keeps ready for one image and size: its environment, and `count` interpreters that
@@ -84,6 +104,7 @@ struct capacity {
     bool is_sandboxed; /* if not, a job can reach all that the server's user can */
     unsigned accelerators[ACCELERATOR_KINDS];
     bool can_isolate; /* a replica can have another network than the machine's */
+    bool is_cluster;  /* these are its nodes' together, and plans need late marks (late.h) */
 };
 
 struct executor {
@@ -134,6 +155,17 @@ struct executor {
                         struct warm_status *statuses);
     /* Deletes the data that a pool's jobs have prepared. NULL where none is kept. */
     void (*clear_pool)(struct executor *e, const char *pool);
+
+    /* These are NULL on one machine. */
+    void (*news)(struct executor *e, const char *gang, struct gang_news *news);
+    /* Whether the nodes could ever hold these at once. If it `may_shrink` them, it does so as far
+     * as it must. Safe from any thread. */
+    bool (*fit)(struct executor *e, struct replica_plan *replicas, size_t count, bool may_shrink,
+                struct err *err);
+    /* Moves towards holding nodes for these pools alone. */
+    void (*hold_pools)(struct executor *e, const struct pool_plan *plans, size_t count);
+    /* If not, it says why: with UNAVAILABLE while there is hope. A change is news, as "" below. */
+    bool (*holds_pool)(struct executor *e, const struct pool_plan *plan, struct err *why);
 
     /* Readable when a status or a log may have changed, also of an adopted gang once its status has
      * been asked for. `next_change` then names such gangs, each at least once, until it gives NULL.
