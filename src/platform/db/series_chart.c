@@ -4,6 +4,8 @@
 #include "base/mem.h"
 #include "platform/db/series_chunk.h"
 
+#define MAX_MARKED_STEPS ((uint64_t)1 << 27) /* at a bit each */
+
 struct plotter {
     struct chart chart; /* holds every point, until there are too many */
     size_t max_points;
@@ -71,6 +73,33 @@ static void plot_chunks(struct txn *t, int64_t id, struct plotter *p)
     }
 }
 
+/* Goes back from the last point to arrive, and marks each step as it is seen. Only a range too wide
+ * for that needs its points in order. */
+static void plot_survivors(struct txn *t, int64_t id, struct plotter *p)
+{
+    uint64_t width = (uint64_t)p->range.last - (uint64_t)p->range.first;
+    if (width >= MAX_MARKED_STEPS) {
+        series_walk(t, id, p->range, false, plot, p);
+        return;
+    }
+    uint64_t *marks = NEW_ARRAY(uint64_t, width / 64 + 1);
+    struct cursor c = sql_query(t,
+                                "SELECT points FROM series_chunks WHERE series = ? AND "
+                                "high_step >= ? AND low_step <= ? ORDER BY position DESC",
+                                sql_int(id), sql_int(p->range.first), sql_int(p->range.last));
+    for (struct chunk chunk; cursor_next(&c);) {
+        chunk_read(&c, 0, &chunk);
+        for (size_t i = chunk.count; i-- > 0;) {
+            uint64_t offset = (uint64_t)chunk.points[i].step - (uint64_t)p->range.first;
+            if (offset > width || marks[offset / 64] >> offset % 64 & 1)
+                continue;
+            marks[offset / 64] |= (uint64_t)1 << offset % 64;
+            plot(p, chunk.points[i]);
+        }
+    }
+    free(marks);
+}
+
 static void keep(struct plotter *p, size_t from, struct series_point point)
 {
     for (size_t i = from; i < p->chart.count; i++)
@@ -119,7 +148,7 @@ struct chart series_chart(struct txn *t, int64_t id, struct chart_query query)
     p.chart.points = NEW_ARRAY(struct series_point, p.max_points);
 
     if (query.hides_replaced && !facts.is_ascending)
-        series_walk(t, id, p.range, false, plot, &p);
+        plot_survivors(t, id, &p);
     else
         plot_chunks(t, id, &p);
     if (is_thinned(&p))

@@ -135,11 +135,3 @@ int64_t run_series_ensure(struct txn *t, const char *context, const char *key, s
                ? tensorboard_ensure_scalars(t, run.text, key, err)
                : 0;
 }
-
-void run_series_delete(struct txn *t, const char *context)
-{
-    struct path run = run_series_locate(t, context);
-    if (*run.text)
-        resource_delete(t, run.text);
-    metadata_delete(t, link_of(context).text);
-}

@@ -19,5 +19,3 @@ struct cursor run_series_list(struct txn *t, const char *context); /* id and key
  * already. Returns 0 on failure. */
 MUST_USE int64_t run_series_ensure(struct txn *t, const char *context, const char *key,
                                    struct err *err);
-
-void run_series_delete(struct txn *t, const char *context); /* the artifact and all behind it */
