@@ -11,6 +11,7 @@ from job_rig import Job, until_there
 from members import unique
 from pipeline_rig import (
     BUCKET,
+    JOBS,
     add,
     echo_bool,
     echo_dict,
@@ -222,9 +223,10 @@ def test_formatted_strings_quote_the_items_of_the_loops_around_them(site):
 
     @dsl.pipeline
     def outer(items: list) -> list:
-        listed = echo_list(value=items).output
-        with dsl.ParallelFor([{"tag": "a"}]) as item, dsl.ParallelFor(listed) as made:
-            words = inner(prefix=f"{item.tag}{made.n}")
+        with dsl.ParallelFor([{"tag": "a"}]) as item:
+            listed = echo_list(value=items).output
+            with dsl.ParallelFor(listed) as made:
+                words = inner(prefix=f"{item.tag}{made.n}")
         return dsl.Collected(words.output)
 
     assert start(site, outer, items=[{"n": 1}, {"n": 2}]).result() == [
@@ -234,6 +236,16 @@ def test_formatted_strings_quote_the_items_of_the_loops_around_them(site):
         "subvar-n: the loop's item has no such field"
         in start(site, outer, items=[{}]).wait("FAILED").error()
     )
+
+
+def test_a_list_that_the_compiler_loses_is_explained(site):
+    @dsl.pipeline
+    def lossy(letters: list):
+        with dsl.ExitHandler(report()), dsl.ParallelFor(letters) as letter:
+            echo_str(value=f"{letter}!")
+
+    refusal = site.post(JOBS, job_of(lossy, letters=["a"]), status=400)["error"]["message"]
+    assert "unless a task takes the item as a whole argument" in refusal
 
 
 def test_artifacts_are_collected_and_looped_over(site):

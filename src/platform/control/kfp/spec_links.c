@@ -55,6 +55,18 @@ static bool check_constant(const struct kfp_plan *task, const struct kfp_wire *w
     return ok;
 }
 
+static bool check_dag_input(const struct kfp_plan *task, const struct kfp_wire *wire,
+                            struct err *err)
+{
+    if (kfp_check_known(task->dag->inputs[wire->channel], wire->key, "pipeline input", err))
+        return true;
+    if (*task->dag->name && task->loop.input && strcmp(task->loop.input, wire->name) == 0)
+        err_format(err, ERR_INVALID_ARGUMENT,
+                   "the loop's list does not reach it; KFP's compiler loses the list of an inner "
+                   "loop unless a task takes the item as a whole argument, not only in a string");
+    return false;
+}
+
 static bool link_input(struct kfp_spec *spec, struct kfp_plan *task, const struct kfp_wire *wire,
                        struct err *err)
 {
@@ -62,8 +74,7 @@ static bool link_input(struct kfp_spec *spec, struct kfp_plan *task, const struc
     case KFP_FROM_CONSTANT:
         return check_constant(task, wire, err);
     case KFP_FROM_DAG:
-        return wire->is_item ||
-               kfp_check_known(task->dag->inputs[wire->channel], wire->key, "pipeline input", err);
+        return wire->is_item || check_dag_input(task, wire, err);
     case KFP_FROM_TASK:
         return (wire->is_item || check_output(task->dag, wire, err)) &&
                wait_for(spec, task, wire->producer, err);
