@@ -9,6 +9,7 @@
 #define LAUNCHERS "google_cloud_pipeline_components.container."
 #define COMMAND "run-component"
 #define LAUNCHER_MACHINE_TYPE "n1-custom-1-512" /* it only waits */
+#define LAUNCHER_TIMEOUT "315360000s"           /* the longest: what it waits for has its own */
 
 const char *const google_component_names[] = {
     [GOOGLE_CUSTOM_JOB] = "CustomJob",
@@ -110,8 +111,9 @@ static void hide_secret_references(json_t *word)
     buf_fini(&hidden);
 }
 
-void google_step_rewrite(json_t *pool)
+void google_step_rewrite(json_t *spec)
 {
+    json_t *pool = json_array_get(json_object_get(spec, "workerPoolSpecs"), 0);
     json_t *container = json_object_get(pool, "containerSpec");
     json_t *words = launcher_words(container);
     if (!words)
@@ -127,6 +129,7 @@ void google_step_rewrite(json_t *pool)
                         json_pack("{ss so s[]}", "imageUri", BUILT_IN_IMAGE, "args", args, "env"));
     json_object_set_new(pool, "machineSpec",
                         json_pack("{ss}", "machineType", LAUNCHER_MACHINE_TYPE));
+    json_object_set_new(spec, "scheduling", json_pack("{ss}", "timeout", LAUNCHER_TIMEOUT));
 }
 
 bool google_job_is_launcher(const json_t *job)

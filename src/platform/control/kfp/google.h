@@ -34,8 +34,8 @@ extern const char *const google_component_names[];
 /* Refuses, by name, a launcher that we do not provide. `container` is the IR's. */
 MUST_USE bool google_step_check(const json_t *container, struct err *err);
 
-/* If the worker pool of a step runs a launcher that we provide, makes it run ours, and
+/* If the jobSpec of a step runs a launcher that we provide, makes it run ours, and
  * nothing else: it gets none of the step's variables. */
-void google_step_rewrite(json_t *pool);
+void google_step_rewrite(json_t *spec);
 /* Whether a step's CustomJob runs just that, with no variable but the labels. */
 bool google_job_is_launcher(const json_t *job);

@@ -19,7 +19,7 @@ struct change {
 
 /* When the clocks change each year: on a weekday of a month, or on a day of the year. */
 struct yearly_change {
-    char form; /* 'M'; 'J', which counts from 1 and skips 29 February; or 0, which counts from 0 */
+    int form; /* 'M'; 'J', which counts from 1 and skips 29 February; or 0, which counts from 0 */
     int month, week, day;
     int seconds; /* after midnight, by the clocks before the change */
 };
@@ -181,7 +181,8 @@ struct zone *zone_parse(struct slice file, struct err *err)
 static bool is_name(struct slice name)
 {
     for (size_t i = 0; i < name.size; i++)
-        if (!isalnum((unsigned char)name.data[i]) && !memchr("/_+-", name.data[i], 4))
+        if (!isalnum((unsigned char)name.data[i]) &&
+            (!name.data[i] || !strchr("/_+-", name.data[i])))
             return false;
     return name.size > 0 && name.size < NAME_MAX;
 }

@@ -74,10 +74,7 @@ static void add_labels_variable(json_t *container, const json_t *labels)
 
 json_t *step_job_new(const struct step *s, const json_t *pool, struct err *err)
 {
-    json_t *own_pool = json_deep_copy(pool),
-           *container = json_object_get(own_pool, "containerSpec");
-    google_step_rewrite(own_pool);
-    add_labels_variable(container, s->labels);
+    json_t *own_pool = json_deep_copy(pool);
     json_t *labels = json_pack("{so so}", PIPELINE_RUN_LABEL, new_label(path_name(s->run)),
                                PIPELINE_TASK_LABEL, new_label(s->name));
     json_object_update_missing(labels, (json_t *)s->labels);
@@ -85,6 +82,8 @@ json_t *step_job_new(const struct step *s, const json_t *pool, struct err *err)
         json_pack("{s[o] s{so} ss}", "workerPoolSpecs", own_pool, "baseOutputDirectory",
                   "outputUriPrefix", json_sprintf("%s/" JOB_FOLDER, s->folder), "serviceAccount",
                   json_get_string(s->facts, "pipeline_service_account"));
+    google_step_rewrite(spec);
+    add_labels_variable(json_object_get(own_pool, "containerSpec"), s->labels);
     json_t *draft = json_pack(
         "{so ss so so}", "name",
         json_sprintf("%s/customJobs/%s", step_location(s->run).text, resource_new_id().text),
