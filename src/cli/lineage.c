@@ -174,7 +174,7 @@ static enum exit_status run(int argc, char **argv)
 }
 
 static const struct flag flags[] = {
-    {"hops", "N", "Go no further than N rows in (default: all the way)", FLAG_SIZE,
+    {"hops", "N", "Follow at most N links each way. By default, all.", FLAG_SIZE,
      offsetof(struct options, hops), 1, 1e6},
     {0},
 };
