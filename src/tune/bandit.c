@@ -13,9 +13,10 @@
 #define MAX_FEASIBILITY_RESULTS 384
 #define FITTING_SAMPLE 192
 #define LEADERS 5
-/* Every other choice counts only gains beyond this, in deviations of the warped results. Otherwise
+/* Every third choice counts only gains beyond this, in deviations of the warped results. Otherwise
  * the search polishes the first hill that it finds, since a tiny gain there is nearly sure. */
 #define BOLD_MARGIN 0.2
+#define BOLD_EVERY 3
 
 struct bandit {
     const struct tune_study *study;
@@ -51,10 +52,11 @@ static void fit_to(struct bandit *b, struct gp *gp, const size_t *trials, size_t
     fit_gp(&(struct fit){gp, space, results, b->study->is_noisy}, FITTING_SAMPLE);
 }
 
-/* The model's best mean at its own places, since the best result may be luck. Pinned parameters are
- * moved to their values first, or there might be nothing within reach to improve on. */
-static double level_to_beat(struct gp *gp, const struct tune_space *space)
+/* The best result; or in a noisy study, where that may be luck, the model's best mean. Pinned
+ * parameters are moved to their values first, or there might be nothing within reach to beat. */
+static double level_to_beat(struct gp *gp, const struct tune_study *study)
 {
+    const struct tune_space *space = &study->space;
     double best = -INFINITY, place[TUNE_MAX_PARAMETERS];
     for (size_t i = 0; i < gp->count; i++) {
         bool has_moved = false;
@@ -66,7 +68,7 @@ static double level_to_beat(struct gp *gp, const struct tune_space *space)
         }
         struct belief belief = {-INFINITY};
         if (!has_moved)
-            belief.mean = gp_smoothed(gp, i);
+            belief.mean = study->is_noisy ? gp_smoothed(gp, i) : gp->targets[i];
         else if (i < FITTING_SAMPLE)
             gp_predict(gp, place, 1, &belief);
         best = fmax(best, belief.mean);
@@ -88,7 +90,10 @@ static void model_objective(struct bandit *b, const double *scores, size_t spare
     for (size_t i = 0; i < count; i++)
         results[i] = scores[trials[i]];
     fit_to(b, &b->objective, trials, count, spare, results);
-    b->promise = (struct promise){&b->objective, level_to_beat(&b->objective, &b->study->space)};
+    b->promise = (struct promise){&b->objective, level_to_beat(&b->objective, b->study)};
+    /* Where results repeat, what the model takes for noise is a rough surface, whose bumps are
+     * real. */
+    b->promise.roughness = b->study->is_noisy ? 0 : b->objective.kernel.noise;
     free(results);
     free(trials);
 }
@@ -175,7 +180,7 @@ void bandit_free(struct bandit *b)
 bool bandit_choose(struct bandit *b, const struct strset *taken, struct rng *rng, double *point)
 {
     struct promise promise = b->promise;
-    promise.best += b->turn++ % 2 ? 0 : BOLD_MARGIN;
+    promise.best += b->turn++ % BOLD_EVERY ? 0 : BOLD_MARGIN;
     struct search search = {&b->study->space, &promise, taken, b->leaders, b->leader_count, rng};
     return b->objective.count < b->objective.capacity && search_best(&search, point);
 }

@@ -36,6 +36,7 @@ struct term {
 
 static struct term improvement(const struct promise *promise, struct belief belief)
 {
+    belief.variance += promise->roughness;
     double spread = sqrt(belief.variance), z = (belief.mean - promise->best) / spread;
     struct tail t = tail_at(z);
     return (struct term){log(spread) + t.log_gain,

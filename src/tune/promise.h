@@ -9,6 +9,8 @@ struct promise {
     double best;            /* the level to improve on */
     struct gp *feasibility; /* NULL while every trial has been feasible */
     double feasible_level;  /* midway between that one's two targets */
+    double
+        roughness; /* a variance that results have about the model, and that can be gained from */
 };
 
 /* At up to GP_BATCH places, which lie end to end. */

@@ -186,6 +186,27 @@ static void test_only_a_noisy_study_repeats_a_point(void **state)
     free(c);
 }
 
+static void shaky_bowl(const double *point, double *metrics)
+{
+    struct rng rng = {(uint64_t)(point[0] * 1e15 + point[1] * 1e9)};
+    bowl(point, metrics);
+    metrics[0] += 0.05 * (2 * rng_uniform(&rng) - 1);
+}
+
+static void test_noise_does_not_lead_it_astray(void **state)
+{
+    for (uint64_t seed = 0; seed < 4; seed++) {
+        struct course *c = course_new(square, 2, TUNE_BANDIT, seed);
+        c->study.is_noisy = seed % 2;
+        run(c, shaky_bowl, 45, 1);
+        size_t near = 0; /* by chance, one in eight would be */
+        for (size_t i = 25; i < 45; i++)
+            near += hypot(c->trials[i].point[0] - 0.2, c->trials[i].point[1] - 0.7) < 0.2;
+        require(near >= 12);
+        free(c);
+    }
+}
+
 static const struct tune_parameter network[] = {
     {"optimiser", TUNE_CATEGORICAL, .value_count = 3, .has_default = true, .default_value = 0},
     {"momentum", .high = 1, .parent_values = (const double[]){2}, .parent_value_count = 1},
@@ -218,7 +239,7 @@ static void test_a_pinned_parameter_stays_while_the_others_are_searched(void **s
     all[0].pinned_value = 0.3;
     suggest(c, 2);
     require(c->trials[20].point[0] == 0.3 && c->trials[21].point[0] == 0.3);
-    assert_near(c->trials[21].point[1], 0.7, 0.1); /* the one before it is a bold choice */
+    assert_near(c->trials[20].point[1], 0.7, 0.1);
 
     all[1].is_pinned = true;
     assert_int_equal(suggest(c, 2), 1);
@@ -282,6 +303,7 @@ int main(void)
         cmocka_unit_test(test_pending_trials_push_the_next_away),
         cmocka_unit_test(test_a_small_space_is_used_up_exactly),
         cmocka_unit_test(test_only_a_noisy_study_repeats_a_point),
+        cmocka_unit_test(test_noise_does_not_lead_it_astray),
         cmocka_unit_test(test_every_kind_of_parameter_is_searched_from_its_default),
         cmocka_unit_test(test_a_pinned_parameter_stays_while_the_others_are_searched),
         cmocka_unit_test(test_the_seed_decides_the_points),
