@@ -104,15 +104,15 @@ bool events_parse(struct slice bytes, struct event *event)
 /* A tensor has its values as raw content, or in a list that depends on their type. */
 static const struct number_type {
     uint64_t code; /* a DataType */
-    size_t size_bytes;
+    enum wire_type content_type;
     uint32_t list_number;
     enum wire_type list_type;
     double (*read)(uint64_t bits);
 } number_types[] = {
-    {1, 4, 5, WIRE_FIXED32, float_of},
-    {2, 8, 6, WIRE_FIXED64, double_of},
-    {3, 4, 7, WIRE_VARINT, int32_of},
-    {9, 8, 10, WIRE_VARINT, int64_of},
+    {1, WIRE_FIXED32, 5, WIRE_FIXED32, float_of},
+    {2, WIRE_FIXED64, 6, WIRE_FIXED64, double_of},
+    {3, WIRE_FIXED32, 7, WIRE_VARINT, int32_of},
+    {9, WIRE_FIXED64, 10, WIRE_VARINT, int64_of},
 };
 
 static bool read_only_value(struct slice tensor, const struct number_type *type, uint64_t *bits)
@@ -121,10 +121,8 @@ static bool read_only_value(struct slice tensor, const struct number_type *type,
     struct slice packed = field_of(tensor, type->list_number, WIRE_BYTES).bytes;
     struct wire_record lone = field_of(tensor, type->list_number, type->list_type);
     *bits = lone.bits;
-    if (content.size == type->size_bytes)
-        memcpy(bits, content.data, content.size);
     if (content.size)
-        return content.size == type->size_bytes;
+        return protowire_take_bits(&content, type->content_type, bits) && content.size == 0;
     if (packed.size)
         return protowire_take_bits(&packed, type->list_type, bits) && packed.size == 0;
     return lone.number != 0;
