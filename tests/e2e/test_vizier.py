@@ -112,7 +112,8 @@ def test_a_client_gets_its_own_trial_back_until_it_completes_it(site):
     site.request("DELETE", f"/v1/{study.name}/trials/12")
     assert ids(study.suggest("c")) == [13]
     assert ids(site.get(f"/v1/{study.name}/trials")["trials"]) == [*range(1, 12), 13]
-    assert study.ask("d")["metadata"]["clientId"] == "d"
+    quick = study.ask("d")
+    assert quick["done"] and quick["metadata"]["clientId"] == "d" and study.wait(quick) == quick
 
 
 def test_clients_at_once_share_no_point_and_a_spent_space_completes_the_study(site):
@@ -257,8 +258,9 @@ def test_a_killed_server_answers_what_it_had_been_asked(tmp_path):
         study = create(site, study_of(doubles("x", 0, 1), doubles("y", 0, 1)))
         for trial in study.suggest(count=8):
             study.complete(trial, values_of(trial)["x"])
-        operations = [study.ask(f"client {i}", 10) for i in range(6)]
+        operations = [study.ask(f"client {i}", 50) for i in range(3)]
+        assert not any(operation.get("done") for operation in operations)
         site.kill()
         site.start()
         trials = [t for o in operations for t in study.wait(o)["response"]["trials"]]
-        assert ids(trials) == list(range(9, 69))
+        assert ids(trials) == list(range(9, 159))

@@ -6,7 +6,7 @@
 #include "platform/api/rpc/paging.h"
 #include "platform/control/operation.h"
 #include "platform/control/tuning/advice.h"
-#include "platform/control/tuning/vizier.h"
+#include "platform/control/tuning/question.h"
 #include "platform/db/resources.h"
 
 /* A new copy of the study that has the display name, or NULL. `place` is the name of a location, or
@@ -109,60 +109,77 @@ static json_t *stop_trial(struct rpc *rpc, struct err *err)
     return change_trial(rpc, "name", vizier_stop_trial, err);
 }
 
-/* Stores a question, and returns its operation. Takes `question` and `metadata`. */
-static json_t *ask(const struct rpc *rpc, struct txn *t, const struct vizier_study *s,
-                   const struct name *owner, json_t *question, json_t *metadata, struct err *err)
+/* Stores an operation, which has ended with `response` or, if that is NULL, waits for a chore. Takes
+ * `response`. */
+static json_t *add_operation(const struct rpc *rpc, struct txn *t, const struct name *owner,
+                             const struct question *q, json_t *response, struct err *err)
 {
-    json_t *operation = operation_add_pending(rpc, t, owner, err);
-    const char *name = json_get_string(operation, "name");
-    json_object_update(json_object_get(operation, "metadata"), metadata);
-    vizier_ask(t, s, name, question);
-    json_decref(question);
-    if (operation_add_metadata(t, name, metadata, err))
-        return operation;
-    json_decref(operation);
-    return NULL;
+    json_t *begun = operation_add_pending(rpc, t, owner, err);
+    const char *name = json_get_string(begun, "name");
+    json_t *metadata = q->trial ? json_pack("{ss ss}", "study", q->study.name, "trial", owner->text)
+                                : json_pack("{ss}", "clientId", rpc_string(rpc, "clientId"));
+    if (!response)
+        question_defer(t, q, name);
+    bool ok = operation_add_metadata(t, name, metadata, err) && begun &&
+              (!response || operation_succeed(t, name, json_incref(response), err));
+    json_t *stored = ok ? resource_get(t, operation_stored_name(name).text, err) : NULL;
+    json_t *operation = json_incref(json_object_get(stored, "operation"));
+    json_decref(stored);
+    json_decref(begun);
+    json_decref(response);
+    return operation;
 }
 
-static json_t *commit_question(const struct rpc *rpc, struct txn *t, struct vizier_study *s,
-                               json_t *operation, struct err *err)
+static json_t *answer_now(const struct rpc *rpc, const struct name *owner, struct question *q,
+                          struct err *err)
 {
-    vizier_study_fini(s);
-    operation = kind_commit(rpc, t, operation, err);
+    if (!question_think(q, err))
+        return NULL;
+    struct txn *t = db_begin_write(rpc->call->platform->db);
+    bool is_first = question_is_quick(t, q) || err_set(err, ERR_ABORTED, "others are waiting");
+    json_t *response = is_first ? question_answer(t, q, err) : NULL;
+    return kind_commit(rpc, t, response ? add_operation(rpc, t, owner, q, response, err) : NULL, err);
+}
+
+static json_t *answer_later(const struct rpc *rpc, const struct name *owner,
+                            const struct question *q, struct err *err)
+{
+    struct txn *t = db_begin_write(rpc->call->platform->db);
+    json_t *operation = kind_commit(rpc, t, add_operation(rpc, t, owner, q, NULL, err), err);
     control_wake(rpc->call->platform->control);
+    return operation;
+}
+
+/* Takes `request`. A quick answer that is overtaken by another is left to a chore after all. */
+static json_t *ask(const struct rpc *rpc, const struct name *owner, json_t *request,
+                   struct err *err)
+{
+    struct question q;
+    struct txn *t = db_begin_read(rpc->call->platform->db);
+    bool ok = question_begin(t, owner->text, request, &q, err);
+    bool is_quick = ok && question_is_quick(t, &q);
+    ok = db_end(t, ok && (!is_quick || question_load(t, &q, err)), err);
+    json_t *operation = ok && is_quick ? answer_now(rpc, owner, &q, err) : NULL;
+    if (ok && !operation)
+        operation = answer_later(rpc, owner, &q, err);
+    question_fini(&q);
     return operation;
 }
 
 static json_t *suggest_trials(struct rpc *rpc, struct err *err)
 {
     struct name study;
-    if (!kind_allow_parent(rpc, ONE_REGION, &study, err))
-        return NULL;
-    struct vizier_study s;
-    struct txn *t = db_begin_write(rpc->call->platform->db);
-    json_t *operation = NULL;
-    if (vizier_study_load(t, study.text, &s, err) &&
-        vizier_check_suggest(&s.spec, rpc->request, err))
-        operation = ask(rpc, t, &s, &study, json_incref(rpc->request),
-                        json_pack("{ss}", "clientId", rpc_string(rpc, "clientId")), err);
-    return commit_question(rpc, t, &s, operation, err);
+    return kind_allow_parent(rpc, ONE_REGION, &study, err)
+               ? ask(rpc, &study, json_incref(rpc->request), err)
+               : NULL;
 }
 
 static json_t *check_stopping(struct rpc *rpc, struct err *err)
 {
-    struct name name;
-    if (!kind_allow(rpc, rpc_string(rpc, "trialName"), ONE_REGION, &name, err))
-        return NULL;
-    struct vizier_study s;
-    struct txn *t = db_begin_write(rpc->call->platform->db);
-    json_t *trial =
-        vizier_study_load(t, name.text, &s, err) ? resource_get(t, name.text, err) : NULL;
-    json_t *operation = NULL;
-    if (trial)
-        operation = ask(rpc, t, &s, &name, json_pack("{ss}", "trialName", name.text),
-                        json_pack("{ss ss}", "study", s.name, "trial", name.text), err);
-    json_decref(trial);
-    return commit_question(rpc, t, &s, operation, err);
+    struct name trial;
+    return kind_allow(rpc, rpc_string(rpc, "trialName"), ONE_REGION, &trial, err)
+               ? ask(rpc, &trial, json_pack("{ss}", "trialName", trial.text), err)
+               : NULL;
 }
 
 /* Each comes with its measurements, for as long as the answer has room for them. */

@@ -9,6 +9,12 @@
 /* '0' is the character after the slash. */
 #define OF_STUDY "FROM resources WHERE name > ?1 || '/trials/' AND name < ?1 || '/trials0' "
 
+int64_t vizier_last_trial(struct txn *t, const char *study)
+{
+    struct cursor c = sql_query(t, "SELECT last_trial FROM studies WHERE name = ?", sql_text(study));
+    return cursor_next(&c) ? cursor_int(&c, 0) : 0;
+}
+
 bool vizier_study_load(struct txn *t, const char *name, struct vizier_study *s, struct err *err)
 {
     const char *id = strstr(name, "/studies/") + strlen("/studies/");
@@ -17,6 +23,7 @@ bool vizier_study_load(struct txn *t, const char *name, struct vizier_study *s, 
     if (!s->resource || !study_init(&s->spec, s->resource, err))
         return false;
     s->name = json_get_string(s->resource, "name");
+    s->last_trial = vizier_last_trial(t, s->name);
     s->spec.search.seed = advice_seed(s->resource);
     return true;
 }
@@ -70,11 +77,4 @@ bool vizier_trial_insert(struct txn *t, const struct vizier_study *s, json_t *tr
                         end ? json_incref(end)
                             : json_string(timestamp_format(timestamp_now()).text));
     return resource_insert(t, trial, err);
-}
-
-void vizier_ask(struct txn *t, const struct vizier_study *s, const char *operation,
-                const json_t *request)
-{
-    sql_run(t, "INSERT INTO study_questions VALUES (NULL, ?, ?, ?)", sql_text(s->name),
-            sql_text(operation), sql_json(request));
 }

@@ -1,10 +1,8 @@
 /* vizier.h: studies whose trials the client runs by itself, and the changes that it may make.
  *
- * A trial is a resource below its study. Whatever needs the search is a question, which is stored
- * with its operation and answered by a chore, one at a time for each study. So two clients never
- * get the same point, and a restart loses no question.
+ * A trial is a resource below its study. What needs the search is in question.h.
  *
- * Threads: any, inside a transaction; call control_wake after a question's commit. */
+ * Threads: any, inside a transaction. */
 #pragma once
 #include "platform/control/reconciler.h"
 #include "platform/control/tuning/study.h"
@@ -20,12 +18,14 @@ struct vizier_study {
     json_t *resource;
     const char *name;
     struct study spec;
+    int64_t last_trial; /* the id that was last given */
 };
 
 /* `name` is the study's, or that of one of its trials. Finish it in either case. */
 MUST_USE bool vizier_study_load(struct txn *t, const char *name, struct vizier_study *s,
                                 struct err *err);
 void vizier_study_fini(struct vizier_study *s);
+int64_t vizier_last_trial(struct txn *t, const char *study);
 
 /* A new array of its trials, oldest first, without their "measurements". */
 json_t *vizier_trials(struct txn *t, const struct vizier_study *s);
@@ -44,7 +44,3 @@ trial_change vizier_add_measurement, vizier_complete_trial, vizier_stop_trial;
 MUST_USE bool vizier_accept_trial(const struct study *s, json_t *trial, struct err *err);
 
 MUST_USE bool vizier_check_suggest(const struct study *s, const json_t *request, struct err *err);
-/* `request` asks for suggestions, or has the stored "trialName" of a trial that may have to stop.
- */
-void vizier_ask(struct txn *t, const struct vizier_study *s, const char *operation,
-                const json_t *request);

@@ -58,7 +58,7 @@ CREATE TABLE studies (
     last_trial INTEGER NOT NULL
 ) STRICT;
 
--- The operations that wait for a chore, in order. See control/tuning/vizier.h.
+-- The operations that wait for a chore, in order. See control/tuning/question.h.
 CREATE TABLE study_questions (
     id INTEGER PRIMARY KEY,
     study TEXT NOT NULL,
