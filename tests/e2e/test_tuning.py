@@ -291,3 +291,12 @@ def test_the_built_in_trainer_reports_each_epoch_and_its_saved_model(site, churn
         assert metrics_of(trial["finalMeasurement"]) == {"auc": account["metrics"]["auc"]}
         assert float(account["settings"]["learning-rate"]) == values_of(trial)["learning_rate"]
     assert diverged["infeasibleReason"] == "It reported nan for auc."
+
+
+@pytest.mark.soak
+def test_hundreds_of_trials_close_in_on_the_optimum(site):
+    script = 'report $(awk "BEGIN { print ($x - 0.3) ^ 2 + ($y - 0.8) ^ 2 }")'
+    study = study_of(doubles("x", 0, 1), doubles("y", 0, 1), goal="MINIMIZE")
+    trials = tune(site, script, study, 300, 4).wait()["trials"]
+    assert len({tuple(values_of(trial).values()) for trial in trials}) == 300
+    assert min(map(score_of, trials)) < 1e-5

@@ -109,8 +109,8 @@ static json_t *stop_trial(struct rpc *rpc, struct err *err)
     return change_trial(rpc, "name", vizier_stop_trial, err);
 }
 
-/* Stores an operation, which has ended with `response` or, if that is NULL, waits for a chore. Takes
- * `response`. */
+/* Stores an operation, which has ended with `response` or, if that is NULL, waits for a chore.
+ * Takes `response`. */
 static json_t *add_operation(const struct rpc *rpc, struct txn *t, const struct name *owner,
                              const struct question *q, json_t *response, struct err *err)
 {
@@ -138,7 +138,8 @@ static json_t *answer_now(const struct rpc *rpc, const struct name *owner, struc
     struct txn *t = db_begin_write(rpc->call->platform->db);
     bool is_first = question_is_quick(t, q) || err_set(err, ERR_ABORTED, "others are waiting");
     json_t *response = is_first ? question_answer(t, q, err) : NULL;
-    return kind_commit(rpc, t, response ? add_operation(rpc, t, owner, q, response, err) : NULL, err);
+    return kind_commit(rpc, t, response ? add_operation(rpc, t, owner, q, response, err) : NULL,
+                       err);
 }
 
 static json_t *answer_later(const struct rpc *rpc, const struct name *owner,

@@ -24,7 +24,8 @@ struct question {
 
 void question_fini(struct question *q);
 
-/* Takes `request`, and reads only the study. `name` is that of the study, or of one of its trials. */
+/* Takes `request`, and reads only the study. `name` is that of the study, or of one of its trials.
+ */
 MUST_USE bool question_begin(struct txn *t, const char *name, json_t *request, struct question *q,
                              struct err *err);
 /* Whether none waits before it, and thinking will take only milliseconds. */

@@ -210,7 +210,8 @@ static void follow(struct txn *t, struct tuning *u, json_t *trial)
     struct err deleted;
     json_t *job = resource_get(t, json_get_string(trial, "customJob"), &deleted);
     json_object_set(trial, "startTime", json_object_get(job, "startTime"));
-    if (!json_object_get(u->resource, "startTime"))
+    const char *first = json_get_string(u->resource, "startTime");
+    if (!*first || strcmp(json_get_string(job, "startTime"), first) < 0)
         json_object_set(u->resource, "startTime", json_object_get(job, "startTime"));
     if (job && !json_object_get(job, "endTime"))
         sql_run(t, "UPDATE trial_jobs SET job_state = ? WHERE job_id = ?",

@@ -11,7 +11,8 @@
 
 int64_t vizier_last_trial(struct txn *t, const char *study)
 {
-    struct cursor c = sql_query(t, "SELECT last_trial FROM studies WHERE name = ?", sql_text(study));
+    struct cursor c =
+        sql_query(t, "SELECT last_trial FROM studies WHERE name = ?", sql_text(study));
     return cursor_next(&c) ? cursor_int(&c, 0) : 0;
 }
 

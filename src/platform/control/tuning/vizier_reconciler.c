@@ -30,7 +30,8 @@ static bool conclude(struct db *db, const struct ticket *e, const struct err *fa
     struct txn *t = db_begin_write(db);
     sql_run(t, "DELETE FROM study_questions WHERE id = ?", sql_int(e->id));
     if (failure)
-        return db_end(t, operation_fail(t, e->operation.text, failure->code, failure->message, err), err);
+        return db_end(t, operation_fail(t, e->operation.text, failure->code, failure->message, err),
+                      err);
     json_t *response = question_answer(t, &e->question, err);
     return db_end(t, response && operation_succeed(t, e->operation.text, response, err), err);
 }

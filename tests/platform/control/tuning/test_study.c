@@ -89,7 +89,7 @@ static void a_name_may_recur_where_no_trial_has_it_twice(void **state)
     require(point[0] == 1 && isnan(point[1]) && point[2] == 0.1 && point[3] == 1);
     json_t *again = study_parameters(&s, point);
     require(json_equal(again, given) && study_point_is_whole(&s, point));
-    json_array_append(given, json_array_get(given, 0));
+    json_array_append_new(given, json_copy(json_array_get(given, 0)));
     assert_fails(study_point(&s, given, point, &err), ERR_INVALID_ARGUMENT, "given twice");
     json_decref(again);
     json_decref(given);
