@@ -63,10 +63,12 @@ def a_space_smaller_than_the_budget():
     for trial in job.trials:
         values = values_of(trial)
         if values["fate"] == "learns":
-            assert trial.state == State.SUCCEEDED and trial.final_measurement.step_count == 2
+            assert trial.state == State.SUCCEEDED
+            assert trial.final_measurement.step_count == 2
             results[values["layers"], values["batch"]] = trial.final_measurement.metrics[0].value
         else:
-            assert trial.state == State.INFEASIBLE and not trial.final_measurement
+            assert trial.state == State.INFEASIBLE
+            assert not trial.final_measurement
             assert list(values) == ["fate"]
     assert len(job.trials) == 6
     assert results == {(1, 16): 17, (2, 16): 18, (1, 32): 33, (2, 32): 34}
@@ -120,7 +122,8 @@ def every_method_of_vizier(transport):
     client.create_trial(parent=study.name, trial=own)
     asking = client.suggest_trials({"parent": study.name, "suggestion_count": 6, "client_id": "me"})
     *peers, lagging, stopped, broken = asking.result().trials
-    assert asking.metadata.client_id == "me" and values_of(peers[0]) == {"x": 0.25}
+    assert asking.metadata.client_id == "me"
+    assert values_of(peers[0]) == {"x": 0.25}
     for value, trial in enumerate([*peers, lagging]):
         client.add_trial_measurement(
             {"trial_name": trial.name, "measurement": measurement(value, 1)}

@@ -93,7 +93,8 @@ def test_as_many_trials_run_at_once_as_were_asked_for(site):
     tuning = tune(site, script, grid_of(4), 4, 3)
     for number in (1, 2, 3):
         tuning.wait_for_trial(number, lambda trial: "measurements" in trial)
-    assert states_of(tuning.get()) == ["ACTIVE"] * 3 and tuning.state() == "RUNNING"
+    assert states_of(tuning.get()) == ["ACTIVE"] * 3
+    assert tuning.state() == "RUNNING"
     site.request("DELETE", f"/v1/{tuning.name}", status=400)
     (site.bucket / "go-2").touch()
     tuning.wait_for_trial(4, lambda trial: "measurements" in trial)
@@ -154,15 +155,18 @@ def test_at_the_failure_limit_nothing_starts_and_the_rest_are_stopped(site):
     tuning = tune(site, script, grid_of(9), 9, 2, maxFailedTrialCount=2)
     job = tuning.wait("FAILED")
     stopped, crashed, silent = (trial["infeasibleReason"] for trial in job["trials"])
-    assert "stopped" in stopped and tuning.job_of(job["trials"][0]).processes() == []
-    assert "exited with status 3" in crashed and "out of luck" in crashed
+    assert "stopped" in stopped
+    assert tuning.job_of(job["trials"][0]).processes() == []
+    assert "exited with status 3" in crashed
+    assert "out of luck" in crashed
     assert 'without reporting the metric "score", though it reported "scroe"' in silent
     assert job["error"]["message"].startswith("2 trials failed, which is the job's maxFailed")
 
 
 def test_without_a_limit_a_first_failure_or_too_many_end_the_job(site):
     job = tune(site, "echo no such module; exit 1", grid_of(9), 9).wait("FAILED")
-    assert len(job["trials"]) == 1 and "no such module" in job["error"]["message"]
+    assert len(job["trials"]) == 1
+    assert "no such module" in job["error"]["message"]
     job = tune(site, "[ $n != 2 ] && report 1", grid_of(3), 3).wait()
     assert states_of(job) == ["SUCCEEDED", "INFEASIBLE", "SUCCEEDED"]
     job = tune(site, "[ $n = 1 ] && report 1", grid_of(9), 9).wait("FAILED")
@@ -181,7 +185,8 @@ def test_a_trial_that_lags_is_really_stopped(site, rule):
     trials = tuning.wait()["trials"]
     ends = [tuning.job_of(trial).state() for trial in trials]
     assert ends == ["SUCCEEDED"] * 3 + ["CANCELLED", "SUCCEEDED"]
-    assert trials[3]["state"] == "SUCCEEDED" and score_of(trials[3]) < 100
+    assert trials[3]["state"] == "SUCCEEDED"
+    assert score_of(trials[3]) < 100
     assert "is stopping this trial" in tuning.job_of(trials[3]).said()
 
 
@@ -239,7 +244,7 @@ def test_a_bad_job_is_refused_at_creation(site, change, status, words):
 
 
 def test_a_killed_server_carries_on_and_repeats_no_trial(tmp_path):
-    """What a trial reports while the server is down counts too, though the file no longer has it."""
+    """A report made while the server is down counts too, though the file no longer has it."""
     script = """
         echo $n >> /gcs/work/ran
         if [ $n = 3 ]; then

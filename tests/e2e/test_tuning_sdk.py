@@ -57,7 +57,8 @@ def test_gclouds_other_verbs(site):
     trials = json.loads(gcloud(site, "describe", tuning.id, "--format=json"))["trials"]
     assert [score_of(trial) for trial in trials] == [1, None]
     streamed = gcloud(site, "stream-logs", tuning.id, "--polling-interval=1")
-    assert "workerpool0-0.2\thello from 2" in streamed and "Trial 1 is the best" in streamed
+    assert "workerpool0-0.2\thello from 2" in streamed
+    assert "Trial 1 is the best" in streamed
 
 
 def test_a_trial_reports_from_a_standby(site):
@@ -68,7 +69,8 @@ def test_a_trial_reports_from_a_standby(site):
     spec = {"workerPoolSpecs": pools, "persistentResourceId": pool.id}
     tuning = tune(site, "", grid_of(1), 1, spec=spec)
     [trial] = tuning.wait()["trials"]
-    assert score_of(trial) == 1 and start_of(tuning.job_of(trial)).startswith(WARM)
+    assert score_of(trial) == 1
+    assert start_of(tuning.job_of(trial)).startswith(WARM)
 
 
 def test_trials_without_a_sandbox_do_not_share_a_metric_file():

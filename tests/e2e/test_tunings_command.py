@@ -70,7 +70,8 @@ def test_all_trials_are_judged_on_the_same_rows(site):
 
 def test_a_mistyped_column_ends_the_tuning_at_once(site, churn_csv):
     said = refusal("tunings", "train", churn_csv, "--target=churnd", env=site.own_variables())
-    assert 'did you mean "churned"' in said and "Trial 2" not in said
+    assert 'did you mean "churned"' in said
+    assert "Trial 2" not in said
 
 
 @pytest.mark.parametrize(

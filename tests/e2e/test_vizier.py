@@ -113,7 +113,9 @@ def test_a_client_gets_its_own_trial_back_until_it_completes_it(site):
     assert ids(study.suggest("c")) == [13]
     assert ids(site.get(f"/v1/{study.name}/trials")["trials"]) == [*range(1, 12), 13]
     quick = study.ask("d")
-    assert quick["done"] and quick["metadata"]["clientId"] == "d" and study.wait(quick) == quick
+    assert quick["done"]
+    assert quick["metadata"]["clientId"] == "d"
+    assert study.wait(quick) == quick
 
 
 def test_clients_at_once_share_no_point_and_a_spent_space_completes_the_study(site):
@@ -125,7 +127,8 @@ def test_clients_at_once_share_no_point_and_a_spent_space_completes_the_study(si
     points = sorted(tuple(values_of(trial).values()) for trial in trials)
     assert points == [(a, b) for a in (1, 2, 3, 4) for b in "xyz"]
     answer = study.answer("late")
-    assert answer["studyState"] == "COMPLETED" and "trials" not in answer
+    assert answer["studyState"] == "COMPLETED"
+    assert "trials" not in answer
 
 
 def test_a_log_scale_has_real_bounds_and_weighs_decades_alike(site):
@@ -147,7 +150,8 @@ def test_the_search_closes_in_and_infeasible_trials_do_not_mislead_it(site):
         done = study.complete(trial, (x - 1.7) ** 2 if x > -2 else "-Infinity")
         assert done["state"] == ("SUCCEEDED" if x > -2 else "INFEASIBLE")
         scores[trial["id"]] = score_of(done) if x > -2 else math.inf
-    assert study.optimal() == [min(scores, key=scores.get)] and min(scores.values()) < 0.01
+    assert study.optimal() == [min(scores, key=scores.get)]
+    assert min(scores.values()) < 0.01
 
 
 def test_how_a_trial_may_be_completed(site):
@@ -191,8 +195,10 @@ def test_trials_that_a_user_makes(site):
     study.create(parameters=parameters(optimiser="sgd"))
 
     first, second, third = study.suggest(count=3)
-    assert ids([first, second, third]) == [2, 3, 4] and values_of(first) == values_of(whole)
-    assert values_of(second)["optimiser"] == "sgd" and len(values_of(second)) == 3
+    assert ids([first, second, third]) == [2, 3, 4]
+    assert values_of(first) == values_of(whole)
+    assert values_of(second)["optimiser"] == "sgd"
+    assert len(values_of(second)) == 3
     for values, words in [
         ({"n": 4}, '4 is not a value that "n" can have'),
         ({"optimizer": "sgd"}, 'did you mean "optimiser"'),
@@ -226,7 +232,8 @@ def test_a_lagging_trial_is_told_to_stop(site):
     assert (study.should_stop(good), study.should_stop(bad)) == (False, True)
     assert site.get(f"/v1/{bad['name']}")["state"] == "STOPPING"
     assert study.act(bad, "complete")["state"] == "SUCCEEDED"
-    assert study.act(stopped, "stop")["state"] == "STOPPING" and study.should_stop(stopped)
+    assert study.act(stopped, "stop")["state"] == "STOPPING"
+    assert study.should_stop(stopped)
 
 
 def test_a_study_ends_at_its_count_of_trials(site):

@@ -10,7 +10,7 @@ TUNINGS = f"{PARENT}/hyperparameterTuningJobs"
 PRELUDE = """
 for argument; do export "${argument#--}"; done
 report() {
-    echo "{\\"${3:-score}\\": \\"$1\\", \\"global_step\\": \\"${2:-0}\\"}" >> $CLOUD_ML_HP_METRIC_FILE
+    printf '{"%s": "%s", "global_step": "%s"}\\n' ${3:-score} $1 ${2:-0} >> $CLOUD_ML_HP_METRIC_FILE
 }
 """
 
