@@ -42,7 +42,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(CORE REQUIRED IMPORTED_TARGET jansson>=2.13 libxxhash>=0.8 libutf8proc zlib)
+pkg_check_modules(CORE REQUIRED IMPORTED_TARGET jansson>=2.14 libxxhash>=0.8 libutf8proc zlib)
 pkg_check_modules(HTTP REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.75 libnghttp2 libevent>=2.1)
 pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET openssl>=3.0)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.37)

@@ -86,6 +86,17 @@ def test_a_container_gets_every_placeholder_that_the_compiler_writes(site):
     assert job["labels"] == {"trainyard-pipeline-run": run.id, "trainyard-pipeline-task": "show"}
 
 
+def test_the_steps_of_a_run_share_its_workspace(site):
+    @dsl.pipeline(pipeline_config=dsl.PipelineConfig(workspace=dsl.WorkspaceConfig(size="1Gi")))
+    def sharing() -> str:
+        first = sh(script='ls "$1"; echo left > "$1/note"', word=dsl.WORKSPACE_PATH_PLACEHOLDER)
+        return sh(script='cat "$1/note"', word=dsl.WORKSPACE_PATH_PLACEHOLDER).after(first).output
+
+    for _ in range(2):
+        run = start(site, sharing)
+        assert (run.result(), run.outputs("sh")) == ("left\n", {"out": ""})
+
+
 def test_a_list_of_artifacts_is_one_json_argument(site):
     @dsl.container_component
     def gather(files: dsl.Input[List[dsl.Dataset]], out: dsl.OutputPath(list)):  # noqa: UP006

@@ -28,6 +28,18 @@ static void preparation_fini(struct preparation *p)
     cache_answer_fini(&p->cache);
 }
 
+/* The run's workspace is made only for a step that is told of it. */
+static bool provide_workspace(struct preparation *p, const json_t *pool)
+{
+    const char *path = json_get_string(p->step.facts, "workspace_path");
+    char *text = json_dumps(pool, JSON_COMPACT);
+    bool is_named = text && strstr(text, path);
+    free(text);
+    return !is_named ||
+           buckets_make_folder(p->yard->site.buckets, &p->step.authority.project,
+                               path_format("gs://%s", path + strlen("/gcs/")).text, &p->failure);
+}
+
 /* Leaves a hit or a job, or else the failure. */
 static void plan_container(struct preparation *p, const atomic_bool *is_stopping)
 {
@@ -45,7 +57,7 @@ static void plan_container(struct preparation *p, const atomic_bool *is_stopping
             cache_look_up(p->yard, &reader, s, &(struct recipe_parts){p->inputs, pool, scope.used});
     else
         p->cache.reason = pool ? json_string("caching is off") : NULL;
-    if (pool && !p->cache.outputs)
+    if (pool && !p->cache.outputs && provide_workspace(p, pool))
         p->job = step_job_new(s, pool, &p->failure);
     json_decref(pool);
     json_decref(scope.used);

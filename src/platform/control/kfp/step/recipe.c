@@ -50,6 +50,7 @@ static void put_component(json_t *recipe, const struct step *s, const json_t *po
     put_hidden(recipe, "the definition of the outputs", "",
                json_object_get(s->component, "outputDefinitions"));
     put(recipe, "the task's own cache key", "", json_object_get(s->plan, "cacheKey"));
+    put(recipe, "the service account", "", json_object_get(s->facts, "pipeline_service_account"));
     put(recipe, "the accelerator", "", json_object_get(machine, "acceleratorType"));
     put(recipe, "the count of accelerators", "", json_object_get(machine, "acceleratorCount"));
     const json_t *env = json_object_get(container, "env");
