@@ -10,7 +10,7 @@ from harness import wait_for
 from job_rig import pool, submit
 from members import OWN, unique
 from mlflow_rig import OPEN_A_RUN, Tracking, point
-from site_rig import PROJECT
+from site_rig import PARENT, PROJECT
 from tuning_rig import grid_of, tune
 
 FORMULA = '=HYPERLINK("x"), \x1b[2J'
@@ -92,7 +92,7 @@ def test_mistakes_get_the_nearest_match(site, sweep):
 
 
 def test_trials_and_jobs_stand_beside_runs(site, sweep, churn_csv):
-    tuning = tune(site, "report 0.$n 1; report 0.${n}5 2", grid_of(2), trials=2)
+    tuning = tune(site, OPEN_A_RUN + "report 0.$n 1; report 0.${n}5 2", grid_of(2), trials=2)
     bucket = unique("compared")
     (site.make_bucket(bucket) / "churn.csv").write_bytes(churn_csv.read_bytes())
     trainer = pool("")
@@ -111,6 +111,17 @@ def test_trials_and_jobs_stand_beside_runs(site, sweep, churn_csv):
     assert (first["steps"], first["values"]) == ([1, 2], [0.1, 0.15])
     metric, latest = next(iter(runs[2]["metrics"].items()))
     assert ask(site, "chart", job.id, "--metric", metric)["runs"][0]["values"][-1] == latest
+
+
+def test_a_studys_trials(site):
+    name = unique("study")
+    study = site.post(f"{PARENT}/studies", {"displayName": name, "studySpec": grid_of(2)})
+    for n, score in ((1, 0), (2, -1)):
+        final = {"metrics": [{"metricId": "score", "value": score}]}
+        trial = {"parameters": [{"parameterId": "n", "value": n}], "finalMeasurement": final}
+        site.post(f"/v1/{study['name']}/trials", trial)
+    runs = ask(site, "compare", name, "--sort", "score")["runs"]
+    assert [(run["params"]["n"], run["metrics"]["score"]) for run in runs] == [("2", -1), ("1", 0)]
 
 
 def test_a_pipelines_runs(site):

@@ -60,7 +60,7 @@ def test_a_bad_batch_is_refused_with_the_place(api, batch, words):
 def test_a_run_too_large_for_its_context_is_refused(api):
     run = api.start(api.experiment())
     params = pairs({f"p{i}": "x" * 60_000 for i in range(100)})
-    assert "4 MiB" in refused(api.post("runs/log-batch", 400, run_id=run, params=params))
+    assert "1 MiB" in refused(api.post("runs/log-batch", 400, run_id=run, params=params))
     assert values(api.run(run), "params") == {}
 
 

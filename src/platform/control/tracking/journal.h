@@ -6,7 +6,7 @@
 #include "platform/control/tracking/run_context.h"
 #include "platform/control/tracking/tracked.h"
 
-#define RUN_MAX_BYTES (4 * MIB) /* of its parameters and latest metrics together */
+#define RUN_MAX_BYTES MIB /* of its context; Google's SDK could not update a larger one */
 
 /* These two store the item and complete it. A run lies in its experiment's region, so `region` is
  * for a default experiment that has had none. */
