@@ -25,7 +25,7 @@ def sums(
     script: str = "echo working >&2",
 ) -> int:
     echo_str(value=zip_code)
-    sh(script=script)
+    sh(script=script, word="1e-3")
     return add(a=a, b=2).output
 
 
@@ -78,11 +78,12 @@ def test_values_take_their_parameters_types_from_a_file_as_windows_saves_it(site
     text = (site.folder / f"sums.{suffix}").read_text()
     path = tmp_path / f"saved.{suffix}"
     path.write_text(text, encoding="utf-8-sig", newline="\r\n")
-    values = ["a=7", "rate=1e-3", "is_dry=True", "sizes=[1, 2.5]", "script=true"]
+    values = ["a=7", "rate=1e-3", "is_dry=True", "sizes=[1, 2.5]", "script=printf %s $1"]
     job = as_json(site, "run", path, *values, "--follow")["pipelineJob"]
-    wanted = {"a": 7, "rate": 0.001, "is_dry": True, "sizes": [1, 2.5], "script": "true"}
+    wanted = {"a": 7, "rate": 0.001, "is_dry": True, "sizes": [1, 2.5], "script": "printf %s $1"}
     assert job["runtimeConfig"]["parameterValues"] == wanted
     assert Run(site, job["name"]).outputs("echo-str")["out"] == "é😀"
+    assert Run(site, job["name"]).outputs("sh")["out"] == "1e-3"
 
 
 @pytest.mark.parametrize(

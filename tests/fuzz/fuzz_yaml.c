@@ -31,5 +31,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     bool ok = document && fields_read(document, fields, &sample, &err);
     assert(ok ? sample.text != NULL : err.code == ERR_INVALID_ARGUMENT);
     json_decref(document);
+    json_decref(yaml_parse((struct slice){(const char *)data, size}, YAML_DUMPED, &err));
     return 0;
 }

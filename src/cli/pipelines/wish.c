@@ -25,14 +25,6 @@ const struct flag wish_flags[] = {
     {0},
 };
 
-/* YAML cannot hold the pairs of escapes by which JSON writes an emoji. */
-static json_t *parse(struct slice text, struct err *err)
-{
-    slice_take_prefix(&text, SLICE("\xef\xbb\xbf"));
-    json_t *json = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
-    return json ? json : yaml_parse(text, YAML_TYPED, err);
-}
-
 /* The file holds a spec, or from older compilers a whole job. */
 static json_t *load(const char *path, struct err *err)
 {
@@ -43,7 +35,7 @@ static json_t *load(const char *path, struct err *err)
     }
     struct buf text = BUF_WITH_LIMIT(MAX_FILE_BYTES);
     json_t *file = NULL;
-    if (file_read(path, &text, err) && !(file = parse(buf_slice(&text), err)))
+    if (file_read(path, &text, err) && !(file = yaml_parse(buf_slice(&text), YAML_DUMPED, err)))
         err_prefix(err, "%s", path);
     buf_fini(&text);
     if (!file)

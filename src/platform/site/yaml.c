@@ -59,14 +59,48 @@ static json_t *typed_scalar(struct slice text)
     return end == text.data + text.size && errno == 0 ? json_integer(whole) : json_real(real);
 }
 
+static bool take_digits(struct slice *text)
+{
+    size_t count = strspn(text->data, "0123456789");
+    *text = slice_from(*text, count);
+    return count > 0;
+}
+
+/* In YAML 1.1 a real has a point and a sign in any exponent, and a decimal has no leading zero. */
+static bool is_dumped_number(struct slice text)
+{
+    slice_take_prefix(&text, SLICE("-"));
+    bool has_leading_zero = text.size > 1 && text.data[0] == '0';
+    if (!take_digits(&text))
+        return false;
+    if (!slice_take_prefix(&text, SLICE(".")))
+        return text.size == 0 && !has_leading_zero;
+    take_digits(&text);
+    return text.size < 2 || text.data[1] == '+' || text.data[1] == '-';
+}
+
+static json_t *dumped_scalar(struct slice text)
+{
+    static const char *const spellings[][2] = {{".inf", "Infinity"},
+                                               {"-.inf", "-Infinity"},
+                                               {".nan", "NaN"}}; /* as protobuf's JSON has them */
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        if (slice_equal(text, slice_of(spellings[i][0])))
+            return json_string(spellings[i][1]);
+    double real;
+    bool is_text = number_parse(text, &real) && !is_dumped_number(text);
+    return is_text ? json_stringn(text.data, text.size) : typed_scalar(text);
+}
+
 static json_t *read_scalar(struct reader *r)
 {
     struct slice text = scalar_text(&r->event);
     bool plain = r->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE && !r->event.data.scalar.tag;
     if (plain && (text.size == 0 || slice_is_word(text, "~") || slice_is_word(text, "null")))
         return json_null();
-    json_t *value =
-        plain && r->scalars == YAML_TYPED ? typed_scalar(text) : json_stringn(text.data, text.size);
+    json_t *value = !plain || r->scalars == YAML_AS_TEXT ? json_stringn(text.data, text.size)
+                    : r->scalars == YAML_DUMPED          ? dumped_scalar(text)
+                                                         : typed_scalar(text);
     if (!value)
         fail_here(r, "this is not valid Unicode: ", text);
     return value;
@@ -158,6 +192,9 @@ static json_t *read_content(struct reader *r, size_t depth)
     if (r->event.type == YAML_SCALAR_EVENT)
         return read_scalar(r);
     bool is_list = r->event.type == YAML_SEQUENCE_START_EVENT;
+    if (r->scalars == YAML_DUMPED && depth == 0 && !is_list &&
+        r->event.data.mapping_start.style == YAML_FLOW_MAPPING_STYLE)
+        r->scalars = YAML_TYPED; /* it is JSON, in which 1e-3 is a number */
     json_t *value = is_list ? json_array() : json_object();
     if (is_list ? read_items(r, value, depth) : read_members(r, value, depth))
         return value;
@@ -210,8 +247,18 @@ static bool read_stream(struct reader *r, json_t **document)
     return false;
 }
 
+/* YAML cannot hold the pair of escapes by which Python's JSON writes an emoji. */
+static json_t *parse_json(struct slice text)
+{
+    slice_take_prefix(&text, SLICE("\xef\xbb\xbf"));
+    return json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
+}
+
 json_t *yaml_parse(struct slice text, enum yaml_scalars scalars, struct err *err)
 {
+    json_t *json = scalars == YAML_DUMPED ? parse_json(text) : NULL;
+    if (json)
+        return json;
     struct reader r = {.scalars = scalars, .anchors = json_object(), .err = err};
     json_t *document = json_null();
     bool ok = yaml_parser_initialize(&r.parser) ||

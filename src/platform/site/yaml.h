@@ -9,6 +9,7 @@
 enum yaml_scalars {
     YAML_TYPED,   /* unquoted numbers, true and false are such */
     YAML_AS_TEXT, /* they stay as written, for a caller who knows each field's type */
+    YAML_DUMPED,  /* typed as by Python, which writes the texts 1e-3 and 08 with no quotes */
 };
 
 /* An empty document is a JSON null. Fails with INVALID_ARGUMENT, giving the line. */

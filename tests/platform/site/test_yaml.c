@@ -22,6 +22,14 @@ static void only_unquoted_scalars_have_types(void **state)
     check(text, YAML_AS_TEXT, "['1','1','0.50','3.10.2','True','no',null,'null','2']");
 }
 
+static void what_python_dumped_as_text_stays_text(void **state)
+{
+    check(SLICE("[1e-3, 1.5e3, 08, -.5, 1.0e+1, -0.5, 0, 12, .inf, true]"), YAML_DUMPED,
+          "['1e-3','1.5e3','08','-.5',10.0,-0.5,0,12,'Infinity',true]");
+    check(SLICE("{\"a\": 1e1, \"b\": \"\\ud83d\\ude00\"}"), YAML_DUMPED, "{'a':10.0,'b':'😀'}");
+    check(SLICE("{\"a\": 1e1} # a note"), YAML_DUMPED, "{'a':10.0}");
+}
+
 static void files_are_read_as_editors_save_them(void **state)
 {
     check(SLICE("\xef\xbb\xbf# note\r\na: b\r\n"), YAML_TYPED, "{'a':'b'}");
@@ -77,6 +85,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_unquoted_scalars_have_types),
+        cmocka_unit_test(what_python_dumped_as_text_stays_text),
         cmocka_unit_test(files_are_read_as_editors_save_them),
         cmocka_unit_test(anchors_and_merges_are_resolved),
         cmocka_unit_test(mistakes_are_given_with_their_line),

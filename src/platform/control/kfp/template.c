@@ -62,7 +62,7 @@ bool pipeline_job_fetch_template(struct buckets *buckets, const struct project *
                        "templateUri: the server fetches only from gs://; send the pipelineSpec");
     struct buf text = BUF_WITH_LIMIT(YAML_MAX_BYTES);
     json_t *file = download(buckets, project, uri, &text, err)
-                       ? yaml_parse(buf_slice(&text), YAML_TYPED, err)
+                       ? yaml_parse(buf_slice(&text), YAML_DUMPED, err)
                        : NULL;
     bool ok = file && adopt(job, file, err);
     json_decref(file);
