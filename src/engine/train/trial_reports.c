@@ -1,6 +1,7 @@
 #include "engine/train/trial_reports.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <math.h>
 #include <unistd.h>
 
@@ -38,9 +39,8 @@ static bool report(const struct run *run, const struct label *label, double loss
                    const json_t *metrics, struct err *err)
 {
     struct buf line = BUF_WITH_LIMIT(KIB);
-    buf_printf(&line, "{\"timestamp\": %.6f, \"global_step\": \"%llu\", \"loss\": \"%.17g\"",
-               (double)timestamp_now() / 1e6,
-               (unsigned long long)(run->reports.before + run->reports.epoch), loss);
+    buf_printf(&line, "{\"timestamp\": %.6f, \"global_step\": %" PRIu64 ", \"loss\": \"%.17g\"",
+               (double)timestamp_now() / 1e6, run->reports.before + run->reports.epoch, loss);
     for (const char *const *name = figures_of(label); *name; name++)
         buf_printf(&line, ", \"%s\": \"%.17g\"", *name, number_or_nan(metrics, *name));
     buf_add(&line, SLICE("}\n"));
