@@ -9,7 +9,19 @@ from kfp import compiler, dsl
 
 from harness import wait_for
 from members import add_account, add_user, unique
-from pipeline_rig import BUCKET, JOBS, add, echo_int, job_of, read, sh, spec_of, start, submit
+from pipeline_rig import (
+    BUCKET,
+    JOBS,
+    add,
+    echo_int,
+    echo_list,
+    job_of,
+    read,
+    sh,
+    spec_of,
+    start,
+    submit,
+)
 from site_rig import PARENT, PROJECT, running_site
 
 pytestmark = pytest.mark.usefixtures("runs")
@@ -69,6 +81,10 @@ def test_a_bad_spec_is_refused_by_its_task(site):
     container = job["pipelineSpec"]["deploymentSpec"]["executors"]["exec-add-2"]["container"]
     container["args"][0] = "{{$.inputs.parameters['c']}}"
     assert refusal(site, job).startswith('pipelineSpec: the task "add-2": ')
+
+    job = job_of(doubled, n=1)
+    job["pipelineSpec"]["root"]["inputDefinitions"]["parameters"]["step"]["defaultValue"] = "n/a"
+    assert 'the default of "step": it must be an integer' in refusal(site, job)
     assert "needs a pipelineSpec" in refusal(site, {"displayName": "empty"})
 
 
@@ -130,6 +146,20 @@ def test_a_template_is_read_from_a_bucket_of_the_project(site, runs):
     assert "absent.yaml" in refusal(site, from_template(f"gs://{BUCKET}/absent.yaml"), 404)
     assert "document" in refusal(site, from_template(f"gs://{BUCKET}/platform.yaml"))
     assert "only from gs://" in refusal(site, from_template("https://templates.invalid/t"), 501)
+
+
+@pytest.mark.parametrize("form", ["yaml", "json"])
+def test_text_in_a_template_stays_text_however_like_a_number(site, runs, form):
+    values = ["1e-4", "08", "-09", "1.5e3", "-.5", "1.0", "010", "😀", 1e-05, -0.5, 0, 0.25, 10]
+
+    @dsl.pipeline
+    def constants() -> list:
+        return echo_list(value=values).output
+
+    compiler.Compiler().compile(constants, str(runs / "constants.yaml"))
+    (runs / "constants.json").write_text(json.dumps(spec_of(constants)))
+    job = job_of({}) | {"templateUri": f"gs://{BUCKET}/constants.{form}"}
+    assert submit(site, job).result() == values
 
 
 def test_lists_filter_and_leave_out_the_tasks(site):

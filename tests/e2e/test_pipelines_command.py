@@ -89,7 +89,7 @@ def test_values_take_their_parameters_types_from_a_file_as_windows_saves_it(site
 @pytest.mark.parametrize(
     ("value", "words"),
     [
-        ("a=many", "the parameter a: it must be a whole number"),
+        ("a=many", "the parameter a: it must be an integer"),
         ("rat=1", 'no parameter "rat"; did you mean "rate"'),
         ("a", "NAME=VALUE"),
         ("rate=1", '"a"'),

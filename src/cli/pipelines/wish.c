@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/storage.h"
 #include "platform/control/kfp/parameter.h"
-#include "platform/site/yaml.h"
+#include "platform/control/kfp/pipeline_job.h"
 
 #define MAX_FILE_BYTES (8 * MIB) /* the server takes less, but a file has indents and comments */
 
@@ -35,7 +35,7 @@ static json_t *load(const char *path, struct err *err)
     }
     struct buf text = BUF_WITH_LIMIT(MAX_FILE_BYTES);
     json_t *file = NULL;
-    if (file_read(path, &text, err) && !(file = yaml_parse(buf_slice(&text), YAML_DUMPED, err)))
+    if (file_read(path, &text, err) && !(file = pipeline_job_parse_template(buf_slice(&text), err)))
         err_prefix(err, "%s", path);
     buf_fini(&text);
     if (!file)

@@ -1,7 +1,7 @@
 #include "platform/control/kfp/arguments.h"
 
-#include "platform/control/kfp/dataflow.h"
 #include "platform/control/kfp/parameter.h"
+#include "platform/control/kfp/task.h"
 #include "platform/control/metadata/metadata.h"
 #include "platform/db/resources.h"
 
@@ -73,17 +73,22 @@ static bool read_form(const struct source *source, const struct form *form, json
     return true;
 }
 
-static bool check_complete(const struct kfp_component *root, const json_t *values, struct err *err)
+static bool complete(const json_t *definitions, enum kfp_channel channel, json_t *values,
+                     struct err *err)
 {
-    for (enum kfp_channel channel = 0; channel < KFP_CHANNELS; channel++) {
-        const char *name;
-        json_t *definition;
-        json_object_foreach((json_t *)root->inputs[channel], name, definition)
-            if (!json_object_get(kfp_values_of(values, channel), name) &&
-                !parameter_is_optional(definition))
-                return err_set(err, ERR_INVALID_ARGUMENT,
-                               "runtimeConfig: the %s \"%s\" has no default, and needs a value",
-                               nouns[channel], kfp_shown(name).text);
+    const char *name;
+    json_t *definition;
+    json_object_foreach((json_t *)definitions, name, definition) {
+        if (json_object_get(values, name))
+            continue;
+        if (!parameter_is_optional(definition))
+            return err_set(err, ERR_INVALID_ARGUMENT,
+                           "runtimeConfig: the %s \"%s\" has no default, and needs a value",
+                           nouns[channel], kfp_shown(name).text);
+        const json_t *usual = channel == KFP_PARAMETERS ? parameter_default(definition) : NULL;
+        if (usual &&
+            json_object_set_new(values, name, parameter_adapt(usual, definition, err)) != 0)
+            return err_wrap(err, "pipelineSpec: the default of \"%s\"", kfp_shown(name).text);
     }
     return true;
 }
@@ -99,10 +104,10 @@ json_t *arguments_read(struct txn *t, const char *location, const json_t *config
         ok = read_form(&source, form, json_object_get(config, form->field),
                        root->inputs[form->channel], kfp_values_of(values, form->channel), err) ||
              err_wrap(err, "runtimeConfig.%s", form->field);
-    if (ok && check_complete(root, values, err)) {
-        dataflow_add_defaults(values, root);
+    for (enum kfp_channel channel = 0; ok && channel < KFP_CHANNELS; channel++)
+        ok = complete(root->inputs[channel], channel, kfp_values_of(values, channel), err);
+    if (ok)
         return values;
-    }
     json_decref(values);
     return NULL;
 }

@@ -138,8 +138,9 @@ static json_t *read_named(struct reader *r)
         return take(r, "(") ? apply_unary(r, function, read_enclosed(r, ")")) : expected(r, "(");
     json_t *value = slice_equal(word, SLICE("true"))    ? json_true()
                     : slice_equal(word, SLICE("false")) ? json_false()
-                    : slice_equal(word, SLICE("null"))  ? json_null()
-                                                        : parameter_member(r->scope, word);
+                    : slice_equal(word, SLICE("null"))
+                        ? json_null()
+                        : json_object_getn(r->scope, word.data, word.size);
     if (!value) {
         r->p = word.data;
         err_format(r->err, ERR_INVALID_ARGUMENT, "\"%s\" is not known", text_shown(word).text);

@@ -91,7 +91,8 @@ unary_operator *operator_function(struct slice name)
 
 json_t *operator_index(json_t *a, json_t *b, struct err *err)
 {
-    json_t *part = json_is_string(b)    ? parameter_member(a, json_slice(b))
+    json_t *part = json_is_string(b)
+                       ? json_object_getn(a, json_string_value(b), json_string_length(b))
                    : json_is_integer(b) ? json_array_get(a, (size_t)json_integer_value(b))
                                         : NULL;
     if (!part)

@@ -1,9 +1,7 @@
 #include "platform/control/kfp/parameter.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-#include "base/mem.h"
 #include "platform/control/kfp/step/value.h"
 
 #define LARGEST_EXACT 9007199254740992.0 /* 2^53 */
@@ -102,17 +100,6 @@ json_t *parameter_of_legacy(const json_t *wrapper)
     json_t *real = json_object_get(wrapper, "doubleValue");
     return whole ? parameter_convert(whole, "NUMBER_INTEGER")
                  : json_incref(real ? real : json_object_get(wrapper, "stringValue"));
-}
-
-json_t *parameter_member(const json_t *object, struct slice key)
-{
-    if (memchr(key.data, '\0', key.size))
-        return NULL;
-    char *name = NEW_ARRAY(char, key.size + 1);
-    memcpy(name, key.data, key.size);
-    json_t *member = json_object_get(object, name);
-    free(name);
-    return member;
 }
 
 struct shown parameter_shown(const json_t *value)

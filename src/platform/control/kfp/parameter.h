@@ -26,5 +26,4 @@ json_t *parameter_parse(struct slice text);
 json_t *parameter_of_number(double number);         /* an integer if it is whole */
 json_t *parameter_of_legacy(const json_t *wrapper); /* {"intValue": "3"} and its kin */
 
-json_t *parameter_member(const json_t *object, struct slice key); /* or NULL */
-struct shown parameter_shown(const json_t *value);                /* for a message */
+struct shown parameter_shown(const json_t *value); /* for a message */

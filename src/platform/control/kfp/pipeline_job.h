@@ -9,6 +9,9 @@
 
 extern const struct reconciler pipeline_job_reconciler;
 
+/* A file that KFP has compiled, to YAML or JSON, as a new value. */
+MUST_USE json_t *pipeline_job_parse_template(struct slice text, struct err *err);
+
 /* Gives a job that has no pipelineSpec the one at its templateUri. It reads a file, so it is not
  * for the control loop, and no transaction may be open. */
 MUST_USE bool pipeline_job_fetch_template(struct buckets *buckets, const struct project *project,

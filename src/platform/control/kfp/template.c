@@ -8,6 +8,16 @@
 #include "platform/site/yaml.h"
 #include "storage/uri.h"
 
+#define MAX_TEMPLATE_BYTES (2 * MIB) /* as for a request */
+
+/* YAML cannot hold the pairs of escapes by which JSON writes an emoji. */
+json_t *pipeline_job_parse_template(struct slice text, struct err *err)
+{
+    slice_take_prefix(&text, SLICE("\xef\xbb\xbf"));
+    json_t *json = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
+    return json ? json : yaml_parse(text, YAML_DUMPED, err);
+}
+
 static bool read_all(int fd, struct buf *text, struct err *err)
 {
     char block[16 * KIB];
@@ -41,6 +51,8 @@ static bool download(struct buckets *buckets, const struct project *project, con
 /* KFP 1.8 wraps its spec in a job. The codec gives numbers their canonical form. */
 static bool adopt(json_t *job, json_t *file, struct err *err)
 {
+    if (json_object_size(file) == 0)
+        return err_set(err, ERR_INVALID_ARGUMENT, "it holds no pipeline");
     json_t *inner = json_object_get(file, "pipelineSpec");
     json_t *plain = json_pack("{sO}", "pipelineSpec", inner ? inner : file);
     json_t *canonical = codec_from_json(
@@ -60,9 +72,9 @@ bool pipeline_job_fetch_template(struct buckets *buckets, const struct project *
     if (!is_uri(uri))
         return err_set(err, ERR_UNIMPLEMENTED,
                        "templateUri: the server fetches only from gs://; send the pipelineSpec");
-    struct buf text = BUF_WITH_LIMIT(YAML_MAX_BYTES);
+    struct buf text = BUF_WITH_LIMIT(MAX_TEMPLATE_BYTES);
     json_t *file = download(buckets, project, uri, &text, err)
-                       ? yaml_parse(buf_slice(&text), YAML_DUMPED, err)
+                       ? pipeline_job_parse_template(buf_slice(&text), err)
                        : NULL;
     bool ok = file && adopt(job, file, err);
     json_decref(file);
