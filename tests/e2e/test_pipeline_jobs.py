@@ -112,6 +112,20 @@ def test_legacy_parameters_and_the_default_root_are_used(site):
     assert start(site, spec, config).result() == 10
 
 
+def test_a_spec_of_the_older_schema_runs(site):
+    """It has its own names for types, and wraps each value in a message."""
+    spec = json.loads(
+        json.dumps(spec_of(doubled)).replace('"parameterType": "NUMBER_INTEGER"', '"type": "INT"')
+    )
+    spec["schemaVersion"] = "2.0.0"
+    first = spec["root"]["dag"]["tasks"]["add"]
+    first["inputs"]["parameters"]["b"] = {"runtimeValue": {"constantValue": {"intValue": "7"}}}
+    first["triggerPolicy"] = {"condition": "inputs.parameters['a'].int_value > 3"}
+    assert start(site, spec, {"parameters": {"n": {"intValue": "4"}}}).result() == 22
+    skipped = start(site, spec, {"parameters": {"n": {"intValue": "3"}}}).wait()
+    assert skipped.states() == {"add": "NOT_TRIGGERED", "add-2": "NOT_TRIGGERED"}
+
+
 def test_an_input_artifact_comes_from_the_metadata_store(site, runs):
     @dsl.pipeline
     def reader(data: dsl.Input[dsl.Dataset]) -> str:
