@@ -23,7 +23,7 @@ static json_t *item_to_json(const struct item *item)
         json_object_update_new(
             json, json_pack("{so ss so ss*}", "size", json_of_count(item->size), "updated",
                             timestamp_format(item->update_time_us).text, "generation",
-                            json_sprintf("%lld", (long long)item->generation), "crc32c",
+                            json_of_slice(slice_of(item->version.text)), "crc32c",
                             item->has_crc32c ? crc32c_format(item->crc32c).text : NULL));
     return json;
 }
@@ -69,7 +69,7 @@ static bool show_named(struct view *v, const char *name, struct err *err)
     const struct errand *e = v->errand;
     struct inventory found = {0};
     bool ok = name ? find_named(&e->store, name, v->flags, &found, err)
-                   : store_list_buckets(&e->store, &found, err);
+                   : store_list_buckets(&e->store, URI_SCHEME, &found, err);
     if (ok && !name && found.count == 0 && !e->report)
         log_info("No buckets in the project %s; `trainyard storage mb` makes one",
                  e->store.project);

@@ -5,10 +5,24 @@
 
 #include "base/arena.h"
 #include "base/err.h"
+#include "base/slice.h"
 
 #define INVENTORY_MAX_ITEMS 5000000
 
 enum item_kind { ITEM_FILE, ITEM_FOLDER, ITEM_LINK };
+
+/* Tells an object from an earlier one of its name: a generation, an ETag, or a file's identity. */
+struct version {
+    char text[80];
+};
+
+#define NO_VERSION ((struct version){""})
+#define ANY_VERSION ((struct version){"*"})
+
+static inline bool version_equal(struct version a, struct version b)
+{
+    return strcmp(a.text, b.text) == 0;
+}
 
 struct item {
     /* A path or a URI. A folder's ends in a slash; so does that of a placeholder, which is an empty
@@ -17,7 +31,7 @@ struct item {
     enum item_kind kind;
     uint64_t size;
     int64_t update_time_us;
-    int64_t generation; /* of an object */
+    struct version version; /* of what came from a store */
     uint32_t crc32c;
     bool has_crc32c;
 };

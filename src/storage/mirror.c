@@ -12,8 +12,8 @@
 #define FETCH_TRIES 5
 
 struct copy {
-    int64_t generation; /* 0 once the object has been removed */
-    struct stat status; /* of the file, when it was the same as that generation */
+    struct version version; /* NO_VERSION once the object has been removed */
+    struct stat status;     /* of the file, when it was the same as that version */
 };
 
 void mirror_fini(struct mirror *m)
@@ -77,13 +77,13 @@ static struct path uri_of(const struct mirror *m, const char *path)
 static struct copy *find_copy(const struct mirror *m, const char *path)
 {
     uint32_t index = strset_find(&m->paths, slice_of(path));
-    return index != STRSET_NONE && m->copies[index].generation ? &m->copies[index] : NULL;
+    return index != STRSET_NONE && *m->copies[index].version.text ? &m->copies[index] : NULL;
 }
 
-static int64_t generation_seen(const struct mirror *m, const char *path)
+static struct version version_seen(const struct mirror *m, const char *path)
 {
     const struct copy *copy = find_copy(m, path);
-    return copy ? copy->generation : 0;
+    return copy ? copy->version : NO_VERSION;
 }
 
 static void remember(struct mirror *m, const char *path, const struct copy *copy)
@@ -122,12 +122,12 @@ static bool fetch_item(struct mirror *m, const struct item *item, struct err *er
     if (!uri_local_path(item->name, m->root.text, &path, err) || !folder_create_for(path.text, err))
         return false;
     const struct copy *known = find_copy(m, path.text);
-    if (ends_in_slash(path.text) || (known && known->generation == item->generation))
+    if (ends_in_slash(path.text) || (known && version_equal(known->version, item->version)))
         return true;
     int fd = open(path.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
         return err_system(err, "cannot make a temporary copy of %s", item->name);
-    struct copy copy = {item->generation};
+    struct copy copy = {item->version};
     bool ok =
         store_download(&m->store, item, 0, item->size, (struct channel){fd, "its copy"}, err) &&
         (fstat(fd, &copy.status) == 0 || err_system(err, "cannot read %s", path.text));
@@ -218,7 +218,7 @@ bool mirror_check_unchanged(struct mirror *m, const char *path, struct err *err)
     struct path uri = uri_of(m, path);
     struct item object = {0};
     return (store_get(&m->store, uri.text, 0, &object, err) || err->code == ERR_NOT_FOUND) &&
-           (object.generation == generation_seen(m, path) ||
+           (version_equal(object.version, version_seen(m, path)) ||
             err_set(err, ERR_ABORTED, "another process has changed %s meanwhile", uri.text));
 }
 
@@ -229,10 +229,10 @@ bool mirror_send(struct mirror *m, const char *path, enum mirror_guard guard, st
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return err_system(err, "cannot open %s", path);
-    struct copy copy = {guard == OVER_ANYTHING ? ANY_GENERATION : generation_seen(m, path)};
+    struct copy copy = {guard == OVER_ANYTHING ? ANY_VERSION : version_seen(m, path)};
     bool ok = (fstat(fd, &copy.status) == 0 || err_system(err, "cannot read %s", path)) &&
               store_upload(&m->store, (struct channel){fd, path}, uri_of(m, path).text,
-                           &copy.generation, err);
+                           &copy.version, err);
     close(fd);
     if (ok)
         remember(m, path, &copy);
@@ -245,9 +245,9 @@ bool mirror_remove(struct mirror *m, const char *path, struct err *err)
     if (!copy)
         return true;
     struct path uri = uri_of(m, path);
-    if (!store_remove(&m->store, &(struct item){uri.text, .generation = copy->generation}, err))
+    if (!store_remove(&m->store, &(struct item){uri.text, .version = copy->version}, err))
         return err_wrap(err, "cannot remove %s", uri.text);
-    copy->generation = 0;
+    copy->version = NO_VERSION;
     return true;
 }
 
@@ -256,7 +256,7 @@ bool mirror_remove_others(struct mirror *m, const struct file_set *set,
 {
     for (uint32_t i = 0; i < m->paths.count; i++) {
         const char *path = m->paths.items[i].data;
-        if (m->copies[i].generation && file_set_has(set, path) && !inventory_find(kept, path) &&
+        if (*m->copies[i].version.text && file_set_has(set, path) && !inventory_find(kept, path) &&
             !mirror_remove(m, path, err))
             return false;
     }

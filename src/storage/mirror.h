@@ -2,7 +2,7 @@
  *
  * A bucket that is mounted, as under /gcs in a job, is used where it is, and there is then nothing
  * to fetch or send. For any other, the mirror keeps temporary copies of the objects that are asked
- * for, and remembers their generations. Local names pass through, and cost nothing.
+ * for, and remembers their versions. Local names pass through, and cost nothing.
  *
  * Threads: one at a time. */
 #pragma once
@@ -70,7 +70,7 @@ enum mirror_guard {
 MUST_USE bool mirror_send(struct mirror *m, const char *path, enum mirror_guard guard,
                           struct err *err);
 
-/* These remove only generations that were fetched or sent. */
+/* These remove only versions that were fetched or sent. */
 MUST_USE bool mirror_remove(struct mirror *m, const char *path, struct err *err);
 MUST_USE bool mirror_remove_others(struct mirror *m, const struct file_set *set,
                                    const struct inventory *kept, struct err *err);

@@ -1,7 +1,5 @@
 #include "storage/store.h"
 
-#include <inttypes.h>
-
 #include "base/timestamp.h"
 #include "storage/store_wire.h"
 
@@ -71,7 +69,8 @@ static bool read_buckets(const struct page_reader *reader, const json_t *page, s
     return true;
 }
 
-bool store_list_buckets(const struct store *s, struct inventory *out, struct err *err)
+bool store_list_buckets(const struct store *s, const char *scheme, struct inventory *out,
+                        struct err *err)
 {
     struct buf url = api_url(s);
     buf_printf(&url, "/b");
@@ -197,7 +196,7 @@ bool store_remove(const struct store *s, const struct item *object, struct err *
 {
     struct buf url = api_url(s);
     bool ok = wire_add_object(&url, object->name, err);
-    buf_printf(&url, "?generation=%" PRId64, object->generation);
+    wire_add_parameter(&url, "generation", object->version.text);
     json_t *answer = ok ? ask(s, "DELETE", &url, NULL, NULL, err) : NULL;
     ok = answer || err->code == ERR_NOT_FOUND;
     json_decref(answer);
@@ -212,7 +211,7 @@ bool store_copy(const struct store *s, const struct item *object, const char *to
     bool ok = wire_add_object(&url, object->name, err);
     buf_printf(&url, "/rewriteTo");
     ok = ok && wire_add_object(&url, to_uri, err);
-    buf_printf(&url, "?sourceGeneration=%" PRId64, object->generation);
+    wire_add_parameter(&url, "sourceGeneration", object->version.text);
     size_t size = url.size;
     for (bool is_done = false; ok && !is_done;) {
         json_t *answer = ask(s, "POST", &url, "{}", NULL, err);

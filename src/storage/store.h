@@ -1,39 +1,51 @@
-/* store.h: a client of an object store, which speaks Cloud Storage's JSON API.
+/* store.h: one way to read and write objects, wherever they are kept. The name says where:
  *
- * Everything is named by its whole URI. A call carries on through cut connections, overload and a
- * restart of the server, until it has made no progress for `patience_seconds`. A signal
- * (base/stop.h) ends it with CANCELLED.
+ *   gs://BUCKET/NAME   Trainyard's server, or Google's for the buckets that services.h says
+ *   s3://BUCKET/NAME   S3, or a service that speaks its API
+ *   /any/other/path    a file, here or on NFS
  *
- * Threads: one at a time. */
+ * A call carries on through cut connections, stalls, throttling and a restart of the server, until
+ * it has made no progress for `patience_seconds`. A signal (base/stop.h) ends it with CANCELLED.
+ *
+ * Threads: a store is a plain value. Any number of threads may use one, or copies of it, except
+ * that calls to Trainyard's server take turns with its `client`. */
 #pragma once
 #include "storage/http_client.h"
 #include "storage/inventory.h"
+#include "storage/services.h"
 #include "storage/uri.h"
 
 /* What it points to is borrowed. */
 struct store {
-    struct http_client *client;
+    struct http_client *client; /* for Trainyard's server; may be NULL */
     const char *url, *project;
     double patience_seconds;
-    size_t chunk_bytes;   /* of an upload; a multiple of 256 KiB */
-    bool outlasts_signal; /* requests run to their end, though without another try */
+    size_t chunk_bytes;              /* of a part; a multiple of 256 KiB. S3 wants at least 5 MiB */
+    struct services *services;       /* for S3 and Google; may be NULL */
+    bool outlasts_signal;            /* requests run to their end, though without another try */
+    const atomic_bool *is_abandoned; /* once set, it ends calls with CANCELLED; may be NULL */
 };
 
 #define STORE(http_client, base_url, project_id)                                                   \
     ((struct store){http_client, base_url, project_id, 60, 16 * MIB})
+#define STORE_OF(some_services) ((struct store){NULL, NULL, NULL, 120, 16 * MIB, some_services})
 
-/* Adds the project's buckets, as folders. */
-MUST_USE bool store_list_buckets(const struct store *s, struct inventory *out, struct err *err);
+/* Whether the name is in a bucket of Trainyard's server. */
+bool store_is_servers(const struct store *s, const char *name);
+
+/* Adds, as folders, the buckets of the project or the account. `scheme` is "gs://" or "s3://". */
+MUST_USE bool store_list_buckets(const struct store *s, const char *scheme, struct inventory *out,
+                                 struct err *err);
 MUST_USE bool store_make_bucket(const struct store *s, const char *uri, struct err *err);
 MUST_USE bool store_remove_bucket(const struct store *s, const char *uri, struct err *err);
 
 enum store_list_flags {
     LIST_DEEP = 1,      /* every object below, in place of folders */
-    LIST_CHECKSUMS = 2, /* which the server may have to read files for */
+    LIST_CHECKSUMS = 2, /* where the store has them; S3 does not in a listing */
     LIST_ANY = 4,       /* one item is enough */
 };
 
-/* Adds what has a URI that starts with `prefix`. */
+/* Adds what has a name that starts with `prefix`, from every page. */
 MUST_USE bool store_list(const struct store *s, const char *prefix, unsigned flags,
                          struct inventory *out, struct err *err);
 
@@ -41,10 +53,10 @@ MUST_USE bool store_list(const struct store *s, const char *prefix, unsigned fla
 MUST_USE bool store_get(const struct store *s, const char *uri, unsigned flags, struct item *object,
                         struct err *err);
 
-/* Removes that generation. It is no failure if it has gone already. */
+/* Removes that version. It is no failure if it has gone already, or has been replaced. */
 MUST_USE bool store_remove(const struct store *s, const struct item *object, struct err *err);
 
-/* On the server, without the bytes coming here. */
+/* Within a service the bytes stay there. Between two, they stream through this machine. */
 MUST_USE bool store_copy(const struct store *s, const struct item *object, const char *to_uri,
                          struct err *err);
 
@@ -54,18 +66,17 @@ struct channel {
     const char *name;
 };
 
-/* Writes `size` bytes of that generation, from `offset`. Fails with ABORTED if it is replaced or
- * removed first; and if they are the whole object, with DATA_LOSS unless they have its checksum. */
+/* Writes `size` bytes of that version from `offset`, in order, though it fetches several ranges at
+ * once. Fails with ABORTED if the version is replaced or removed first; and if they are the whole
+ * object, with DATA_LOSS unless they have its checksum. */
 MUST_USE bool store_download(const struct store *s, const struct item *object, uint64_t offset,
                              uint64_t size, struct channel to, struct err *err);
 
-#define ANY_GENERATION INT64_C(-1)
-
-/* Sends all that can be read, a chunk at a time. The object appears only whole and with the right
- * checksum. `*generation` is the one that it must replace (0 for none, or ANY_GENERATION), or this
- * fails with ABORTED; it becomes the new one. */
+/* Sends all that can be read, in parts. The object appears only whole and with the right checksum,
+ * and a failure leaves no parts behind. `*version` is the one that it must replace (NO_VERSION for
+ * none, or ANY_VERSION), or this fails with ABORTED; it becomes the new one. */
 MUST_USE bool store_upload(const struct store *s, struct channel from, const char *uri,
-                           int64_t *generation, struct err *err);
+                           struct version *version, struct err *err);
 
 /* Fails as an upload there would, but changes nothing. */
 MUST_USE bool store_check_upload(const struct store *s, const char *uri, struct err *err);

@@ -97,7 +97,8 @@ bool store_download(const struct store *s, const struct item *object, uint64_t o
     struct buf url = URL_BUF;
     buf_printf(&url, "%s/download/storage/v1", s->url);
     bool ok = wire_add_object(&url, object->name, err);
-    buf_printf(&url, "?alt=media&generation=%" PRId64, object->generation);
+    buf_printf(&url, "?alt=media");
+    wire_add_parameter(&url, "generation", object->version.text);
     ok = ok && fetch(s, &d, buf_string(&url), err);
     if (ok && size == object->size && d.object.has_crc32c && d.crc32c != d.object.crc32c)
         ok = err_set(err, ERR_DATA_LOSS, "what arrived has the checksum %s, not the object's %s",

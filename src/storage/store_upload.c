@@ -18,7 +18,7 @@
 struct sending {
     const struct store *store;
     const char *uri;
-    int64_t replaced_generation;
+    struct version replaced;
     struct channel from;
     struct stat first_seen;
 
@@ -78,8 +78,9 @@ static bool set_url(struct sending *u, const char *upload_type, struct err *err)
     buf_printf(&u->url, "%s/upload/storage/v1/b/%.*s/o?uploadType=%s", u->store->url,
                (int)parts.bucket.size, parts.bucket.data, upload_type);
     wire_add_parameter(&u->url, "name", parts.name);
-    if (u->replaced_generation != ANY_GENERATION)
-        buf_printf(&u->url, "&ifGenerationMatch=%" PRId64, u->replaced_generation);
+    if (!version_equal(u->replaced, ANY_VERSION))
+        wire_add_parameter(&u->url, "ifGenerationMatch",
+                           *u->replaced.text ? u->replaced.text : "0");
     return buf_check(&u->url, "the URL", err);
 }
 
@@ -243,11 +244,11 @@ static bool settle_conflict(const struct sending *u, struct item *object, struct
            err_set(err, ERR_ABORTED, "another process has written it meanwhile");
 }
 
-bool store_upload(const struct store *s, struct channel from, const char *uri, int64_t *generation,
-                  struct err *err)
+bool store_upload(const struct store *s, struct channel from, const char *uri,
+                  struct version *version, struct err *err)
 {
     struct sending u = {
-        s, uri, *generation, from, .chunk = BUF_WITH_LIMIT(s->chunk_bytes + KIB), .url = URL_BUF};
+        s, uri, *version, from, .chunk = BUF_WITH_LIMIT(s->chunk_bytes + KIB), .url = URL_BUF};
     struct item object = {uri};
     bool ok =
         (fstat(from.fd, &u.first_seen) == 0 || err_system(err, "cannot read %s", from.name)) &&
@@ -257,7 +258,7 @@ bool store_upload(const struct store *s, struct channel from, const char *uri, i
     else if (u.answer.status == STATUS_CONDITION_FAILED)
         ok = settle_conflict(&u, &object, err);
     if (ok)
-        *generation = object.generation;
+        *version = object.version;
     buf_fini(&u.chunk);
     buf_fini(&u.url);
     return ok || err_wrap(err, "cannot upload %s", uri);
@@ -265,7 +266,7 @@ bool store_upload(const struct store *s, struct channel from, const char *uri, i
 
 bool store_check_upload(const struct store *s, const char *uri, struct err *err)
 {
-    struct sending u = {s, uri, ANY_GENERATION, .url = URL_BUF};
+    struct sending u = {s, uri, ANY_VERSION, .url = URL_BUF};
     bool ok = open_session(&u, err);
     if (ok)
         cancel_session(&u);

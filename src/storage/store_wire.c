@@ -1,6 +1,8 @@
 #include "storage/store_wire.h"
 
 #include <endian.h>
+#include <inttypes.h>
+#include <stdio.h>
 
 #include "base/encoding.h"
 #include "base/stop.h"
@@ -90,7 +92,7 @@ bool wire_read_object(const json_t *resource, struct item *object, struct err *e
         !wire_read_count(json_slice(json_object_get(resource, "generation")), &generation))
         return err_set(err, ERR_UNKNOWN, "the server described %s without a size or a generation",
                        object->name);
-    object->generation = (int64_t)generation;
+    snprintf(object->version.text, sizeof object->version.text, "%" PRIu64, generation);
     object->has_crc32c =
         wire_read_crc32c(json_slice(json_object_get(resource, "crc32c")), &object->crc32c);
     timestamp_parse(json_slice(json_object_get(resource, "updated")), &object->update_time_us);

@@ -29,14 +29,14 @@ bool transfer_destination(const char *folder, const char *relative, struct path 
 
 static bool upload(const struct store *s, const char *path, const char *uri, struct err *err)
 {
-    int64_t generation = ANY_GENERATION;
+    struct version version = ANY_VERSION;
     if (strcmp(path, "-") == 0)
-        return store_upload(s, (struct channel){STDIN_FILENO, "standard input"}, uri, &generation,
+        return store_upload(s, (struct channel){STDIN_FILENO, "standard input"}, uri, &version,
                             err);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return err_system(err, "cannot open %s", path);
-    bool ok = store_upload(s, (struct channel){fd, path}, uri, &generation, err);
+    bool ok = store_upload(s, (struct channel){fd, path}, uri, &version, err);
     close(fd);
     return ok;
 }

@@ -19,7 +19,7 @@
 
 static struct mock_server server;
 static struct store store;
-static const struct item object = {"gs://b/o", .size = 9, .generation = 7};
+static const struct item object = {"gs://b/o", .size = 9, .version = {"7"}};
 
 static int set_up(void **state)
 {
@@ -129,13 +129,13 @@ static void a_download_that_goes_wrong_leaves_the_old_file(void **state)
 }
 
 /* From a pipe, which cannot be read again. */
-static bool upload(int64_t generation, struct err *err)
+static bool upload(struct version version, struct err *err)
 {
     int ends[2];
     require(pipe(ends) == 0 && write(ends[1], "123456789", 9) == 9 && close(ends[1]) == 0);
-    bool ok = store_upload(&store, (struct channel){ends[0], "pipe"}, "gs://b/o", &generation, err);
+    bool ok = store_upload(&store, (struct channel){ends[0], "pipe"}, "gs://b/o", &version, err);
     close(ends[0]);
-    require(!ok || generation == 7);
+    require(!ok || version_equal(version, object.version));
     return ok;
 }
 
@@ -144,8 +144,8 @@ static void a_small_upload_is_one_request_with_its_checksum(void **state)
     struct err err;
     store.chunk_bytes = MIB;
     MOCK_START(&server, {0}, {200, OBJECT("o")}, {200, OBJECT_WITH("o", "7", "AAAAAA==")});
-    assert_ok(upload(ANY_GENERATION, &err));
-    assert_fails(upload(ANY_GENERATION, &err), ERR_DATA_LOSS, "differs in size or checksum");
+    assert_ok(upload(ANY_VERSION, &err));
+    assert_fails(upload(ANY_VERSION, &err), ERR_DATA_LOSS, "differs in size or checksum");
     require(mock_saw(&server, 1, "uploadType=multipart&name=o "));
     require(mock_saw(&server, 1, "{\"crc32c\":\"" CRC "\"}"));
     require(mock_saw(&server, 1, "\r\n\r\n123456789\r\n--"));
@@ -157,9 +157,9 @@ static void a_failed_condition_is_told_from_our_own_lost_success(void **state)
     store.chunk_bytes = MIB;
     MOCK_START(&server, {0}, {412}, {200, OBJECT("o")}, {0}, {412},
                {200, OBJECT_WITH("o", "8", "AAAAAA==")}, {412});
-    assert_ok(upload(3, &err));
-    assert_fails(upload(3, &err), ERR_ABORTED, "another process");
-    assert_fails(upload(3, &err), ERR_ABORTED, "another process");
+    assert_ok(upload((struct version){"3"}, &err));
+    assert_fails(upload((struct version){"3"}, &err), ERR_ABORTED, "another process");
+    assert_fails(upload((struct version){"3"}, &err), ERR_ABORTED, "another process");
     require(mock_saw(&server, 0, "ifGenerationMatch=3 "));
 }
 
@@ -182,7 +182,7 @@ static void a_large_upload_goes_on_from_what_the_server_has(void **state)
     MOCK_START(&server, {200, NULL, SESSION}, {308, NULL, HAS(2)}, {308, NULL, HAS(3)}, {0}, {503},
                {308, NULL, HAS(5)}, {308, NULL, HAS(7)}, {0}, {308, NULL, HAS(8)}, {0},
                {200, OBJECT("o")});
-    assert_ok(upload(ANY_GENERATION, &err));
+    assert_ok(upload(ANY_VERSION, &err));
     for (size_t i = 0; i < COUNT_OF(expected); i++)
         if (!mock_saw(&server, i, expected[i][0]) || !mock_saw(&server, i, expected[i][1]))
             fail_with("request %zu: %s", i, buf_string(&server.requests[i]));
@@ -193,16 +193,15 @@ static void an_upload_that_the_server_has_lost_fails_and_is_cancelled(void **sta
 {
     struct err err;
     MOCK_START(&server, {200, NULL, SESSION}, {308, NULL, HAS(3)}, {0}, {308, NULL, HAS(1)});
-    assert_fails(upload(ANY_GENERATION, &err), ERR_DATA_LOSS,
-                 "2 bytes of it, after acknowledging 4");
+    assert_fails(upload(ANY_VERSION, &err), ERR_DATA_LOSS, "2 bytes of it, after acknowledging 4");
     require(mock_saw(&server, 4, "DELETE /upload/it"));
 
     MOCK_START(&server, {200, NULL, SESSION}, {507, "{\"error\": {\"message\": \"disk full\"}}"});
-    assert_fails(upload(ANY_GENERATION, &err), ERR_RESOURCE_EXHAUSTED, "gs://b/o: disk full");
+    assert_fails(upload(ANY_VERSION, &err), ERR_RESOURCE_EXHAUSTED, "gs://b/o: disk full");
 
     store.patience_seconds = 0;
     MOCK_START(&server, {200, NULL, SESSION}, {308});
-    assert_fails(upload(ANY_GENERATION, &err), ERR_UNAVAILABLE, "takes no more");
+    assert_fails(upload(ANY_VERSION, &err), ERR_UNAVAILABLE, "takes no more");
 }
 
 static void changes_survive_a_lost_answer(void **state)
