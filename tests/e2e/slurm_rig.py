@@ -36,7 +36,9 @@ wait
 """
 
 # Unlike pools are placed only by the backfill scheduler, which by default runs every 30 s.
-EAGER = "SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1"
+EAGER = (
+    "SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1"
+)
 
 CONFIGURATION = """
 ClusterName=rig
@@ -254,7 +256,9 @@ def rig(folder=None, scheduling=EAGER):
                 (slurm.power_off if name in NODES else slurm.halt)(name)
             ip(f"link delete {BRIDGE}")
             if folder:
-                shutil.copytree(own, Path(folder) / "slurm", ignore=all_but_logs, dirs_exist_ok=True)
+                shutil.copytree(
+                    own, Path(folder) / "slurm", ignore=all_but_logs, dirs_exist_ok=True
+                )
 
 
 def all_but_logs(_, names):
