@@ -102,7 +102,8 @@ static void check_machine(json_t *findings, const char *home)
         check_disk(findings, "home", plan.home.text);
         if (plan.config.buckets)
             check_buckets(findings, plan.buckets.text);
-        json_t *more = local_executor_diagnose(&plan.executor);
+        json_t *more = plan.remote.section ? remote_executor_diagnose(&plan.remote)
+                                           : local_executor_diagnose(&plan.executor);
         json_array_extend(findings, more);
         json_decref(more);
     } else {

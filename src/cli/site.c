@@ -11,6 +11,7 @@
 #include "platform/access/access.h"
 #include "platform/access/passes.h"
 #include "platform/api/front.h"
+#include "platform/executor/remote/settings.h"
 #include "platform/registry/registry.h"
 #include "platform/router/router.h"
 #include "platform/site/home.h"
@@ -68,6 +69,12 @@ static bool plan_executor(struct site_plan *plan, bool is_ephemeral, struct err 
         .containers = c->containers,
         .secret_files = {c->document ? c->path.text : NULL, c->key},
     };
+    struct executor_config chosen;
+    if (!executor_config_read(c->executor, &chosen, err))
+        return err_wrap(err, "%s", c->path.text);
+    plan->remote_gangs = path_join(plan->home.text, HOME_REMOTE_GANGS);
+    plan->remote = (struct remote_settings){chosen.kind ? c->executor : NULL,
+                                            plan->remote_gangs.text, .local = &plan->executor};
     return true;
 }
 
@@ -184,7 +191,10 @@ static bool start_threads(struct site *site, struct err *err)
 {
     const struct config *c = &site->plan.config;
     struct platform *p = &site->platform;
-    if (!(site->executor = local_executor_new(&site->plan.executor, err)))
+    site->plan.remote.url = site->url;
+    site->executor = site->plan.remote.section ? remote_executor_new(&site->plan.remote, err)
+                                               : local_executor_new(&site->plan.executor, err);
+    if (!site->executor)
         return false;
     site->control_settings = (struct control_settings){
         p->db,   p->buckets,      site->executor, site->url,  p->authority_pem,

@@ -4,7 +4,7 @@
 #include "net/gateway.h"
 #include "platform/api/platform.h"
 #include "platform/control/control.h"
-#include "platform/executor/local.h"
+#include "platform/executor/remote/remote.h"
 #include "platform/site/config.h"
 
 #define SITE_PORT_UNSET SIZE_MAX
@@ -22,9 +22,10 @@ extern const struct flag site_flags[];
 /* What follows from the options, before anything is started or changed. */
 struct site_plan {
     struct config config;
-    struct path home, gangs, cache, buckets;
+    struct path home, gangs, remote_gangs, cache, buckets;
     struct address address;
     struct local_settings executor;
+    struct remote_settings remote; /* if its section is not NULL, jobs go to a cluster */
 };
 
 /* The plan must not move. Finish it whether or not this succeeds. */

@@ -6,9 +6,9 @@
 #include "base/mem.h"
 #include "base/timestamp.h"
 #include "platform/control/image_pins.h"
-#include "platform/control/ports.h"
 #include "platform/control/words.h"
 #include "platform/executor/late.h"
+#include "platform/executor/ports.h"
 
 #define PORT_TRIES 64
 

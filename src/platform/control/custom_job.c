@@ -134,9 +134,11 @@ json_t *custom_job_describe(const struct control *control, struct txn *t,
     if (!find_job(control, t, project, job_id, &w, err))
         return NULL;
     json_t *details = json_pack("{ss ss}", "name", w.owner, "submitter", w.submitter);
-    if (w.phase == WORKLOAD_WAITING)
-        json_object_set_new(details, "waiting",
-                            json_string(queue_explain(t, control_yard(control), &w).text));
+    struct wait_reason why = {""};
+    if (w.phase != WORKLOAD_ENDED)
+        why = queue_explain(t, control_yard(control), &w);
+    if (*why.text)
+        json_object_set_new(details, "waiting", json_string(why.text));
     json_object_update_new(details, attempts_describe(t, &w));
     gpu_use_describe(control_yard(control), t, &w, details);
     json_object_set_new(details, "usage", usage_of_workload(t, w.id, timestamp_now()));

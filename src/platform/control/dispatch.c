@@ -1,5 +1,6 @@
 #include "platform/control/dispatch.h"
 
+#include "platform/control/fitting.h"
 #include "platform/control/image_pins.h"
 #include "platform/control/provision.h"
 #include "platform/db/resources.h"
@@ -12,14 +13,20 @@ bool dispatch_outline(struct txn *t, const struct yard *yard, const struct workl
         return false;
     w->kind->outline(yard, roster->owner, roster);
     struct machine_size asked = roster_total(roster), machine = yard->policy.machine;
-    if (asked.millicpus <= machine.millicpus && asked.memory_bytes <= machine.memory_bytes)
+    struct err ignored; /* if nodes have gone since it was accepted, the executor says so */
+    if (yard->policy.is_cluster)
+        (void)!fitting_of_replicas(yard, roster->replicas, roster->count, &ignored);
+    else if (asked.millicpus > machine.millicpus || asked.memory_bytes > machine.memory_bytes)
+        for (struct replica_plan *r = roster->replicas; r < roster->replicas + roster->count; r++)
+            replica_plan_resize(r, policy_scale(&yard->policy, replica_plan_size(r), asked));
+    struct machine_size given = roster_total(roster);
+    if (given.millicpus == asked.millicpus && given.memory_bytes == asked.memory_bytes)
         return true;
-    for (struct replica_plan *r = roster->replicas; r < roster->replicas + roster->count; r++)
-        replica_plan_resize(r, policy_scale(&yard->policy, replica_plan_size(r), asked));
     roster_remark(roster, SEVERITY_NOTICE,
-                  "The %s asks for %s, which is more than this machine has, so it is scaled down: "
+                  "The %s asks for %s, which is more than %s, so it is scaled down: "
                   "%s gets %s%s.",
                   w->kind->is_service ? "replica" : "job", machine_size_format(asked).text,
+                  yard->policy.is_cluster ? "the cluster's nodes hold" : "this machine has",
                   roster->replicas->name,
                   machine_size_format(replica_plan_size(roster->replicas)).text,
                   roster->count > 1 ? ", and the others shrink alike" : "");

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/timestamp.h"
+#include "platform/control/cluster_waits.h"
 #include "platform/control/cost/metering.h"
 #include "platform/control/dispatch.h"
 #include "platform/control/lineage/lineage.h"
@@ -50,6 +51,8 @@ static bool begin_attempt(struct txn *t, const struct yard *yard, struct workloa
     metering_begin(t, yard, w, &roster, timestamp_now());
     bool ok = attempt_create(t, w, &roster, err) &&
               (!was_waiting || workload_show(t, w, STAGE_STARTING, err));
+    if (ok && yard->policy.is_cluster)
+        cluster_wait_begin(t, w);
     roster_fini(&roster);
     return ok;
 }

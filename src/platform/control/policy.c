@@ -140,7 +140,7 @@ bool policy_read(struct policy *p, const json_t *section, struct capacity capaci
         .max_restarts = 3,
         .max_same_failures = 3,
         .stall_seconds = 1800,
-        .pool_data_percent = 25,
+        .pool_data_percent = capacity.is_cluster ? 0 : 25, /* of the server's memory */
         .stop_grace_seconds = 30,
         .linger_seconds = 10,
         .patience_seconds = 3600,

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/timestamp.h"
+#include "platform/control/cluster_waits.h"
 #include "platform/control/queue_reasons.h"
 #include "platform/scheduler/scheduler.h"
 #include "platform/scheduler/tally.h"
@@ -61,6 +62,8 @@ bool queue_rehearse(struct txn *t, const struct yard *yard, int64_t workload,
 
 struct wait_reason queue_explain(struct txn *t, const struct yard *yard, const struct workload *w)
 {
+    if (w->phase == WORKLOAD_ACTIVE)
+        return cluster_wait_explain(t, w->id);
     struct wait_reason why;
     queue_rehearse(t, yard, w->id, &why);
     return why;

@@ -27,6 +27,7 @@ MUST_USE bool queue_check_reservation(struct txn *t, const struct yard *yard,
  * ask this, and undo the transaction. */
 bool queue_rehearse(struct txn *t, const struct yard *yard, int64_t workload,
                     struct wait_reason *why);
+/* For an active one it is "", unless that waits for a cluster. */
 struct wait_reason queue_explain(struct txn *t, const struct yard *yard, const struct workload *w);
 /* Why a reservation has not been granted, or "" if it has. */
 struct wait_reason queue_explain_pool(struct txn *t, const struct yard *yard, const char *pool);

@@ -1,6 +1,7 @@
 #include "platform/control/queue_report.h"
 
 #include "base/timestamp.h"
+#include "platform/control/cluster_waits.h"
 #include "platform/control/queue_reasons.h"
 #include "platform/scheduler/scheduler.h"
 
@@ -17,9 +18,9 @@ static const char *cause_of(struct decision d)
     return causes[d.ruling];
 }
 
-static json_t *new_entry(struct txn *t, struct census *s, size_t index)
+static json_t *new_entry(struct txn *t, struct census *s, const struct gang *g, size_t position,
+                         const char *cause, struct wait_reason reason)
 {
-    const struct gang *g = s->scene.queue[index];
     struct cursor c = sql_query(t,
                                 "SELECT owner, job_id, submitter, document ->> 'displayName' "
                                 "FROM workloads JOIN resources ON name = owner "
@@ -27,16 +28,15 @@ static json_t *new_entry(struct txn *t, struct census *s, size_t index)
                                 sql_int(g->id));
     if (!cursor_next(&c))
         return NULL;
-    return json_pack("{sI ss ss ss ss ss si ss ss ss so}", "position", (json_int_t)index + 1,
-                     "name", cursor_text(&c, 0), "id", cursor_text(&c, 1), "submitter",
-                     cursor_text(&c, 2), "displayName", cursor_text(&c, 3), "kind",
+    return json_pack("{sI ss ss ss ss ss si ss ss ss so}", "position", (json_int_t)position, "name",
+                     cursor_text(&c, 0), "id", cursor_text(&c, 1), "submitter", cursor_text(&c, 2),
+                     "displayName", cursor_text(&c, 3), "kind",
                      g->is_service ? "replica"
                      : g->is_spot  ? "spot"
                                    : "job",
                      "priority", g->priority, "queueTime", timestamp_format(g->since_us).text,
-                     "needs", amount_format(&s->yard->policy, &g->need).text, "cause",
-                     cause_of(g->decision), "reason",
-                     json_of_slice(slice_of(reason_of_gang(s, g).text)));
+                     "needs", amount_format(&s->yard->policy, &g->need).text, "cause", cause,
+                     "reason", json_of_slice(slice_of(reason.text)));
 }
 
 json_t *queue_report(struct txn *t, const struct yard *yard, const struct project *project,
@@ -48,9 +48,19 @@ json_t *queue_report(struct txn *t, const struct yard *yard, const struct projec
     const struct tenant *tenant = census_tenant(&s, project->number);
     json_t *entries = json_array();
     json_int_t own = 0;
-    for (size_t i = 0; i < s.scene.queue_count; i++)
-        if (s.scene.queue[i]->tenant == tenant && (size_t)own++ < limit)
-            json_array_append_new(entries, new_entry(t, &s, i));
+    /* Those that wait for a cluster have left our queue, and so come before it. */
+    for (struct cursor c = cluster_waits_of(t, project->number); cursor_next(&c);) {
+        const struct gang *g = census_gang(&s, cursor_int(&c, 0));
+        if (g && (size_t)own++ < limit)
+            json_array_append_new(
+                entries, new_entry(t, &s, g, 0, "cluster", cluster_wait_explain(t, g->id)));
+    }
+    for (size_t i = 0; i < s.scene.queue_count; i++) {
+        const struct gang *g = s.scene.queue[i];
+        if (g->tenant == tenant && (size_t)own++ < limit)
+            json_array_append_new(
+                entries, new_entry(t, &s, g, i + 1, cause_of(g->decision), reason_of_gang(&s, g)));
+    }
     struct pass_times passes = control_pass_times(yard->control);
     json_t *report = json_pack(
         "{so sI sI sf sf s{sI sf sf}}", "waiting", entries, "projectCount", own, "siteCount",

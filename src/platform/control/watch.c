@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/timestamp.h"
+#include "platform/control/cluster_waits.h"
 #include "platform/control/cost/metering.h"
 #include "platform/control/dispatch.h"
 #include "platform/control/image_pins.h"
@@ -15,6 +16,7 @@
 #define LONGEST_SLEEP_SECONDS 60.0 /* deadlines go by the wall clock, which can jump */
 #define LONGEST_REST_SECONDS 0.1
 #define HEAD_START_SECONDS 0.01 /* in which our commits leave the disk to the runners */
+#define TELL_AGAIN_SECONDS 60.0
 #define STOP_AGAIN_SECONDS 5.0
 
 struct step {
@@ -27,6 +29,7 @@ struct step {
     struct attempt attempt; /* has no replicas unless one is under way */
     struct log_batch batch;
     json_t *packages, *pins;
+    struct gang_news news; /* of a cluster */
     struct token token;
 };
 
@@ -72,6 +75,24 @@ static void stop_if_due(struct step *s)
     s->watch->stop_time = now;
 }
 
+static void hear_news(struct step *s)
+{
+    if (s->executor->news)
+        s->executor->news(s->executor, s->attempt.gang.text, &s->news);
+}
+
+/* A job that a cluster evicts goes back in the queue. A service is never restarted, but replaced.
+ */
+static void explain_stop(struct step *s, struct replica_status *seen)
+{
+    hear_news(s);
+    if (*s->news.eviction && !s->workload.kind->is_service)
+        return;
+    seen->end = END_LOST;
+    snprintf(seen->detail, sizeof seen->detail, "%s",
+             *s->news.eviction ? s->news.eviction : "something outside the server stopped it");
+}
+
 static void observe_replica(struct step *s, struct replica *r)
 {
     struct replica_status seen = {0};
@@ -82,10 +103,8 @@ static void observe_replica(struct step *s, struct replica *r)
         end_replica(r, END_STOPPED, "");
     } else if (seen.phase > r->status.phase ||
                (seen.phase == REPLICA_ABSENT && r->status.phase == REPLICA_PREPARING)) {
-        if (seen.phase == REPLICA_ENDED && seen.end == END_STOPPED && !s->attempt.stop_reason) {
-            seen.end = END_LOST;
-            snprintf(seen.detail, sizeof seen.detail, "something outside the server stopped it");
-        }
+        if (seen.phase == REPLICA_ENDED && seen.end == END_STOPPED && !s->attempt.stop_reason)
+            explain_stop(s, &seen);
         r->status = seen;
         r->has_changed = seen.phase != REPLICA_PREPARING; /* that is not worth a commit */
     }
@@ -96,6 +115,9 @@ static void observe(struct step *s)
 {
     struct attempt *a = &s->attempt;
     stop_if_due(s);
+    hear_news(s);
+    if (*s->news.eviction && s->workload.kind->is_service)
+        s->executor->stop(s->executor, a->gang.text, (double)s->yard->policy.stop_grace_seconds);
     for (size_t i = 0; i < a->count; i++)
         if (a->replicas[i].status.phase != REPLICA_ENDED)
             observe_replica(s, &a->replicas[i]);
@@ -144,6 +166,18 @@ static bool store_lines(struct txn *t, struct step *s, struct err *err)
     return true;
 }
 
+static void follow_cluster(struct txn *t, struct step *s)
+{
+    struct workload *w = &s->workload;
+    if (*s->news.eviction && !w->kind->is_service)
+        workload_evict(t, w, s->news.eviction);
+    if (!cluster_wait_follow(t, w, &s->attempt, &s->news) || clock_seconds() < s->watch->tell_time)
+        return;
+    s->watch->tell_time = clock_seconds() + TELL_AGAIN_SECONDS;
+    workload_say(t, w, SEVERITY_INFO, "The %s has yet to start. %s", workload_title(w).text,
+                 cluster_wait_explain(t, w->id).text);
+}
+
 static bool decide(struct txn *t, struct step *s, struct err *err)
 {
     find_workload(t, s); /* again, as it may have been cancelled meanwhile */
@@ -155,6 +189,8 @@ static bool decide(struct txn *t, struct step *s, struct err *err)
     }
     if (s->is_gone || s->attempt.count == 0)
         return true;
+    if (s->yard->policy.is_cluster)
+        follow_cluster(t, s);
     issue_token(t, s);
     if (!store_lines(t, s, err))
         return false;

@@ -3,9 +3,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/mem.h"
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "platform/control/cost/accounts.h"
+#include "platform/control/fitting.h"
 #include "platform/control/lineage/lineage.h"
 #include "platform/control/metrics/job_metrics.h"
 #include "platform/control/past_use.h"
@@ -52,6 +54,17 @@ static bool measure(const struct policy *policy, const struct roster *roster,
     return true;
 }
 
+static bool measure_for_cluster(const struct yard *yard, const struct roster *roster,
+                                struct machine_size *total, struct err *err)
+{
+    struct roster fitted = {NEW_ARRAY(struct replica_plan, roster->count), roster->count};
+    memcpy(fitted.replicas, roster->replicas, roster->count * sizeof *roster->replicas);
+    bool fits = fitting_of_replicas(yard, fitted.replicas, fitted.count, err);
+    *total = roster_total(&fitted);
+    free(fitted.replicas);
+    return fits;
+}
+
 static struct parent find_parent(struct txn *t, const struct workload *w)
 {
     struct cursor c =
@@ -93,7 +106,8 @@ bool workload_enqueue(const struct yard *yard, struct txn *t, const struct roste
     snprintf(w->accelerator, sizeof w->accelerator, "%s", gpus.name ? gpus.name : "");
     w->accelerator_count = gpus.count;
     struct parent parent = find_parent(t, w);
-    if (!measure(&yard->policy, roster, &w->asked, err))
+    if (yard->policy.is_cluster ? !measure_for_cluster(yard, roster, &w->asked, err)
+                                : !measure(&yard->policy, roster, &w->asked, err))
         return false;
     /* A replica has nobody to refuse. It waits, and its deployment says why. */
     if (!w->kind->is_service && !queue_check_job(t, yard, w, err))

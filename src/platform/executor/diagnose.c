@@ -9,8 +9,7 @@
 
 #define DELEGATION_ADVICE "start it with: systemd-run --user --scope -p Delegate=yes trainyard up"
 
-static void add_finding(json_t *findings, const char *check, const char *verdict,
-                        const char *detail)
+void findings_add(json_t *findings, const char *check, const char *verdict, const char *detail)
 {
     json_array_append_new(findings, json_pack("{s:s, s:s, s:o}", "check", check, "verdict", verdict,
                                               "detail", json_of_slice(slice_of(detail))));
@@ -21,14 +20,14 @@ static void add_finding(json_t *findings, const char *check, const char *verdict
 static void check_sandbox(struct host *host, json_t *findings)
 {
     if (host->bubblewrap) {
-        add_finding(findings, "sandbox", "ok",
-                    word_format(&host->arena, "jobs run under %s", host->bubblewrap));
+        findings_add(findings, "sandbox", "ok",
+                     word_format(&host->arena, "jobs run under %s", host->bubblewrap));
         if (!host->has_network_namespaces)
-            add_finding(findings, "network namespaces", "warning",
-                        "they are forbidden, so " OPEN_PORTS);
+            findings_add(findings, "network namespaces", "warning",
+                         "they are forbidden, so " OPEN_PORTS);
         return;
     }
-    add_finding(
+    findings_add(
         findings, "sandbox", "warning",
         word_format(&host->arena,
                     "%s, so jobs can reach all that the server's user can, only admins may "
@@ -36,12 +35,12 @@ static void check_sandbox(struct host *host, json_t *findings)
                     "sandbox needs bubblewrap and unprivileged user namespaces; also, " OPEN_PORTS,
                     host->why_unsandboxed.message));
     if (*kernel_file_read("/proc/sys/kernel", "apparmor_restrict_unprivileged_userns").text == '1')
-        add_finding(
+        findings_add(
             findings, "AppArmor", "warning",
             "user namespaces are restricted; give /usr/bin/bwrap a profile with the rule "
             "`userns,`, or set the sysctl kernel.apparmor_restrict_unprivileged_userns to 0");
     if (!file_exists(host->shim))
-        add_finding(
+        findings_add(
             findings, "/gcs", "failed",
             word_format(&host->arena, "%s is missing; install Trainyard again", host->shim));
 }
@@ -50,15 +49,17 @@ static void check_limit(struct host *host, const char *check, const struct cgrou
                         json_t *findings)
 {
     unsigned version = host->cgroups.version;
-    if (parent->folder)
-        add_finding(
+    if (host->settings.has_outer_limits)
+        findings_add(findings, check, "ok", "left to the cluster");
+    else if (parent->folder)
+        findings_add(
             findings, check, "ok",
             word_format(&host->arena, "enforced by cgroup v%u in %s", version, parent->folder));
     else
-        add_finding(findings, check, "warning",
-                    word_format(&host->arena, "not enforced: %s; %s", parent->why_not.message,
-                                version == 2 ? DELEGATION_ADVICE
-                                             : "run the server in a cgroup that its user owns"));
+        findings_add(findings, check, "warning",
+                     word_format(&host->arena, "not enforced: %s; %s", parent->why_not.message,
+                                 version == 2 ? DELEGATION_ADVICE
+                                              : "run the server in a cgroup that its user owns"));
 }
 
 static void check_python(struct host *host, json_t *findings)
@@ -69,8 +70,8 @@ static void check_python(struct host *host, json_t *findings)
     struct err err;
     if (!interpreter_find(arena, configured ? configured : "python3", host->search_path, &python,
                           &err)) {
-        add_finding(findings, "python", configured ? "failed" : "warning",
-                    word_format(arena, "only built-in algorithms can run: %s", err.message));
+        findings_add(findings, "python", configured ? "failed" : "warning",
+                     word_format(arena, "only built-in algorithms can run: %s", err.message));
         return;
     }
     const char *found = word_format(arena, "Python %s at %s", python.version, python.program);
@@ -78,13 +79,13 @@ static void check_python(struct host *host, json_t *findings)
             path_format("%s/lib/python%s/ensurepip/__main__.py", python.prefix, python.version)
                 .text) ||
         file_exists(path_format("%s/lib64/python%s/ensurepip", python.prefix, python.version).text))
-        add_finding(findings, "python", "ok", found);
+        findings_add(findings, "python", "ok", found);
     else
-        add_finding(findings, "python", "warning",
-                    word_format(arena,
-                                "%s lacks ensurepip, so no environment can be built; run: sudo "
-                                "apt-get install python3-venv",
-                                found));
+        findings_add(findings, "python", "warning",
+                     word_format(arena,
+                                 "%s lacks ensurepip, so no environment can be built; run: sudo "
+                                 "apt-get install python3-venv",
+                                 found));
 }
 
 static void check_find_links(struct host *host, json_t *findings)
@@ -92,9 +93,9 @@ static void check_find_links(struct host *host, json_t *findings)
     for (size_t i = 0; i < json_array_size(host->python.find_links); i++) {
         const char *place = json_string_value(json_array_get(host->python.find_links, i));
         if (*place == '/' && access(place, R_OK) != 0)
-            add_finding(findings, "python.find_links", "warning",
-                        word_format(&host->arena,
-                                    "%s cannot be read, so pip will find nothing there", place));
+            findings_add(findings, "python.find_links", "warning",
+                         word_format(&host->arena,
+                                     "%s cannot be read, so pip will find nothing there", place));
     }
 }
 
@@ -105,7 +106,7 @@ static void check_gpu(struct host *host, size_t index, json_t *findings)
                                                 (double)gpu->memory_bytes / (double)GIB, gpu->uuid)
                                   : "";
     const char *why_not = gpu->why_not ? gpu->why_not : "the site keeps it for other uses";
-    add_finding(
+    findings_add(
         findings, word_format(&host->arena, "GPU %zu", index), gpu->why_not ? "warning" : "ok",
         gpu->accelerator ? word_format(&host->arena, "%shanded out as %s", what, gpu->accelerator)
                          : word_format(&host->arena, "%snot handed out, as %s", what, why_not));
@@ -116,18 +117,19 @@ static void check_gpus(struct host *host, json_t *findings)
     const struct gpus *gpus = &host->gpus;
     if (!gpus->has_driver) {
         bool is_broken = gpus->has_library || file_exists("/proc/driver/nvidia");
-        add_finding(findings, "GPUs", is_broken ? "warning" : "ok",
-                    is_broken ? gpus->why_no_driver.message : "none, as there is no NVIDIA driver");
+        findings_add(findings, "GPUs", is_broken ? "warning" : "ok",
+                     is_broken ? gpus->why_no_driver.message
+                               : "none, as there is no NVIDIA driver");
         return;
     }
-    add_finding(findings, "GPUs", "ok",
-                word_format(&host->arena, "%zu, with the driver %s, for CUDA %d.%d and older",
-                            gpus->count, gpus->driver, CUDA_MAJOR(gpus->cuda),
-                            CUDA_MINOR(gpus->cuda)));
+    findings_add(findings, "GPUs", "ok",
+                 word_format(&host->arena, "%zu, with the driver %s, for CUDA %d.%d and older",
+                             gpus->count, gpus->driver, CUDA_MAJOR(gpus->cuda),
+                             CUDA_MINOR(gpus->cuda)));
     for (size_t i = 0; i < gpus->count; i++)
         check_gpu(host, i, findings);
     if (host->bubblewrap && gpus_lack_uvm(gpus))
-        add_finding(findings, "CUDA", "warning", UVM_ADVICE);
+        findings_add(findings, "CUDA", "warning", UVM_ADVICE);
 }
 
 static void check_engine(struct host *host, json_t *findings)
@@ -138,9 +140,9 @@ static void check_engine(struct host *host, json_t *findings)
     if (host->settings.runtime == RUNTIME_HOST)
         return;
     if (!engine->program) {
-        add_finding(findings, "containers", verdict,
-                    word_format(arena, "images outside the image map cannot run: %s",
-                                engine->why_not.message));
+        findings_add(findings, "containers", verdict,
+                     word_format(arena, "images outside the image map cannot run: %s",
+                                 engine->why_not.message));
         return;
     }
     struct words command = engine_version_command(arena, engine);
@@ -149,13 +151,13 @@ static void check_engine(struct host *host, json_t *findings)
     const char *mark = strstr(said, ENGINE_VERSION_MARK);
     const char *version = mark ? mark + strlen(ENGINE_VERSION_MARK) : "";
     if (isdigit((unsigned char)*version))
-        add_finding(findings, "containers", "ok",
-                    word_format(arena, "%s, version %.*s", engine->program,
-                                (int)strcspn(version, "\n"), version));
+        findings_add(findings, "containers", "ok",
+                     word_format(arena, "%s, version %.*s", engine->program,
+                                 (int)strcspn(version, "\n"), version));
     else
-        add_finding(findings, "containers", verdict,
-                    word_format(arena, "`%s info` fails for the server's user: %.*s",
-                                engine->program, (int)strcspn(said, "\n"), said));
+        findings_add(findings, "containers", verdict,
+                     word_format(arena, "`%s info` fails for the server's user: %.*s",
+                                 engine->program, (int)strcspn(said, "\n"), said));
 }
 
 json_t *local_executor_diagnose(const struct local_settings *settings)
@@ -164,7 +166,7 @@ json_t *local_executor_diagnose(const struct local_settings *settings)
     struct host host;
     struct err err;
     if (host_init(&host, settings, false, &err)) {
-        add_finding(findings, "runner", "ok", host.runner);
+        findings_add(findings, "runner", "ok", host.runner);
         check_sandbox(&host, findings);
         check_limit(&host, "CPU limits", &host.cgroups.cpu, findings);
         check_limit(&host, "memory limits", &host.cgroups.memory, findings);
@@ -173,7 +175,7 @@ json_t *local_executor_diagnose(const struct local_settings *settings)
         check_python(&host, findings);
         check_find_links(&host, findings);
     } else {
-        add_finding(findings, "runner", "failed", err.message);
+        findings_add(findings, "runner", "failed", err.message);
     }
     host_fini(&host);
     return findings;

@@ -69,9 +69,10 @@ struct gang_plan {
     bool follows_loss; /* a replica of an earlier attempt was lost, and so may still be running */
 };
 
-/* What a cluster says of a gang. Each is a clause, or "". */
+/* What a cluster says of a gang. Each text is a clause, or "". */
 struct gang_news {
-    char wait[480];     /* why it has no nodes yet; "" once it has */
+    bool has_nodes;
+    char wait[480];     /* why it has none yet */
     char eviction[256]; /* why it must go back to the queue */
 };
 

@@ -36,22 +36,21 @@ static const struct field python_fields[] = {
     {0},
 };
 
-static bool find_programs(struct host *host, struct err *err)
+bool programs_find(struct arena *arena, struct programs *found, struct err *err)
 {
-    struct arena *arena = &host->arena;
     const char *self = path_real(arena, "/proc/self/exe");
     if (!self)
         return err_system(err, "cannot find this program through /proc");
     /* In the build folder, installed, and from a test in the build folder. */
     const char *places[] = {".", HELPERS_FROM_PROGRAM, ".."}, *folder = path_parent(arena, self);
     for (size_t i = 0; i < COUNT_OF(places); i++) {
-        host->runner = path_real(arena, path_format("%s/%s/" RUNNER_NAME, folder, places[i]).text);
-        if (!host->runner)
+        found->runner = path_real(arena, path_format("%s/%s/" RUNNER_NAME, folder, places[i]).text);
+        if (!found->runner)
             continue;
-        const char *helpers = path_parent(arena, host->runner);
-        host->shim = word_format(arena, "%s/" SHIM_NAME, helpers);
-        host->model_server = word_format(arena, "%s/model-server", helpers);
-        host->program =
+        const char *helpers = path_parent(arena, found->runner);
+        found->shim = word_format(arena, "%s/" SHIM_NAME, helpers);
+        found->model_server = word_format(arena, "%s/model-server", helpers);
+        found->program =
             strcmp(places[i], "..") == 0 ? word_format(arena, "%s/trainyard", helpers) : self;
         return true;
     }
@@ -59,6 +58,18 @@ static bool find_programs(struct host *host, struct err *err)
                    "there is no " RUNNER_NAME
                    " in %s or %s/%s; install Trainyard with `cmake --install` or from its package",
                    folder, folder, HELPERS_FROM_PROGRAM);
+}
+
+static bool find_programs(struct host *host, struct err *err)
+{
+    struct programs found;
+    if (!programs_find(&host->arena, &found, err))
+        return false;
+    host->program = found.program;
+    host->runner = found.runner;
+    host->shim = found.shim;
+    host->model_server = found.model_server;
+    return true;
 }
 
 static void hide(struct host *host, const char *path)
@@ -219,6 +230,18 @@ static bool read_sandbox(struct host *host, struct sandbox_config *config, struc
             err_wrap(err, "writable_binds"));
 }
 
+bool host_check_sections(const struct local_settings *settings, struct err *err)
+{
+    struct sandbox_config sandbox;
+    struct python_config python;
+    return ((fields_read(settings->sandbox, sandbox_fields, &sandbox, err) ||
+             err_wrap(err, "sandbox")) &&
+            (fields_read(settings->python, python_fields, &python, err) ||
+             err_wrap(err, "python")) &&
+            images_check(settings->images, err)) ||
+           err_wrap(err, "in the configuration");
+}
+
 bool host_init(struct host *host, const struct local_settings *settings, bool may_change,
                struct err *err)
 {
@@ -238,7 +261,8 @@ bool host_init(struct host *host, const struct local_settings *settings, bool ma
         return err_wrap(err, "in the configuration");
     if (!find_programs(host, err))
         return false;
-    host->cgroups = delegation_take(&host->arena, "/proc/self", may_change);
+    host->cgroups =
+        delegation_take(&host->arena, "/proc/self", may_change && !settings->has_outer_limits);
     if (sandbox.enabled)
         find_sandbox(host, &host->why_unsandboxed);
     else

@@ -29,6 +29,14 @@ struct host {
     struct engine engine;
 };
 
+struct programs {
+    const char *program, *runner, *shim, *model_server;
+};
+
+MUST_USE bool programs_find(struct arena *arena, struct programs *found, struct err *err);
+/* As far as that can be done on another machine than the one that they are for. */
+MUST_USE bool host_check_sections(const struct local_settings *settings, struct err *err);
+
 /* Call host_fini even if it fails. Unless `may_change`, it leaves the machine as it is. */
 MUST_USE bool host_init(struct host *host, const struct local_settings *settings, bool may_change,
                         struct err *err);

@@ -11,10 +11,10 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/mem.h"
-#include "base/text.h"
 #include "base/tree.h"
 #include "platform/executor/changes.h"
 #include "platform/executor/launch.h"
+#include "platform/executor/names.h"
 #include "platform/executor/paths.h"
 #include "platform/executor/plan_gpus.h"
 #include "platform/executor/planner.h"
@@ -27,8 +27,6 @@
 #define SOCKETS_FOLDER "sockets"
 #define STANDBYS_FOLDER ".standbys" /* which is no gang's name */
 #define STOPPED_MARKER "stopped"
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
-#define NAME_MAX_BYTES 128
 
 struct local {
     struct executor executor; /* first, so that the seam's pointer is ours */
@@ -42,19 +40,6 @@ struct local {
 static struct local *local_of(struct executor *e)
 {
     return (struct local *)e;
-}
-
-static bool is_name(const char *text)
-{
-    size_t size = strspn(text, NAME_CHARACTERS);
-    return size && size <= NAME_MAX_BYTES && !text[size];
-}
-
-static bool check_name(const char *text, struct err *err)
-{
-    return is_name(text) ||
-           err_set(err, ERR_INVALID_ARGUMENT, "\"%s\" is not a name of letters, digits and dashes",
-                   text_shown(slice_of(text)).text);
 }
 
 /* Empty, and so never found, if a name could lead elsewhere. */

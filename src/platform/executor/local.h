@@ -13,6 +13,7 @@ struct local_settings {
     const json_t *containers;
     const char *secret_files[2]; /* which no sandbox may show either; each may be NULL */
     const json_t *gpus;          /* that section too */
+    bool has_outer_limits; /* a cluster has set them for all that we run, so we make no cgroups */
 };
 
 /* Takes a few milliseconds. */
@@ -23,3 +24,4 @@ MUST_USE struct executor *local_executor_new(const struct local_settings *settin
  * "warning" or "failed", and the detail says what is lost and how to mend it. Safe beside a running
  * server. */
 json_t *local_executor_diagnose(const struct local_settings *settings);
+void findings_add(json_t *findings, const char *check, const char *verdict, const char *detail);

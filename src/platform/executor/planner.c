@@ -58,7 +58,7 @@ static void plan_limits(struct planner *p)
         (struct cgroup){.version = cgroups->version,
                         .millicpus = (uint64_t)ceil(fmin(fmax(p->replica->cpus, 0), 1e6) * 1000),
                         .memory_bytes = p->replica->memory_bytes};
-    if (p->is_contained) /* the engine sets them */
+    if (p->is_contained || p->host->settings.has_outer_limits) /* another sets them */
         return;
     if (group->millicpus)
         group->cpu_folder = plan_cgroup(p, &cgroups->cpu, "CPU");

@@ -120,15 +120,15 @@ static bool choose_for_host(struct arena *arena, const struct host *host, bool n
 }
 
 /* What stands for one of our own servers is no real image, and so is mapped under any runtime. */
-static enum runtime_kind choose_kind(struct arena *arena, const struct host *host,
+static enum runtime_kind choose_kind(struct arena *arena, const struct local_settings *settings,
                                      const char *image, struct runtime *runtime)
 {
-    enum runtime_choice choice = host->settings.runtime;
+    enum runtime_choice choice = settings->runtime;
     if (choice == RUNTIME_HOST)
         return RUNS_ON_HOST;
     bool may_map = choice == RUNTIME_AUTO || runtime->model_server ||
                    slice_starts_with(slice_of(image), SLICE(BUILT_IN_IMAGE "/"));
-    return may_map && image_look_up(arena, host->settings.images, image, &runtime->image)
+    return may_map && image_look_up(arena, settings->images, image, &runtime->image)
                ? RUNS_MAPPED
                : RUNS_IN_CONTAINER;
 }
@@ -154,8 +154,8 @@ static bool choose_for_container(struct arena *arena, const struct host *host, c
         name.text, why);
 }
 
-bool runtime_choose(struct arena *arena, const struct host *host,
-                    const struct replica_plan *replica, struct runtime *runtime, struct err *err)
+bool runtime_foresee(struct arena *arena, const struct local_settings *settings,
+                     const struct replica_plan *replica, struct runtime *runtime, struct err *err)
 {
     *runtime = (struct runtime){RUNS_BUILT_IN};
     if (!check_fields(replica, err))
@@ -172,9 +172,9 @@ bool runtime_choose(struct arena *arena, const struct host *host,
                        " has no Python; run a Python package on an image such as python:3");
 
     struct shown image = text_shown(slice_of(replica->image));
-    runtime->kind = choose_kind(arena, host, replica->image, runtime);
+    runtime->kind = choose_kind(arena, settings, replica->image, runtime);
     if (runtime->kind == RUNS_IN_CONTAINER)
-        return choose_for_container(arena, host, replica->image, runtime, err);
+        return true;
     if (replica->only_pulls) {
         *runtime = (struct runtime){RUNS_BUILT_IN}; /* there is nothing to pull */
         return true;
@@ -184,6 +184,19 @@ bool runtime_choose(struct arena *arena, const struct host *host,
             err, ERR_INVALID_ARGUMENT,
             "a command is needed: the image %s runs on the host, where its ENTRYPOINT is not known",
             image.text);
+    return true;
+}
+
+bool runtime_choose(struct arena *arena, const struct host *host,
+                    const struct replica_plan *replica, struct runtime *runtime, struct err *err)
+{
+    if (!runtime_foresee(arena, &host->settings, replica, runtime, err))
+        return false;
+    if (runtime->kind == RUNS_BUILT_IN)
+        return true;
+    if (runtime->kind == RUNS_IN_CONTAINER)
+        return choose_for_container(arena, host, replica->image, runtime, err);
+    bool needs_python = replica->python_module || json_array_size(replica->package_uris);
     return runtime->kind == RUNS_MAPPED
                ? choose_for_image(arena, host, runtime, err)
                : choose_for_host(arena, host, needs_python || runtime->model_server, runtime, err);

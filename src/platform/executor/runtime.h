@@ -22,3 +22,7 @@ const json_t *probe_command(const json_t *probe); /* of one of Vertex's messages
 MUST_USE bool runtime_choose(struct arena *arena, const struct host *host,
                              const struct replica_plan *replica, struct runtime *runtime,
                              struct err *err);
+/* The part of that which needs no look at the machine: the checks, and the kind. */
+MUST_USE bool runtime_foresee(struct arena *arena, const struct local_settings *settings,
+                              const struct replica_plan *replica, struct runtime *runtime,
+                              struct err *err);

@@ -12,6 +12,7 @@
 #define HOME_MODELS "models"
 #define HOME_CACHE "cache"
 #define HOME_GANGS "running"
+#define HOME_REMOTE_GANGS HOME_GANGS "/.remote"
 
 /* Trainyard's folder under XDG_DATA_HOME, XDG_CONFIG_HOME or XDG_CACHE_HOME. It may not exist. */
 enum user_folder { USER_DATA, USER_CONFIG, USER_CACHE };

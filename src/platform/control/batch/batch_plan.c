@@ -46,6 +46,7 @@ void batch_plan_outline(const struct yard *yard, const json_t *job, struct roste
     for (size_t i = 1; i < roster->count; i++) {
         struct path name = path_format("model-%zu", i - 1);
         roster->replicas[i].name = arena_copy(&roster->arena, slice_of(name.text)).data;
+        roster->replicas[i].http_port = MODEL_DEFAULT_PORT; /* until its model is known */
         machine_equip(&machine, &roster->replicas[i]);
     }
 }

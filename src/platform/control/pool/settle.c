@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/timestamp.h"
 #include "platform/control/operation.h"
+#include "platform/control/pool/held_nodes.h"
 #include "platform/control/pool/images.h"
 #include "platform/control/pool/pool.h"
 #include "platform/control/pool/seats.h"
@@ -54,13 +55,16 @@ static struct verdict judge(const struct yard *yard, struct txn *t, const struct
         return pool_images_are_pulling(t, p) ? wait_because(p, "It waits for a pull to stop.")
                                              : (struct verdict){MOVE_REMOVE};
     struct reservation r = {0};
-    if (reservation_find(t, &yard->policy, p->name, &r) && reservation_is_granted(&r))
-        return (struct verdict){MOVE_FINISH};
     struct verdict v = {MOVE_GIVE_UP};
+    bool has_room = reservation_find(t, &yard->policy, p->name, &r) && reservation_is_granted(&r);
+    if (has_room && held_nodes_are_ready(yard, p, &v.reason))
+        return (struct verdict){MOVE_FINISH};
     if (operation_is_cancelling(t, p->operation)) {
         err_format(&v.reason, ERR_CANCELLED, "the operation was cancelled");
         return v;
     }
+    if (has_room)
+        return v.reason.code == ERR_UNAVAILABLE ? wait_because(p, v.reason.message) : v;
     if (*p->progress && !s->may_explain) {
         s->has_put_off = true;
         return (struct verdict){MOVE_NONE};
@@ -209,7 +213,10 @@ static bool step(const struct yard *yard, void *state, double *due, struct err *
     struct settler *s = state;
     *s = (struct settler){s->explain_time, .may_explain = clock_seconds() >= s->explain_time};
     struct txn *t = db_begin_read(yard->site.db);
-    if (!db_end(t, pool_records_visit(yard, select_busy(t), look, s, err), err))
+    if (!db_end(t,
+                held_nodes_ask(yard, t, err) &&
+                    pool_records_visit(yard, select_busy(t), look, s, err),
+                err))
         return false;
     if (s->has_put_off)
         *due = MIN(*due, s->explain_time);

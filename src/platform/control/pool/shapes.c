@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "platform/control/fitting.h"
 
 #define MAX_NAME_BYTES 100
 #define MAX_ACCELERATORS 1024
@@ -210,7 +211,9 @@ bool shapes_measure(const struct yard *yard, const json_t *resource, struct pool
     for (size_t i = 0; i < shape_count(resource); i++) {
         struct shape s = shape_at(resource, i);
         struct machine m = machine_of(p, s.machine_spec, DEFAULT_MACHINE_TYPE);
-        if (!machine_check(p, s.machine_spec, err) || !policy_check_size(p, m.size, err))
+        if (!machine_check(p, s.machine_spec, err) ||
+            !fitting_of_machine(yard, &m, (size_t)s.least, err) ||
+            !policy_check_size(p, m.size, err))
             return err_wrap(err, "resourcePools[%zu]", i);
         struct amount each = policy_amount(p, m.size, m.accelerators.name, m.accelerators.count);
         amount_add(&room->least, &each, s.least);

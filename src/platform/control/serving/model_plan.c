@@ -5,8 +5,6 @@
 #include "platform/control/expansion.h"
 #include "platform/executor/images.h"
 
-#define DEFAULT_PORT 8080
-
 static const json_t *container_of(const struct model_version *version)
 {
     return json_object_get(version->model, "containerSpec");
@@ -60,7 +58,7 @@ static unsigned port_of(const json_t *container)
 {
     const json_t *first = json_array_get(json_object_get(container, "ports"), 0);
     double port = json_get_number(first, "containerPort");
-    return port >= 1 && port <= UINT16_MAX ? (unsigned)port : DEFAULT_PORT;
+    return port >= 1 && port <= UINT16_MAX ? (unsigned)port : MODEL_DEFAULT_PORT;
 }
 
 static json_t *new_contract(const struct model_version *version, const struct model_place *place,

@@ -4,6 +4,8 @@
 #include "platform/control/roster.h"
 #include "platform/registry/registry.h"
 
+#define MODEL_DEFAULT_PORT 8080
+
 /* The two ids are those of the job, for a batch job. */
 struct model_place {
     const char *project_id;

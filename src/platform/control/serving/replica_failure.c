@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/timestamp.h"
+#include "platform/control/cluster_waits.h"
 #include "platform/control/queue.h"
 
 #define TAIL_HEADING "\nIts last lines:"
@@ -53,7 +54,7 @@ static void explain_delay(const struct yard *yard, struct txn *t, const struct s
                           struct err *why)
 {
     const char *detail = r->is_routed && *r->health.detail ? r->health.detail : "it gave no answer";
-    if (r->phase == WORKLOAD_WAITING)
+    if (r->phase == WORKLOAD_WAITING || *cluster_wait_explain(t, w->id).text)
         err_format(why, ERR_RESOURCE_EXHAUSTED, "The replica %s found no room in %g s. %s", r->id,
                    limits->start_seconds, queue_explain(t, yard, w).text);
     else if (r->ready_time_us)

@@ -10,6 +10,8 @@
 #include "base/mem.h"
 #include "base/timestamp.h"
 #include "platform/control/census.h"
+#include "platform/control/cluster_waits.h"
+#include "platform/control/fitting.h"
 #include "platform/control/gpu_use.h"
 #include "platform/control/queue.h"
 #include "platform/control/queue_reasons.h"
@@ -60,7 +62,10 @@ const struct workload_kind serving_replica_kind = {.name = "servingReplica",
 
 struct machine serving_machine(const struct yard *yard, const struct deployment *d)
 {
-    return machine_of(&yard->policy, d->machine_spec, d->machine_type);
+    struct machine machine = machine_of(&yard->policy, d->machine_spec, d->machine_type);
+    struct err ignored; /* it is refused when it is deployed */
+    (void)!fitting_of_machine(yard, &machine, 1, &ignored);
+    return machine;
 }
 
 struct machine_size serving_replica_size(const struct yard *yard, const struct deployment *d)
@@ -99,7 +104,9 @@ bool serving_replicas_check(const struct yard *yard, struct txn *t, const struct
                             struct err *err)
 {
     struct workload like = imagine(yard, d);
-    if (!policy_check_size(&yard->policy, like.asked, err))
+    struct machine machine = serving_machine(yard, d);
+    if (!policy_check_size(&yard->policy, like.asked, err) ||
+        !fitting_of_machine(yard, &machine, 1, err))
         return false;
     struct amount each = census_need(&yard->policy, &like), all = {0};
     amount_add(&all, &each, MAX(d->required_replicas, 1));
@@ -259,7 +266,8 @@ static json_t *describe(const struct yard *yard, struct txn *t, const struct ser
     if (r->ready_time_us)
         json_object_set_new(out, "readyTime", json_string(timestamp_format(r->ready_time_us).text));
     struct workload w;
-    if (r->phase == WORKLOAD_WAITING && serving_replica_workload(t, r, &w))
+    if ((r->phase == WORKLOAD_WAITING || *cluster_wait_explain(t, r->workload).text) &&
+        serving_replica_workload(t, r, &w))
         json_object_set_new(out, "detail", json_string(queue_explain(t, yard, &w).text));
     else if (r->is_routed && *r->health.detail && !r->leave_time_us && !serving_replica_is_ready(r))
         json_object_set_new(out, "detail", json_of_slice(slice_of(r->health.detail)));

@@ -37,9 +37,6 @@ struct remote_settings {
     const struct local_settings *local; /* what nodes start from */
 };
 
-/* Whether the section, which may be NULL, chooses a cluster. */
-bool remote_is_chosen(const json_t *section);
-
 /* Asks the cluster for its nodes, but starts without an answer too. */
 MUST_USE struct executor *remote_executor_new(const struct remote_settings *settings,
                                               struct err *err);

@@ -9,13 +9,9 @@
 #pragma once
 #include "platform/executor/local.h"
 #include "platform/executor/remote/cluster.h"
+#include "platform/executor/remote/ticket.h"
 
 #define OUTPOST_DEFAULT_PORT 8471
-
-struct host_port {
-    char host[256]; /* without brackets */
-    unsigned port;
-};
 
 /* It points into the section. */
 struct executor_config {

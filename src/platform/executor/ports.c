@@ -1,4 +1,4 @@
-#include "platform/control/ports.h"
+#include "platform/executor/ports.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -16,10 +16,10 @@ int ports_pick(int count)
     return FIRST_PORT + (int)(random % (uint32_t)(PORT_LIMIT - FIRST_PORT - count));
 }
 
-/* Any other failure, such as a loopback that is down, is no reason to hold a job back. */
+/* Any other failure is no reason to hold a job back. */
 static bool is_taken(int port)
 {
-    struct sockaddr_in address = {AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)port), {htonl(INADDR_ANY)}};
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return false;

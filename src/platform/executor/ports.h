@@ -1,4 +1,4 @@
-/* ports.h: loopback ports on which a gang's replicas can find each other.
+/* ports.h: ports on which a gang's replicas can find each other.
  *
  * They lie below the range that the kernel hands out, as a replica may bind its port minutes after
  * it was chosen, and meanwhile any outgoing connection could have taken one from there. */

@@ -1,0 +1,73 @@
+/* What `trainyard doctor` says of a node. */
+#include <signal.h>
+#include <unistd.h>
+
+#include "platform/executor/outpost/camp.h"
+#include "platform/executor/outpost/outpost.h"
+#include "platform/executor/remote/link.h"
+
+static json_t *ask_server(const char *text, json_t *findings)
+{
+    struct ticket ticket;
+    struct err err;
+    struct link *link = ticket_parse(slice_of(text), &ticket, &err)
+                            ? link_dial(&ticket, message_new("doctor", NULL), -1, &err)
+                            : NULL;
+    json_t *answer = link ? link_receive(link, NULL, &err) : NULL;
+    link_close(link);
+    if (!answer)
+        err_append(&err, "; the server must be up, and executor.address be one that nodes reach");
+    findings_add(
+        findings, "our address", answer ? "ok" : "failed",
+        answer ? path_format("the server answers at %s", host_port_format(&ticket.server).text).text
+               : err.message);
+    return answer;
+}
+
+static void check_buckets(const struct node_config *node, json_t *findings)
+{
+    const char *folder = node->buckets ? node->buckets : "";
+    bool is_there = file_is_folder(folder), ok = is_there && access(folder, R_OK | X_OK) == 0;
+    findings_add(findings, "storage", ok ? "ok" : "failed",
+                 path_format(ok         ? "the buckets are at %s"
+                             : is_there ? "this user may not read %s"
+                                        : "%s is not there; see executor.node.buckets",
+                             folder)
+                     .text);
+}
+
+static void check_node(const json_t *object, json_t *findings)
+{
+    struct node_config node;
+    struct camp camp;
+    struct err err;
+    if (!node_config_read(object, &node, &err) || !camp_choose_ground(&camp, &node, &err)) {
+        findings_add(findings, "executor.node", "failed", err.message);
+        return;
+    }
+    check_buckets(&node, findings);
+    struct local_settings settings = node_config_settings(&node);
+    settings.gangs_folder = settings.home_folder = camp.base.text;
+    settings.cache_folder = camp.cache.text;
+    json_t *more = local_executor_diagnose(&settings);
+    json_array_extend(findings, more);
+    json_decref(more);
+}
+
+json_t *outpost_diagnose(const struct outpost_options *options)
+{
+    signal(SIGPIPE, SIG_IGN);
+    json_t *findings = json_array(), *answer = ask_server(options->ticket, findings);
+    if (answer)
+        check_node(json_object_get(answer, "node"), findings);
+    json_decref(answer);
+
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    for (size_t i = 0; i < json_array_size(findings); i++) {
+        json_t *finding = json_array_get(findings, i);
+        struct path check = path_format("%s: %s", host, json_get_string(finding, "check"));
+        json_object_set_new(finding, "check", json_of_slice(slice_of(check.text)));
+    }
+    return findings;
+}

@@ -1,0 +1,253 @@
+#include "platform/executor/plugin/plugin.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/fields.h"
+#include "base/mem.h"
+#include "platform/executor/remote/nodes.h"
+#include "platform/executor/variables.h"
+
+#define CALL_SECONDS 30.0
+#define ANSWER_MAX_BYTES (16 * MIB)
+
+struct plugin {
+    struct cluster cluster; /* first, so that the seam's pointer is ours */
+    const struct cluster_setup *setup;
+    json_t *command;
+    bool holds_pools;
+};
+
+static const struct field settings[] = {
+    {"command", FIELD_TEXTS, offsetof(struct plugin, command), true},
+    {"holds_pools", FIELD_SWITCH, offsetof(struct plugin, holds_pools)},
+    {0},
+};
+
+static const char *const state_names[] = {
+    [CLUSTER_UNKNOWN] = "unknown",   [CLUSTER_WAITING] = "waiting", [CLUSTER_PLACED] = "placed",
+    [CLUSTER_EVICTING] = "evicting", [CLUSTER_LOST] = "lost",       [CLUSTER_FAILED] = "failed"};
+
+static bool spawn(const struct plugin *p, const char *verb, int input, int output, pid_t *pid,
+                  struct err *err)
+{
+    struct arena arena = {0};
+    struct words args = {0};
+    words_add_strings(&arena, &args, p->command);
+    words_add(&arena, &args, verb);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    errno =
+        posix_spawnp(pid, args.items[0], &actions, &attributes, (char *const *)args.items, environ);
+    bool ok = !errno || err_system(err, "cannot run %s", args.items[0]);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    arena_fini(&arena);
+    return ok;
+}
+
+/* Until its output closes. Returns false if that is not in time. */
+static bool collect(int output, struct buf *answer)
+{
+    double deadline = clock_seconds() + CALL_SECONDS;
+    char bytes[16 * KIB];
+    for (double left; (left = deadline - clock_seconds()) > 0;) {
+        if (poll(&(struct pollfd){output, POLLIN}, 1, (int)(left * 1000) + 1) <= 0)
+            continue;
+        ssize_t got = read(output, bytes, sizeof bytes);
+        if (got <= 0)
+            return true;
+        buf_add(answer, (struct slice){bytes, (size_t)got});
+    }
+    return false;
+}
+
+static bool run(const struct plugin *p, const char *verb, const json_t *request, struct buf *answer,
+                struct err *err)
+{
+    int input = memfd_create("request", MFD_CLOEXEC), output[2] = {-1, -1};
+    pid_t pid;
+    bool ok = (input >= 0 && json_dumpfd(request, input, JSON_COMPACT) == 0 &&
+               lseek(input, 0, SEEK_SET) == 0 && pipe2(output, O_CLOEXEC) == 0) ||
+              err_system(err, "cannot write a request");
+    ok = ok && spawn(p, verb, input, output[1], &pid, err);
+    close(input);
+    close(output[1]);
+    if (ok) {
+        ok = collect(output[0], answer) ||
+             err_set(err, ERR_UNAVAILABLE, "it gave no answer in %g s", CALL_SECONDS);
+        kill(pid, SIGKILL); /* it has had its say */
+        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    }
+    close(output[0]);
+    return ok;
+}
+
+static bool check_answer(const json_t *answer, struct err *err)
+{
+    static const struct {
+        const char *member, *lead;
+        enum err_code code;
+    } failures[] = {{"unreachable", "the cluster cannot be reached: ", ERR_UNAVAILABLE},
+                    {"busy", "", ERR_RESOURCE_EXHAUSTED},
+                    {"refused", "the cluster refuses it: ", ERR_FAILED_PRECONDITION}};
+    for (size_t i = 0; i < COUNT_OF(failures); i++)
+        if (json_object_get(answer, failures[i].member))
+            return err_set(err, failures[i].code, "%s%s", failures[i].lead,
+                           json_get_string(answer, failures[i].member));
+    return true;
+}
+
+/* Takes the request, and gives a new answer or NULL. */
+static json_t *ask(struct cluster *c, const char *verb, json_t *request, struct err *err)
+{
+    const struct plugin *p = (struct plugin *)c;
+    json_object_update_new(request, json_pack("{ss ss ss}", "site", p->setup->site_id, "program",
+                                              p->setup->program, "own_folder", p->setup->folder));
+    struct buf text = BUF_WITH_LIMIT(ANSWER_MAX_BYTES);
+    json_t *answer = NULL;
+    if (run(p, verb, request, &text, err) &&
+        !json_is_object(answer = json_loadb(buf_slice(&text).data, text.size, 0, NULL)))
+        err_format(err, ERR_UNAVAILABLE, "it printed no JSON object");
+    buf_fini(&text);
+    json_decref(request);
+    if (!json_is_object(answer)) {
+        err->code = ERR_UNAVAILABLE;
+        err_prefix(err, "the cluster's plugin failed to %s", verb);
+    } else if (check_answer(answer, err)) {
+        return answer;
+    }
+    json_decref(answer);
+    return NULL;
+}
+
+static bool tell(struct cluster *c, const char *verb, json_t *request, struct err *err)
+{
+    json_t *answer = ask(c, verb, request, err);
+    bool ok = answer;
+    json_decref(answer);
+    return ok;
+}
+
+static bool plugin_survey(struct cluster *c, struct node_shape **shapes, size_t *count,
+                          struct err *err)
+{
+    struct nodes nodes = {0};
+    json_t *answer = ask(c, "survey", json_object(), err);
+    bool ok = answer && (nodes_read(json_object_get(answer, "nodes"), &nodes, err) ||
+                         err_wrap(err, "the cluster's plugin"));
+    json_decref(answer);
+    *shapes = nodes.shapes;
+    *count = nodes.count;
+    return ok;
+}
+
+static json_t *new_order(const struct cluster_order *order)
+{
+    json_t *posts = json_array();
+    for (const struct post *p = order->posts; p < order->posts + order->post_count; p++)
+        json_array_append_new(posts,
+                              json_pack("{sf so ss* ss* si}", "cpus", p->cpus, "memory_bytes",
+                                        json_of_count(p->memory_bytes), "machine_type",
+                                        p->machine_type, "accelerator", p->accelerator,
+                                        "accelerator_count", (int)p->accelerator_count));
+    return json_pack("{ss ss ss so ss* ss* ss* sf sf sb sb so*}", "id", order->id, "project",
+                     order->project_id, "user", order->user, "posts", posts, "pool", order->pool,
+                     "ticket", order->ticket, "folder", order->folder, "seconds", order->seconds,
+                     "grace_seconds", order->grace_seconds, "is_service", order->is_service,
+                     "is_spot", order->is_spot, "preferred_nodes",
+                     json_deep_copy(order->preferred_nodes));
+}
+
+static bool plugin_place(struct cluster *c, const struct cluster_order *order, struct err *err)
+{
+    return tell(c, "place", new_order(order), err);
+}
+
+static bool take_sightings(json_t *answer, struct sighting *sightings, size_t count)
+{
+    for (struct sighting *s = sightings; answer && s < sightings + count; s++) {
+        const json_t *said = json_object_get(json_object_get(answer, "states"), s->id);
+        for (unsigned i = 0; i < COUNT_OF(state_names); i++)
+            if (strcmp(json_get_string(said, "state"), state_names[i]) == 0)
+                s->state = i;
+        snprintf(s->reason, sizeof s->reason, "%s", json_get_string(said, "reason"));
+        if (json_is_integer(json_object_get(said, "post")))
+            s->post = (int)MIN(json_get_count(said, "post"), INT_MAX);
+    }
+    bool ok = answer;
+    json_decref(answer);
+    return ok;
+}
+
+static bool plugin_look(struct cluster *c, struct sighting *sightings, size_t count,
+                        struct err *err)
+{
+    json_t *gangs = json_array();
+    for (const struct sighting *s = sightings; s < sightings + count; s++)
+        json_array_append_new(gangs, json_pack("{ss ss}", "id", s->id, "folder", s->folder));
+    return take_sightings(ask(c, "look", json_pack("{so}", "gangs", gangs), err), sightings, count);
+}
+
+static bool plugin_end(struct cluster *c, const char *id, const char *folder, struct err *err)
+{
+    return tell(c, "end", json_pack("{ss ss}", "id", id, "folder", folder), err);
+}
+
+static bool plugin_hold(struct cluster *c, const struct cluster_order *pools,
+                        struct sighting *sightings, size_t count, struct err *err)
+{
+    json_t *orders = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(orders, new_order(&pools[i]));
+    return take_sightings(ask(c, "hold", json_pack("{so}", "pools", orders), err), sightings,
+                          count);
+}
+
+static void plugin_free(struct cluster *c)
+{
+    free(c);
+}
+
+static struct cluster *plugin_open(const struct cluster_setup *setup, struct err *err)
+{
+    struct plugin p = {.setup = setup};
+    if (!fields_read(setup->section, settings, &p, err))
+        return NULL;
+    if (json_array_size(p.command) == 0) {
+        err_format(err, ERR_INVALID_ARGUMENT, "\"command\" must list a program and its arguments");
+        return NULL;
+    }
+    p.cluster = (struct cluster){plugin_free,
+                                 plugin_survey,
+                                 NULL,
+                                 plugin_place,
+                                 plugin_look,
+                                 plugin_end,
+                                 p.holds_pools ? plugin_hold : NULL,
+                                 .change_fd = -1};
+    struct plugin *kept = NEW(struct plugin);
+    *kept = p;
+    return &kept->cluster;
+}
+
+const struct cluster_kind plugin_cluster = {"plugin", plugin_open};

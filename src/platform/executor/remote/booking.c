@@ -1,0 +1,90 @@
+#include "platform/executor/remote/booking.h"
+
+#include <inttypes.h>
+
+#include "base/checksum.h"
+#include "platform/executor/remote/nodes.h"
+
+static const char *keep(struct arena *arena, const char *text)
+{
+    return text ? arena_copy(arena, slice_of(text)).data : NULL;
+}
+
+static struct post keep_post(struct arena *arena, struct post post)
+{
+    post.machine_type = keep(arena, post.machine_type);
+    post.accelerator = keep(arena, post.accelerator);
+    return post;
+}
+
+bool booking_foresee(struct arena *arena, const struct node_outlook *outlook,
+                     const struct replica_plan *replica, struct post_replica *out, struct err *err)
+{
+    struct runtime runtime;
+    if (!runtime_foresee(arena, &outlook->settings, replica, &runtime, err))
+        return false;
+    *out = (struct post_replica){keep(arena, replica->name), keep(arena, replica->image),
+                                 runtime.kind == RUNS_IN_CONTAINER, replica->http_port != 0};
+    return !out->needs_container ||
+           engine_admit(arena, &outlook->engine, replica->image, &runtime.reference, err);
+}
+
+bool booking_post(struct arena *arena, const struct node_outlook *outlook,
+                  const struct replica_plan *replicas, size_t count, struct post *post,
+                  struct err *err)
+{
+    struct post_replica *members = arena_alloc(arena, count * sizeof *members);
+    *post = keep_post(arena, post_of(replicas, count));
+    post->replicas = members;
+    for (size_t i = 0; i < count; i++)
+        if (!booking_foresee(arena, outlook, &replicas[i], &members[i], err))
+            return false;
+    return true;
+}
+
+struct cluster_order *booking_of_gang(struct arena *arena, const struct node_outlook *outlook,
+                                      const struct gang_plan *plan, struct err *err)
+{
+    size_t each = replicas_in_a_post(plan->replicas, plan->replica_count);
+    size_t count = plan->replica_count / each;
+    struct post *posts = arena_alloc(arena, count * sizeof *posts);
+    for (size_t i = 0; i < count; i++)
+        if (!booking_post(arena, outlook, plan->replicas + i * each, each, &posts[i], err))
+            return NULL;
+    struct cluster_order *order = arena_alloc(arena, sizeof *order);
+    *order = (struct cluster_order){.id = keep(arena, plan->id),
+                                    .project_id = keep(arena, plan->project_id),
+                                    .user = keep(arena, plan->user ? plan->user : ""),
+                                    .posts = posts,
+                                    .post_count = count,
+                                    .bucket_folder = keep(arena, plan->bucket_folder),
+                                    .seconds = plan->seconds,
+                                    .grace_seconds = plan->grace_seconds,
+                                    .is_service = plan->is_service,
+                                    .is_spot = plan->is_spot};
+    return order;
+}
+
+const char *booking_pool_id(struct arena *arena, const char *pool)
+{
+    return word_format(arena, "pool-%016" PRIx64, checksum_of(pool, strlen(pool)));
+}
+
+struct cluster_order booking_of_pool(struct arena *arena, const struct pool_plan *plan)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < plan->shape_count; i++)
+        count += plan->counts[i];
+    struct post *posts = arena_alloc(arena, (count + 1) * sizeof *posts), *next = posts;
+    for (size_t i = 0; i < plan->shape_count; i++) {
+        struct post post = keep_post(arena, post_of(&plan->machines[i], 1));
+        post.replica_count = 0;
+        for (size_t n = 0; n < plan->counts[i]; n++)
+            *next++ = post;
+    }
+    return (struct cluster_order){.id = booking_pool_id(arena, plan->pool),
+                                  .project_id = keep(arena, plan->project_id),
+                                  .user = keep(arena, plan->user),
+                                  .posts = posts,
+                                  .post_count = count};
+}
