@@ -23,7 +23,8 @@ static void print_queue(const struct remote *r, const json_t *queue)
                      (const char *[]){"PLACE", "ID", "KIND", "PRIORITY", "SINCE", "NAME", "WHY"});
     for (size_t i = 0; i < json_array_size(waiting); i++) {
         const json_t *entry = json_array_get(waiting, i);
-        grid_add(&grid, "%lld", number_of(entry, "position"));
+        long long position = number_of(entry, "position"); /* 0 once a cluster has it */
+        grid_add(&grid, "%s", position ? path_format("%lld", position).text : "-");
         grid_add(&grid, "%s", json_get_string(entry, "id"));
         grid_add(&grid, "%s", json_get_string(entry, "kind"));
         grid_add(&grid, "%lld", number_of(entry, "priority"));

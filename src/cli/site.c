@@ -11,6 +11,7 @@
 #include "platform/access/access.h"
 #include "platform/access/passes.h"
 #include "platform/api/front.h"
+#include "platform/executor/handover.h"
 #include "platform/executor/remote/settings.h"
 #include "platform/registry/registry.h"
 #include "platform/router/router.h"
@@ -187,14 +188,23 @@ static void wake_control(void *context)
     control_wake(platform->control);
 }
 
+static struct executor *new_executor(struct site *site, struct err *err)
+{
+    struct site_plan *plan = &site->plan;
+    plan->remote.url = site->url;
+    if (plan->remote.section)
+        return handover_from_local(plan->gangs.text, err) ? remote_executor_new(&plan->remote, err)
+                                                          : NULL;
+    return handover_from_remote(plan->remote_gangs.text, err)
+               ? local_executor_new(&plan->executor, err)
+               : NULL;
+}
+
 static bool start_threads(struct site *site, struct err *err)
 {
     const struct config *c = &site->plan.config;
     struct platform *p = &site->platform;
-    site->plan.remote.url = site->url;
-    site->executor = site->plan.remote.section ? remote_executor_new(&site->plan.remote, err)
-                                               : local_executor_new(&site->plan.executor, err);
-    if (!site->executor)
+    if (!(site->executor = new_executor(site, err)))
         return false;
     site->control_settings = (struct control_settings){
         p->db,   p->buckets,      site->executor, site->url,  p->authority_pem,

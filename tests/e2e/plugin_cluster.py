@@ -111,8 +111,16 @@ def hold(request):
     return {"states": {pool["id"]: said for pool in request["pools"]}}
 
 
+def diagnose(request):
+    import subprocess
+
+    command = [request["program"], "outpost", "--diagnose"]
+    return {
+        "findings": json.loads(subprocess.check_output(command, input=request["ticket"].encode()))
+    }
+
+
 if has("unreachable"):
     print(json.dumps({"unreachable": "its manager is down"}))
 else:
-    verbs = {"survey": survey, "place": place, "look": look, "end": end, "hold": hold}
-    print(json.dumps(verbs[VERB](json.load(sys.stdin))))
+    print(json.dumps(globals()[VERB](json.load(sys.stdin))))

@@ -275,7 +275,7 @@ def test_a_job_that_is_idle_is_flagged_as_stalled(site):
 @pytest.mark.parametrize("fault", ["unreachable", "busy"])
 def test_a_job_waits_for_the_cluster_and_its_timeout_stands_still(rig, site, fault):
     with getattr(rig, fault)():
-        job = submit(site, small("echo ran"), scheduling={"timeout": "20s"})
+        job = submit(site, small("echo ran"), scheduling={"timeout": "8s"})
         unwanted = submit(site, small("echo ran"))
         began = time.monotonic()
         wait_for(lambda: waiting_reason(job).startswith("It waits for the cluster: "), "a reason")
@@ -285,7 +285,7 @@ def test_a_job_waits_for_the_cluster_and_its_timeout_stands_still(rig, site, fau
         unwanted.wait("CANCELLED")
         site.kill()
         site.start()
-        time.sleep(max(began + 21 - time.monotonic(), 0))
+        time.sleep(max(began + 9 - time.monotonic(), 0))
         assert job.state() == "PENDING"
     job.wait()
     assert job.lines().count("ran") == 1

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/unix_socket.h"
@@ -19,6 +20,8 @@
 #include "runner/keeper.h"
 #include "runner/protocol.h"
 
+#define KILL_SECONDS 10.0
+#define KILL_PAUSE_US 5000
 #define PROCESS_NAME_BYTES 15 /* the kernel keeps no more */
 
 /* It is not synced, since only the runner that we start now will run it. */
@@ -171,6 +174,26 @@ void launch_clean_up(const char *plan_path, bool only_processes)
     }
     arena_fini(&arena);
     close(fd);
+}
+
+static bool has_processes(const char *stem)
+{
+    struct replica_status status;
+    struct err ignored;
+    return claim_read(path_format("%s" CLAIM_SUFFIX, stem).text, &status, &ignored) &&
+           (status.phase == REPLICA_PREPARING || status.phase == REPLICA_RUNNING);
+}
+
+void launch_kill_all(const struct words *stems)
+{
+    for (size_t i = 0; i < stems->count; i++)
+        launch_request_stop(path_format("%s" STOP_SUFFIX, stems->items[i]).text, 0);
+    double deadline = clock_seconds() + KILL_SECONDS;
+    for (size_t i = 0; i < stems->count; i++) {
+        while (has_processes(stems->items[i]) && clock_seconds() < deadline)
+            usleep(KILL_PAUSE_US);
+        launch_clean_up(path_format("%s" PLAN_SUFFIX, stems->items[i]).text, false);
+    }
 }
 
 bool launch_cpu_seconds(const char *plan_path, double *seconds)

@@ -13,6 +13,9 @@ MUST_USE bool launch_standby(const char *stem, const struct run_plan *plan, int 
 
 void launch_request_stop(const char *fifo, double grace_seconds);
 
+/* Stops those replicas with no grace, waits a few seconds at most, and cleans up after them. */
+void launch_kill_all(const struct words *stems);
+
 /* Does what a runner that was killed could not: see run_plan_clean_up. */
 void launch_clean_up(const char *plan_path, bool only_processes);
 

@@ -23,8 +23,6 @@
 #include "platform/executor/standbys.h"
 #include "runner/protocol.h"
 
-#define SHARED_FOLDER "shared"
-#define SOCKETS_FOLDER "sockets"
 #define STANDBYS_FOLDER ".standbys" /* which is no gang's name */
 #define STOPPED_MARKER "stopped"
 

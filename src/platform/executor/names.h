@@ -2,6 +2,10 @@
 #pragma once
 #include "base/text.h"
 
+/* In a gang's folder. */
+#define SHARED_FOLDER "shared"
+#define SOCKETS_FOLDER "sockets"
+
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
 #define NAME_MAX_BYTES 128
 

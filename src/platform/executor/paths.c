@@ -1,5 +1,6 @@
 #include "platform/executor/paths.h"
 
+#include <glob.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -43,4 +44,23 @@ const char *path_search(struct arena *arena, const char *search_path, const char
             return path;
     }
     return NULL;
+}
+
+struct words paths_in_subfolders(struct arena *arena, const char *folder, const char *suffix)
+{
+    struct buf pattern = BUF_WITH_LIMIT(4 * (size_t)PATH_MAX);
+    for (const char *c = folder; *c; c++)
+        buf_printf(&pattern, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
+    buf_printf(&pattern, "/*/*%s", suffix);
+    glob_t found = {0};
+    glob(buf_string(&pattern), 0, NULL, &found);
+    struct words paths = {0};
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        struct slice path = slice_of(found.gl_pathv[i]);
+        slice_take_suffix(&path, slice_of(suffix));
+        words_add(arena, &paths, arena_copy(arena, path).data);
+    }
+    globfree(&found);
+    buf_fini(&pattern);
+    return paths;
 }

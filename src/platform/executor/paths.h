@@ -9,3 +9,6 @@ bool path_is_within(const char *path, const char *folder); /* or is that folder;
 
 struct words path_list(struct arena *arena, const char *search_path); /* its absolute folders */
 const char *path_search(struct arena *arena, const char *search_path, const char *program);
+
+/* The files whose names end in `suffix`, and less that, in each visible folder within `folder`. */
+struct words paths_in_subfolders(struct arena *arena, const char *folder, const char *suffix);

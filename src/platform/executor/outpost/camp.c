@@ -3,8 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,14 +11,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/tree.h"
 #include "platform/executor/launch.h"
+#include "platform/executor/paths.h"
 #include "runner/protocol.h"
 
 #define USER_MARK "%u"
-#define END_SECONDS 10.0
-#define PAUSE_MS 10
 
 /* It is made last, and held. Nodes may share a file system whose locks they do not share. */
 static struct path lock_of(const char *folder)
@@ -30,39 +26,12 @@ static struct path lock_of(const char *folder)
     return path_format("%s/.outpost-on-%s", folder, host);
 }
 
-static bool has_processes(const char *stem)
-{
-    struct replica_status status;
-    struct err ignored;
-    return claim_read(path_format("%s" CLAIM_SUFFIX, stem).text, &status, &ignored) &&
-           (status.phase == REPLICA_PREPARING || status.phase == REPLICA_RUNNING);
-}
-
-static struct path pattern_for_plans(const char *folder)
-{
-    struct buf pattern = BUF_WITH_LIMIT(4 * PATH_MAX);
-    for (const char *c = folder; *c; c++)
-        buf_printf(&pattern, "%s%c", strchr("*?[\\", *c) ? "\\" : "", *c);
-    struct path path = path_format("%s/*/*" PLAN_SUFFIX, buf_string(&pattern));
-    buf_fini(&pattern);
-    return path;
-}
-
 static void strike(const char *folder)
 {
-    glob_t plans = {0};
-    glob(pattern_for_plans(folder).text, 0, NULL, &plans);
-    for (size_t i = 0; i < plans.gl_pathc; i++) {
-        *strrchr(plans.gl_pathv[i], '.') = '\0';
-        launch_request_stop(path_format("%s" STOP_SUFFIX, plans.gl_pathv[i]).text, 0);
-    }
-    double deadline = clock_seconds() + END_SECONDS;
-    for (size_t i = 0; i < plans.gl_pathc; i++) {
-        while (has_processes(plans.gl_pathv[i]) && clock_seconds() < deadline)
-            poll(NULL, 0, PAUSE_MS);
-        launch_clean_up(path_format("%s" PLAN_SUFFIX, plans.gl_pathv[i]).text, false);
-    }
-    globfree(&plans);
+    struct arena arena = {0};
+    struct words stems = paths_in_subfolders(&arena, folder, PLAN_SUFFIX);
+    launch_kill_all(&stems);
+    arena_fini(&arena);
     struct err ignored;
     (void)!tree_remove(folder, &ignored);
 }

@@ -1,10 +1,14 @@
 /* What `trainyard doctor` says of a node. */
+#include <math.h>
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/timestamp.h"
 #include "platform/executor/outpost/camp.h"
 #include "platform/executor/outpost/outpost.h"
 #include "platform/executor/remote/link.h"
+
+#define MOST_SKEW_SECONDS 2
 
 static json_t *ask_server(const char *text, json_t *findings)
 {
@@ -22,6 +26,17 @@ static json_t *ask_server(const char *text, json_t *findings)
         answer ? path_format("the server answers at %s", host_port_format(&ticket.server).text).text
                : err.message);
     return answer;
+}
+
+static void check_clock(const json_t *answer, json_t *findings)
+{
+    double skew = fabs((double)timestamp_now() - json_get_number(answer, "time")) / SECOND_US;
+    if (skew > MOST_SKEW_SECONDS)
+        findings_add(findings, "clock", "warning",
+                     path_format("it is %.0f s from the server's, and so will be the times of "
+                                 "logs and charges; run NTP on both",
+                                 skew)
+                         .text);
 }
 
 static void check_buckets(const struct node_config *node, json_t *findings)
@@ -58,8 +73,10 @@ json_t *outpost_diagnose(const struct outpost_options *options)
 {
     signal(SIGPIPE, SIG_IGN);
     json_t *findings = json_array(), *answer = ask_server(options->ticket, findings);
-    if (answer)
+    if (answer) {
+        check_clock(answer, findings);
         check_node(json_object_get(answer, "node"), findings);
+    }
     json_decref(answer);
 
     char host[256] = "";

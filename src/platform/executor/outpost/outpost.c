@@ -224,7 +224,7 @@ static bool keep_in_touch(struct outpost *o, struct err *err)
     for (int pause_ms = FIRST_REDIAL_MS;; pause_ms = MIN(2 * pause_ms, LONGEST_REDIAL_MS)) {
         bool is_seated = take_seat(o, err), has_left = is_seated && converse(o, err);
         link_close(o->link);
-        if (has_left || err->code == ERR_DATA_LOSS || (stop_requested() && !o->duty))
+        if (has_left || (!o->duty && (stop_requested() || err->code == ERR_DATA_LOSS)))
             return has_left || stop_requested();
         if (stop_requested())
             duty_evict(o->duty);

@@ -12,9 +12,10 @@
  * Jobs find the server on the node's loopback, just as they do on the server's own machine: the
  * outpost carries those connections. So the API needs no address or certificate that nodes know.
  *
- * The protocol. Each connection is a link (remote/link.h), whose first message says what it is for:
+ * The protocol. Each connection is a link (remote/link.h), whose first message says what it is for,
+ * and gives the protocol's version, the post, and a name that the outpost has made up for itself:
  *
- *   seat    {post, outpost, host, address, interface, port, has_plan}   the one that stays open
+ *   seat    {host, address, interface, port, has_plan}   the one that stays open
  *           <- welcome {logs: {REPLICA: size}}, or at any time dismiss {}, and then the outpost
  *              kills what it runs, and exits
  *           <- plan {...}            see remote/orders.h
@@ -22,12 +23,12 @@
  *           <- call {call, replica}  the router has connected to that replica's socket
  *           -> log {replica, offset, front} and the bytes
  *           -> status {replica, phase, ..., packages, pin}, after all the log that came before it
- *           -> pulse {cpu, gpus}     every second, and the server answers in kind
+ *           -> pulse {use}           every second, and the server answers in kind
  *           -> evicted {}
  *   answer  {call}   then the bytes of that connection of the router's
  *   way     {}       then the bytes of a job's connection to the server
- *   model   {post, replica}  <- file {path, size} and its pieces, for each; then done {}
- *   doctor  {}       <- node {...}, the settings that a plan would bring */
+ *   model   {replica}  <- its model's folder; see remote/shipment.h
+ *   doctor  {}       <- node {node, time}, with the settings that a plan would bring */
 #pragma once
 #include "base/json.h"
 

@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/fields.h"
 #include "base/mem.h"
+#include "platform/executor/local.h"
 #include "platform/executor/remote/nodes.h"
 #include "platform/executor/variables.h"
 
@@ -170,12 +171,13 @@ static json_t *new_order(const struct cluster_order *order)
                                         json_of_count(p->memory_bytes), "machine_type",
                                         p->machine_type, "accelerator", p->accelerator,
                                         "accelerator_count", (int)p->accelerator_count));
-    return json_pack("{ss ss ss so ss* ss* ss* sf sf sb sb so*}", "id", order->id, "project",
+    return json_pack("{ss ss ss so ss* ss* ss* sf sf sb sb so* so*}", "id", order->id, "project",
                      order->project_id, "user", order->user, "posts", posts, "pool", order->pool,
                      "ticket", order->ticket, "folder", order->folder, "seconds", order->seconds,
                      "grace_seconds", order->grace_seconds, "is_service", order->is_service,
                      "is_spot", order->is_spot, "preferred_nodes",
-                     json_deep_copy(order->preferred_nodes));
+                     json_deep_copy(order->preferred_nodes), "avoided_nodes",
+                     json_deep_copy(order->avoided_nodes));
 }
 
 static bool plugin_place(struct cluster *c, const struct cluster_order *order, struct err *err)
@@ -223,6 +225,19 @@ static bool plugin_hold(struct cluster *c, const struct cluster_order *pools,
                           count);
 }
 
+static json_t *plugin_diagnose(struct cluster *c, const char *ticket)
+{
+    struct err err;
+    json_t *findings = json_array(),
+           *answer = ask(c, "diagnose", json_pack("{ss}", "ticket", ticket), &err);
+    if (answer)
+        json_array_extend(findings, json_object_get(answer, "findings"));
+    else
+        findings_add(findings, "nodes", "warning", err.message);
+    json_decref(answer);
+    return findings;
+}
+
 static void plugin_free(struct cluster *c)
 {
     free(c);
@@ -250,4 +265,4 @@ static struct cluster *plugin_open(const struct cluster_setup *setup, struct err
     return &kept->cluster;
 }
 
-const struct cluster_kind plugin_cluster = {"plugin", plugin_open};
+const struct cluster_kind plugin_cluster = {"plugin", plugin_open, plugin_diagnose};

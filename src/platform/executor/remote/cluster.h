@@ -53,6 +53,9 @@ struct cluster_order {
     double grace_seconds;      /* that it needs between SIGTERM and SIGKILL */
     bool is_service, is_spot;
     const json_t *preferred_nodes; /* an array of names, the best first; may be NULL */
+    /* The same, of nodes that have just gone silent, as the cluster may not know yet. Keep the gang
+     * off them if any other could ever hold it. */
+    const json_t *avoided_nodes;
 };
 
 enum cluster_state {

@@ -15,8 +15,6 @@
 #include "runner/protocol.h"
 #include "runner/words.h"
 
-#define GANG_FILE "gang.json"
-
 static const struct document_format gang_format = {"trainyard-gang", 1};
 
 struct path gang_file(const struct remote_gang *g, const char *replica, const char *suffix)
@@ -49,6 +47,7 @@ void gang_free(struct remote_gang *g)
 {
     disband(g);
     json_decref(g->plan);
+    json_decref(g->avoided_nodes);
     arena_fini(&g->arena);
     free(g);
 }
@@ -147,10 +146,12 @@ static void load(struct remote_gang *g)
 
 bool gangs_init(struct remote_gangs *gangs, const char *folder, struct err *err)
 {
-    *gangs =
-        (struct remote_gangs){PTHREAD_MUTEX_INITIALIZER, .folder = folder, .changed = json_object(),
-                              .change_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
-                              .clerk_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
+    *gangs = (struct remote_gangs){PTHREAD_MUTEX_INITIALIZER,
+                                   .folder = folder,
+                                   .changed = json_object(),
+                                   .silent = json_object(),
+                                   .change_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
+                                   .clerk_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
     TAILQ_INIT(&gangs->all);
     DIR *listing = gangs->change_fd >= 0 && gangs->clerk_fd >= 0 ? opendir(folder) : NULL;
     if (!listing)
@@ -171,6 +172,7 @@ void gangs_fini(struct remote_gangs *gangs)
         gang_free(g);
     }
     json_decref(gangs->changed);
+    json_decref(gangs->silent);
     close(gangs->change_fd);
     close(gangs->clerk_fd);
 }

@@ -16,8 +16,7 @@
 #include "platform/executor/remote/cluster.h"
 #include "platform/executor/remote/ticket.h"
 
-#define SHARED_FOLDER "shared"
-#define SOCKETS_FOLDER "sockets"
+#define GANG_FILE "gang.json"
 #define CLUSTER_FOLDER "cluster"
 
 struct remote_replica {
@@ -47,6 +46,7 @@ struct remote_gang {
     struct seat *seats; /* seat i has replicas_in_a_post replicas, from i times that */
     size_t replica_count, seat_count;
     const struct cluster_order *order; /* never changes once set; NULL if it was loaded */
+    json_t *avoided_nodes;             /* the order's */
     json_t *plan;                      /* see orders.h; NULL if there is none in memory */
 
     bool is_placed, is_launching, is_launched, is_stopped, is_removed, is_ended;
@@ -62,6 +62,8 @@ struct remote_gangs {
     const char *folder;
     json_t *changed; /* a set of ids */
     int change_fd, clerk_fd;
+    bool was_dialled; /* by any outpost, so the address that they are given is right */
+    json_t *silent;   /* from each node that was given up to when that was, by clock_seconds */
 };
 
 /* Loads those in the folder. These two need no lock. Call gangs_fini even after a failure. */

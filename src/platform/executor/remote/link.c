@@ -174,7 +174,7 @@ struct link *link_connect(const struct ticket *ticket, int cancel_fd, struct err
         *l = (struct link){.fd = fd, .cancel_fd = cancel_fd, .key = ticket->key};
         snprintf(l->gang, sizeof l->gang, "%s", ticket->gang);
         if (!(l = shake_hands(l, SSL_connect, err)))
-            err_prefix(err, "what listens there is not the server that gave this ticket");
+            err_prefix(err, "the handshake failed, as it does with another server's ticket");
     }
     if (!l)
         err_prefix(err, "cannot reach the server at %s", host_port_format(&ticket->server).text);

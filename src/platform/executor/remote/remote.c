@@ -12,6 +12,7 @@
 #include "platform/executor/remote/orders.h"
 #include "platform/executor/remote/outfit.h"
 #include "platform/executor/remote/switchboard.h"
+#include "platform/executor/remote/verdicts.h"
 #include "runner/protocol.h"
 
 #define NODES_FILE ".nodes.json"
@@ -136,6 +137,7 @@ static bool book(struct remote *r, struct remote_gang *g, const struct gang_plan
     order->folder = word_format(&g->arena, "%s/" CLUSTER_FOLDER, g->folder);
     if (plan->pool && *plan->pool && r->outfit.cluster->hold)
         order->pool = booking_pool_id(&g->arena, plan->pool);
+    order->avoided_nodes = g->avoided_nodes = verdicts_silent_nodes(&r->gangs);
     g->order = order;
     eventfd_write(r->gangs.clerk_fd, 1);
     return true;

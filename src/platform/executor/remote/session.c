@@ -130,7 +130,8 @@ static bool take_seat(struct session *s, json_t *opening)
     gang_wake_sessions(g); /* an earlier one for this seat then leaves */
     seat->wake_fd = s->wake_fd;
     seat->lacks_plan = !has_plan;
-    seat->was_heard = true;
+    seat->was_heard = s->gangs->was_dialled = true;
+    json_object_del(s->gangs->silent, json_get_string(opening, "host"));
     seat->heard = clock_seconds();
     s->seat = seat;
     if (g->is_launched && !has_plan && !g->plan)
@@ -199,6 +200,21 @@ static json_t *new_share_of_plan(const struct session *s)
     return share;
 }
 
+static bool send_plan(struct session *s)
+{
+    struct err err;
+    json_t *message = message_new("plan", new_share_of_plan(s));
+    s->seat->lacks_plan = false;
+    unlock(s);
+    bool ok = link_send(s->link, message, NO_BYTES, &err);
+    lock(s);
+    if (!ok && err.code != ERR_UNAVAILABLE && err.code != ERR_CANCELLED) {
+        err_prefix(&err, "its plan cannot be sent to its node");
+        seat_end(s->gangs, s->gang, s->seat, END_NOT_STARTED, err.message);
+    }
+    return ok;
+}
+
 /* Says whatever is due. Returns false when the session is over. */
 static bool speak(struct session *s)
 {
@@ -211,10 +227,8 @@ static bool speak(struct session *s)
         seat_end(s->gangs, g, s->seat, END_STOPPED, "");
     if (g->is_removed || seat_has_ended(g, s->seat))
         return dismiss(s);
-    if (g->is_launched && g->plan && s->seat->lacks_plan) {
-        s->seat->lacks_plan = false;
-        return say(s, "plan", new_share_of_plan(s)) && speak(s);
-    }
+    if (g->is_launched && g->plan && s->seat->lacks_plan)
+        return send_plan(s);
     if (!g->is_stopped || s->grace_told == g->grace_seconds)
         return true;
     s->grace_told = g->grace_seconds;

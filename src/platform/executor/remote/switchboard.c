@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "base/timestamp.h"
 #include "platform/executor/remote/shipment.h"
 #include "runner/bridge.h"
 
@@ -68,7 +69,8 @@ static void answer(struct switchboard *b, struct link *link, json_t *opening)
         ship_model(b, link, opening);
     else if (message_is(opening, "doctor") && strcmp(link_gang(link), DOCTOR_GANG) == 0)
         (void)!link_send(link,
-                         message_new("node", json_pack("{so}", "node", json_deep_copy(b->node))),
+                         message_new("node", json_pack("{so sI}", "node", json_deep_copy(b->node),
+                                                       "time", (json_int_t)timestamp_now())),
                          NO_BYTES, &ignored);
 }
 

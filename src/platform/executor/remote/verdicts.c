@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 
+#define SUSPECT_SECONDS 600.0
 #define LAG_SECONDS 30.0        /* for which a cluster may not know what it has just been given */
 #define DOOMED_SECONDS 3.0      /* of silence that bear the cluster out */
 #define LEAST_DIAL_SECONDS 30.0 /* that outposts get, from when they have nodes */
@@ -66,6 +67,25 @@ void verdicts_take_sighting(struct remote_gangs *gangs, struct remote_gang *g,
     }
 }
 
+static void give_up(struct remote_gangs *gangs, struct remote_gang *g, struct seat *seat,
+                    double lost_seconds)
+{
+    const char *node = json_get_string(seat->holder, "host");
+    json_object_set_new(gangs->silent, node, json_real(clock_seconds()));
+    seat_end(gangs, g, seat, END_LOST,
+             path_format("its node %s has been silent for %.0f s", node, lost_seconds).text);
+}
+
+json_t *verdicts_silent_nodes(struct remote_gangs *gangs)
+{
+    const char *node;
+    json_t *since, *nodes = json_array();
+    json_object_foreach(gangs->silent, node, since)
+        if (clock_seconds() < json_real_value(since) + SUSPECT_SECONDS)
+            json_array_append_new(nodes, json_string(node));
+    return nodes;
+}
+
 static void judge_seat(struct remote_gangs *gangs, struct remote_gang *g, struct seat *seat,
                        double lost_seconds, double answering_since)
 {
@@ -73,27 +93,22 @@ static void judge_seat(struct remote_gangs *gangs, struct remote_gang *g, struct
     bool has_hung_up = seat->was_heard && seat->wake_fd < 0;
     if (seat->doom.phase == REPLICA_ENDED && (has_hung_up || now > seat->heard + DOOMED_SECONDS))
         seat_end(gangs, g, seat, seat->doom.end, seat->doom.detail);
-    else if (now > fmax(seat->heard, answering_since) + lost_seconds)
-        seat_end(gangs, g, seat, END_LOST,
-                 path_format("its node %s has been silent for %.0f s",
-                             json_get_string(seat->holder, "host"), lost_seconds)
-                     .text);
+    else if (now > fmax(seat->heard, answering_since) + lost_seconds && !seat_has_ended(g, seat))
+        give_up(gangs, g, seat, lost_seconds);
 }
 
-/* If some have dialled, the address is right, and it is the others' nodes that are at fault. */
+/* If any outpost has ever dialled, it is these nodes that are at fault, and others may do better.
+ */
 static void judge_absentees(struct remote_gangs *gangs, struct remote_gang *g,
                             const struct executor_config *config)
 {
-    bool has_any_dialled = false;
-    for (size_t i = 0; i < g->seat_count; i++)
-        has_any_dialled |= g->seats[i].was_heard;
     struct path reason = path_format(
         "it was given a node, but nothing there has reached the server at %s (executor.address); "
         "`trainyard doctor` checks that from a node",
         host_port_format(&config->address).text);
     for (struct seat *seat = g->seats; seat < g->seats + g->seat_count; seat++)
         if (seat->wake_fd < 0)
-            seat_end(gangs, g, seat, has_any_dialled ? END_LOST : END_NOT_STARTED, reason.text);
+            seat_end(gangs, g, seat, gangs->was_dialled ? END_LOST : END_NOT_STARTED, reason.text);
 }
 
 void verdicts_judge_silence(struct remote_gangs *gangs, struct remote_gang *g,

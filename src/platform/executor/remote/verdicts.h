@@ -12,3 +12,6 @@ void verdicts_take_sighting(struct remote_gangs *gangs, struct remote_gang *g,
 /* Silence counts only from `answering_since`, as a cluster that is cut off from us runs on. */
 void verdicts_judge_silence(struct remote_gangs *gangs, struct remote_gang *g,
                             const struct executor_config *config, double answering_since);
+
+json_t *
+verdicts_silent_nodes(struct remote_gangs *gangs); /* a new array of those lately given up */
