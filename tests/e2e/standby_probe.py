@@ -12,8 +12,9 @@ from pathlib import Path
 
 import heavy
 
-JOB_ID = os.environ["CLOUD_ML_JOB_ID"]
-OWN_TO_EACH_JOB = [JOB_ID, os.environ["TRAINYARD_TOKEN"], os.environ["MASTER_PORT"]]
+JOB_ID, TOKEN = os.environ["CLOUD_ML_JOB_ID"], os.environ["TRAINYARD_TOKEN"]
+OWN_TO_EACH_JOB = [JOB_ID, TOKEN, os.environ["MASTER_PORT"]]
+OWN_TO_EACH_JOB += [TOKEN[:-24], TOKEN[-24:]]  # as MLflow's variables hold it
 OWN_TO_EACH_JOB.append(json.loads(os.environ["TF_CONFIG"])["cluster"]["chief"][0])
 
 
