@@ -22,7 +22,7 @@ target_sources(runner PRIVATE src/shim/static_program.c)
 target_link_libraries(executor PUBLIC runner)
 
 get_target_property(runner_sources runner SOURCES)
-set(base_sources arena buf entropy err file machine mem number timestamp tree unix_socket)
+set(base_sources arena buf entropy err file machine mem number siphash timestamp tree unix_socket)
 list(TRANSFORM base_sources REPLACE ".+" "src/base/\\0.c")
 add_executable(trainyard-runner src/runner/main.c ${runner_sources} ${base_sources})
 stand_alone(trainyard-runner)

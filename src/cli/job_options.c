@@ -13,6 +13,20 @@
 #include "platform/executor/cuda_need.h"
 #include "platform/executor/images.h"
 
+/* Every replica is one of Dask's workers. The primary has the scheduler too, and runs the command.
+ */
+static const char dask_script[] =
+    "command -v dask >/dev/null || { echo 'error: the image lacks dask[distributed]' >&2; exit 127; }\n"
+    "work() {\n"
+    "  dask worker --host \"$TRAINYARD_HOST\" --no-dashboard --dashboard-address \"$TRAINYARD_HOST:0\" \\\n"
+    "    --nthreads \"$TRAINYARD_CPUS\" --memory-limit \"$TRAINYARD_MEMORY_BYTES\" --name \"$RANK\"\n"
+    "}\n"
+    "[ \"$RANK\" = 0 ] || { work; exit; }\n"
+    "dask scheduler --host \"$DASK_SCHEDULER_ADDRESS\" --no-dashboard \\\n"
+    "  --dashboard-address \"$TRAINYARD_HOST:0\" &\n"
+    "work &\n"
+    "exec \"$@\"";
+
 static json_t *text_or(const char *text, const char *fallback)
 {
     return json_of_slice(slice_of(text ? text : fallback));
@@ -55,10 +69,18 @@ static json_t *new_container(struct remote *r, const struct job_options *o, char
         words = json_pack("[ssso]", "sh", "-c", "pip install -r \"$0\" && exec \"$@\"",
                           text_or(o->requirements, ""));
     }
+    if (o->framework == FRAMEWORK_DASK) {
+        json_t *wrapper = json_pack("[ssss]", "sh", "-c", dask_script, "dask");
+        json_array_extend(words, wrapper);
+        json_decref(wrapper);
+    }
     for (; *command; command++)
         json_array_append_new(words, new_literal(*command));
     if (o->requirements && !json_object_get(o->env, CUDA_VARIABLE))
         add_cuda_need(o->requirements, env);
+    if (o->framework)
+        json_array_append_new(env, json_pack("{ss ss}", "name", FRAMEWORK_VARIABLE, "value",
+                                             framework_names[o->framework]));
     const char *name;
     json_object_foreach(o->env, name, value)
         json_array_append_new(env, json_pack("{ss so}", "name", name, "value",
@@ -77,10 +99,13 @@ static json_t *new_container(struct remote *r, const struct job_options *o, char
     return NULL;
 }
 
-static json_t *new_pool(const struct job_options *o, size_t replicas, json_t *container)
+static json_t *new_pool(const struct job_options *o, size_t replicas,
+                        struct accelerators accelerators, json_t *container)
 {
+    if (!replicas)
+        return json_object();
     const char *type = o->machine_type ? o->machine_type : DEFAULT_MACHINE_TYPE;
-    return json_pack("{so sI sO}", "machineSpec", machine_spec_new(type, o->accelerators),
+    return json_pack("{so sI sO}", "machineSpec", machine_spec_new(type, accelerators),
                      "replicaCount", (json_int_t)replicas, "containerSpec", container);
 }
 
@@ -104,9 +129,13 @@ json_t *job_for_command(struct remote *r, const struct job_options *o, char **co
                             : NULL;
     if (!container)
         return NULL;
-    json_t *pools = json_pack("[o]", new_pool(o, 1, container));
-    if (o->replicas > 1)
-        json_array_append_new(pools, new_pool(o, o->replicas - 1, container));
+    json_t *pools = json_pack("[o]", new_pool(o, 1, o->accelerators, container));
+    if (o->replicas > 1 || o->parameter_servers)
+        json_array_append_new(pools,
+                              new_pool(o, MAX(o->replicas, 1) - 1, o->accelerators, container));
+    if (o->parameter_servers)
+        json_array_append_new(
+            pools, new_pool(o, o->parameter_servers, (struct accelerators){0}, container));
     json_decref(container);
 
     bool names_a_file = command[1] && command[1][0] != '-' && strchr(path_name(command[1]), '.');
@@ -150,10 +179,14 @@ const char *job_options_misuse(const struct job_options *o, char **command)
     if (!o->config == !command[0])
         return "give --config FILE, or a command after --, but not both";
     if (o->config && (o->image || o->machine_type || o->accelerators.name || o->requirements ||
-                      o->replicas || o->env || o->no_snapshot))
+                      o->replicas || o->parameter_servers || o->framework || o->env || o->no_snapshot))
         return "with --config, the file gives the image, the machines and the variables";
     if (o->requirements && o->image && strcmp(o->image, BUILT_IN_IMAGE) == 0)
         return "the built-in image has no Python, so --requirements does not apply";
+    if (o->framework == FRAMEWORK_DASK && o->image && strcmp(o->image, BUILT_IN_IMAGE) == 0)
+        return "the built-in image has no Python, so it cannot run Dask";
+    if (o->parameter_servers && o->framework > FRAMEWORK_NONE)
+        return "parameter servers are TensorFlow's, which needs no --framework";
     for (; *command; command++)
         if (text_utf8_prefix(slice_of(*command)) < strlen(*command))
             return "a job's command must be UTF-8";
@@ -228,6 +261,10 @@ const struct flag job_command_flags[] = {
     ACCELERATOR_FLAG(OPTION(accelerators)),
     {"replicas", "N", "Run this many together; each has its RANK.", FLAG_SIZE, OPTION(replicas), 1,
      10000},
+    {"parameter-servers", "N", "Add this many for TensorFlow, without accelerators.", FLAG_SIZE,
+     OPTION(parameter_servers), 1, 10000},
+    {"framework", "NAME", "Set the replicas up for it. PyTorch and TensorFlow need nothing.",
+     FLAG_CHOICE, OPTION(framework), .choices = framework_names},
     {"env", "NAME=VALUE", "May be repeated.", FLAG_CUSTOM, OPTION(env), .parse = flag_parse_pair},
     {"secret", "NAME[=SECRET]",
      "Set the variable NAME to one of `trainyard secrets`. May be repeated.", FLAG_CUSTOM,

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "cli/accelerator_flag.h"
 #include "cli/remote.h"
+#include "platform/control/peers.h"
 
 struct job_options {
     const char *config, *name, *region, *output, *pool;
@@ -13,7 +14,8 @@ struct job_options {
     /* For a command. */
     const char *image, *machine_type, *requirements;
     struct accelerators accelerators;
-    size_t replicas;
+    size_t replicas, parameter_servers;
+    enum framework framework;
     json_t *env;
     bool no_snapshot;
 };

@@ -143,6 +143,7 @@ const struct command jobs_submit_command = {
         "git ignores. The snapshot and the output go to the bucket PROJECT-staging.\n",
     .examples =
         "  trainyard jobs submit --follow --requirements requirements.txt -- python train.py\n"
+        "  trainyard jobs submit --replicas 4 -- torchrun train.py\n"
         "  trainyard jobs submit --image trainyard -- train gs://data/churn.csv --target churned\n"
         "  trainyard jobs submit --config job.yaml\n",
     .groups = (const struct flag_group[]){{"Flags", submit_flags},

@@ -13,6 +13,7 @@
 #include "runner/confidant.h"
 #include "runner/descendants.h"
 #include "runner/lending.h"
+#include "runner/mpi/mpi.h"
 #include "runner/python.h"
 #include "runner/report.h"
 #include "runner/service.h"
@@ -140,7 +141,7 @@ static bool run_job(struct steps *s, int *wait_status, struct err *err)
         service_open_way_out(&s->plan.service);
     if (s->plan.has_secrets)
         confidant_fetch(&s->arena);
-    if (!unpack_source(s, err) || !python_install_packages(s, err))
+    if (!unpack_source(s, err) || !python_install_packages(s, err) || !mpi_prepare(s, err))
         return false;
     report_packages(&s->plan); /* now as well, in case we are killed with the job */
     if (!s->plan.metric_file)

@@ -2,12 +2,22 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "runner/keeper.h"
+#include "runner/mpi/agent.h"
+#include "runner/mpi/gang.h"
+#include "runner/mpi/mpi.h"
 #include "runner/protocol.h"
 #include "runner/tenant.h"
 
 int main(int argc, char **argv)
 {
+    if (argc >= 1 && mpi_is_launcher(slice_of(argv[0])))
+        return mpi_launcher_main(argv);
+    if (argc >= 1 && strcmp(path_name(argv[0]), MPI_AGENT_NAME) == 0)
+        return mpi_agent_main(argv);
+    if (argc >= 2 && strcmp(argv[1], MPI_VERB) == 0)
+        return mpi_launcher_main(argv + 2);
     if (argc == 3 && strcmp(argv[1], "run") == 0)
         return supervisor_main(argv[2]);
     if (argc == 2 && strcmp(argv[1], "job") == 0)

@@ -5,19 +5,11 @@
 
 #include "platform/bucket/activity.h"
 #include "platform/control/expansion.h"
+#include "platform/control/peers.h"
 #include "platform/db/resources.h"
-#include "platform/executor/late.h"
-#include "runner/metric_file.h"
 
 #define SOURCE_VARIABLE "TRAINYARD_SOURCE"
-
-enum { POOL_PRIMARY, POOL_WORKERS, POOL_SERVERS, POOL_EVALUATORS };
-
 #define LOG_FOLDER "logs"
-
-static const char *const pool_names[] = {"workerpool0", "workerpool1", "workerpool2",
-                                         "workerpool3"};
-static const char *const tensorflow_roles[] = {"chief", "worker", "ps", "evaluator"};
 
 static const struct {
     const char *variable, *name;
@@ -26,15 +18,6 @@ static const struct {
     {"AIP_MODEL_DIR", "model", true},
     {"AIP_CHECKPOINT_DIR", "checkpoints", true},
     {"AIP_TENSORBOARD_LOG_DIR", LOG_FOLDER},
-};
-
-/* Where a replica stands in its gang. */
-struct seat {
-    int counts[JOB_MAX_POOLS], total;
-    int position, index; /* in the gang, and in its pool */
-    size_t pool;
-    struct gang_ports ports;
-    const char *trial; /* its id, if the gang runs a trial of a tuning job; or NULL */
 };
 
 struct worker_pool job_pool(const json_t *spec, size_t number)
@@ -56,15 +39,6 @@ struct worker_pool job_pool(const json_t *spec, size_t number)
 struct machine job_pool_machine(const struct policy *policy, struct worker_pool pool)
 {
     return machine_of(policy, pool.machine_spec, DEFAULT_MACHINE_TYPE);
-}
-
-static const char *trial_of(const json_t *spec)
-{
-    const json_t *env = json_object_get(job_pool(spec, POOL_PRIMARY).task, "env");
-    for (size_t i = 0; i < json_array_size(env); i++)
-        if (strcmp(json_get_string(json_array_get(env, i), "name"), TRIAL_ID_VARIABLE) == 0)
-            return json_get_string(json_array_get(env, i), "value");
-    return NULL;
 }
 
 static struct seat find_seat(const json_t *spec, size_t position, int first_port)
@@ -165,11 +139,6 @@ static void set_text(json_t *variables, const char *name, struct slice text)
         json_object_set_new(variables, name, json_of_slice(text));
 }
 
-static void set_number(json_t *variables, const char *name, int number)
-{
-    json_object_set_new(variables, name, json_sprintf("%d", number));
-}
-
 /* `name` is projects/NUMBER/locations/REGION/COLLECTION/ID. */
 static void add_job_variables(json_t *variables, const char *name, const json_t *spec)
 {
@@ -188,54 +157,19 @@ static void add_job_variables(json_t *variables, const char *name, const json_t 
              json_slice(json_object_get(spec, "experimentRun")));
 }
 
-/* The first `listed` pools make up the cluster, under those names. */
-static void set_cluster(json_t *variables, const char *name, const struct seat *seat,
-                        const char *const *roles, size_t listed)
-{
-    json_t *cluster = json_object();
-    size_t slot = 0;
-    for (size_t pool = 0; pool < listed; pool++) {
-        if (seat->counts[pool])
-            json_object_set_new(cluster, roles[pool], json_array());
-        for (int i = 0; i < seat->counts[pool]; i++)
-            json_array_append_new(json_object_get(cluster, roles[pool]),
-                                  json_string(late_address(seat->ports, slot++).text));
-    }
-    json_t *whole =
-        json_pack("{so ss s{ss si ss*}}", "cluster", cluster, "environment", "cloud", "task",
-                  "type", roles[seat->pool], "index", seat->index, "trial", seat->trial);
-    char *text = json_dumps(whole, JSON_COMPACT);
-    json_object_set_new(variables, name, json_string(text));
-    free(text);
-    json_decref(whole);
-}
-
-/* TensorFlow's cluster has no evaluators, and PyTorch's world only the primary and the workers. */
-static void add_cluster_variables(json_t *variables, const struct seat *seat)
-{
-    set_cluster(variables, "CLUSTER_SPEC", seat, pool_names, JOB_MAX_POOLS);
-    set_cluster(variables, "TF_CONFIG", seat, tensorflow_roles, POOL_EVALUATORS);
-    set_text(variables, "MASTER_ADDR", slice_of(late_host(seat->ports, 0).text));
-    set_text(variables, "MASTER_PORT", slice_of(late_port(seat->ports, (size_t)seat->total).text));
-    set_number(variables, "WORLD_SIZE", seat->counts[POOL_PRIMARY] + seat->counts[POOL_WORKERS]);
-    if (seat->pool <= POOL_WORKERS)
-        set_number(variables, "RANK", seat->position);
-}
-
 bool job_plan_complete_one(const char *name, const json_t *spec, const struct placement *placement,
                            struct roster *roster, size_t position, struct err *err)
 {
     struct seat seat = find_seat(spec, position, placement->first_port);
-    seat.trial = trial_of(spec);
     json_t *variables = json_object();
     json_array_append_new(roster->made, variables);
     json_object_update(variables, placement->client_variables);
     add_job_variables(variables, name, spec);
-    add_cluster_variables(variables, &seat);
-    set_number(variables, "TRAINYARD_ATTEMPT", placement->attempt);
+    json_object_set_new(variables, "TRAINYARD_ATTEMPT", json_sprintf("%d", placement->attempt));
 
     struct replica_plan *replica = &roster->replicas[position];
-    if (!expansion_fill(job_pool(spec, seat.pool).task, variables, roster, replica, err))
+    if (!peers_add_variables(spec, roster->replicas, &seat, variables, err) ||
+        !expansion_fill(job_pool(spec, seat.pool).task, variables, roster, replica, err))
         return false;
     replica->source_uri = json_string_value(json_object_get(variables, SOURCE_VARIABLE));
     return true;

@@ -1,8 +1,10 @@
 #include "platform/control/provision.h"
 
+#include "base/entropy.h"
 #include "base/text.h"
 #include "platform/access/isolation.h"
 #include "platform/access/vault.h"
+#include "runner/mpi/gang.h"
 
 #define MAX_SECRET_BYTES (512 * KIB) /* of one replica, so that the kernel takes its variables */
 
@@ -109,6 +111,29 @@ static bool give_logins(const struct vault *v, struct roster *roster, struct gan
     return ok;
 }
 
+/* It is kept with the gang, since a restart of the server can come between two replicas' starts. */
+static bool give_mpi_key(struct executor *e, const char *gang, struct roster *roster,
+                         struct err *err)
+{
+    if (!json_object_get(roster->replicas->env, MPI_HOSTS_VARIABLE))
+        return true;
+    struct path folder;
+    if (!e->make_folder(e, gang, &folder, err))
+        return false;
+    struct path file = path_join(folder.text, "mpi.key");
+    struct buf key = BUF_WITH_LIMIT(KIB);
+    bool ok = (file_exists(file.text) || file_replace(file.text, slice_of(entropy_text().text), err)) &&
+              file_read(file.text, &key, err);
+    for (struct replica_plan *r = roster->replicas; ok && r < roster->replicas + roster->count; r++) {
+        json_t *secrets = new_object(roster);
+        json_object_update(secrets, (json_t *)r->secrets);
+        json_object_set_new(secrets, MPI_KEY_VARIABLE, json_of_slice(buf_slice(&key)));
+        r->secrets = secrets;
+    }
+    buf_fini(&key);
+    return ok;
+}
+
 bool provision_check(const struct yard *yard, struct txn *t, const struct project *project,
                      struct roster *roster, size_t position, struct err *err)
 {
@@ -127,5 +152,5 @@ bool provision_gang(const struct yard *yard, const struct project *project, stru
     bool ok = give_logins(&v, roster, plan, err);
     for (size_t i = 0; ok && i < roster->count; i++)
         ok = give_secrets(&v, roster, &roster->replicas[i], err);
-    return db_end(v.txn, ok, err);
+    return db_end(v.txn, ok, err) && give_mpi_key(yard->site.executor, plan->id, roster, err);
 }

@@ -1,0 +1,42 @@
+/* gang.h: the replicas that MPI may use, as the job's variables describe them. */
+#pragma once
+#include "base/arena.h"
+#include "base/siphash.h"
+#include "runner/bridge.h"
+
+/* The control loop sets these. Hosts are "NAME ADDRESS PORT SLOTS", with commas between. */
+#define MPI_HOSTS_VARIABLE "TRAINYARD_MPI_HOSTS"
+#define MPI_SELF_VARIABLE "TRAINYARD_MPI_SELF"           /* this replica's place among them */
+#define MPI_INTERFACE_VARIABLE "TRAINYARD_MPI_INTERFACE" /* that has its address */
+#define MPI_KEY_VARIABLE "TRAINYARD_MPI_KEY" /* a secret, which is new for each attempt */
+#define MPI_LEND_VARIABLE "TRAINYARD_MPI_LEND" /* set if its own command will not call mpirun */
+
+/* The init process sets this to a folder of links to the runner, which it puts on PATH: the agent,
+ * and below that the launchers. */
+#define MPI_LINKS_VARIABLE "TRAINYARD_MPI_LINKS"
+#define MPI_AGENT_NAME "trainyard-rsh"
+#define MPI_LAUNCHERS_FOLDER "launchers"
+
+struct mpi_host {
+    const char *name;
+    struct tcp_address address;
+    unsigned slots;
+};
+
+struct mpi_gang {
+    struct mpi_host *hosts; /* the first is the primary */
+    size_t count, self;
+    struct siphash_key key;
+};
+
+/* The gang points into `arena`. These fail with INVALID_ARGUMENT. */
+MUST_USE bool mpi_gang_read(struct arena *arena, struct mpi_gang *gang, struct err *err);
+MUST_USE bool mpi_gang_parse_hosts(struct arena *arena, struct slice text, struct mpi_gang *gang,
+                                   struct err *err);
+
+struct subnet_text {
+    char text[20];
+};
+
+/* The smallest IPv4 subnet that holds them all, as in 10.1.0.0/22; or "" if none is of use. */
+struct subnet_text mpi_gang_subnet(const struct mpi_gang *gang);
