@@ -111,9 +111,9 @@ static bool submit(struct remote *r, const struct options *o, const struct opera
 
 static const char *find_misuse(struct options *o, const char *input)
 {
-    if (!is_uri(input))
+    if (!is_gs_uri(input))
         return "INPUT must be a gs:// URI; `trainyard storage cp FILE gs://BUCKET/` uploads a file";
-    if (!o->out || !is_uri(o->out))
+    if (!o->out || !is_gs_uri(o->out))
         return "give --out gs://BUCKET/FOLDER";
     if (!o->format && !(o->format = format_of(input)))
         return "the name of INPUT does not tell its format; give --format csv or --format jsonl";

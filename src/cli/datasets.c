@@ -6,6 +6,7 @@
 #include "cli/facts.h"
 #include "cli/resource_client.h"
 #include "cli/storage.h"
+#include "cli/storage_uris.h"
 #include "storage/source.h"
 #include "storage/transfer.h"
 
@@ -48,7 +49,10 @@ static bool upload(struct remote *r, const char *data, const char *folder, json_
 {
     struct path bucket = storage_staging_bucket(r);
     struct source source;
-    bool ok = source_open(&source, data, err) && storage_fill_bucket(r, bucket.text, NULL, err);
+    struct uris sources;
+    uris_init(&sources);
+    bool ok = uris_open_source(&sources, data, &source, err) &&
+              storage_fill_bucket(r, bucket.text, NULL, err);
     for (size_t i = 0; ok && i < source.count; i++) {
         const struct source_file *file = &source.files[i];
         struct path uri = path_format(URI_SCHEME "%s/datasets/%.12s/%zu/%s", bucket.text, folder,
@@ -60,6 +64,7 @@ static bool upload(struct remote *r, const char *data, const char *folder, json_
         json_array_append_new(uris, json_of_slice(slice_of(uri.text)));
     }
     source_close(&source);
+    uris_fini(&sources);
     return ok;
 }
 
@@ -72,7 +77,7 @@ static bool create(struct remote *r, const struct options *o, struct err *err)
     struct entropy_text folder = entropy_text();
     for (size_t i = 1; i < o->operands.count; i++) {
         const char *data = o->operands.items[i];
-        if (is_uri(data)) {
+        if (storage_is_servers(data)) {
             json_array_append_new(uris, json_of_slice(slice_of(data)));
         } else if (!upload(r, data, folder.text, uris, err)) {
             json_decref(wish);

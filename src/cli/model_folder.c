@@ -13,6 +13,12 @@
 #include "storage/source.h"
 #include "storage/transfer.h"
 
+static bool is_working_folder(struct slice name)
+{
+    return slice_equal(name, SLICE("checkpoints")) || slice_equal(name, SLICE("prepared")) ||
+           slice_equal(name, SLICE("logs"));
+}
+
 /* Version control, caches, and what the trainer keeps beside a model, to resume or to chart. */
 static bool is_left_out(const char *path, bool is_folder)
 {
@@ -24,8 +30,7 @@ static bool is_left_out(const char *path, bool is_folder)
         return false;
     if (*name == '.' || strcmp(name, "__pycache__") == 0)
         return true;
-    return (strcmp(name, "checkpoints") == 0 || strcmp(name, "prepared") == 0 ||
-            strcmp(name, "logs") == 0) &&
+    return is_working_folder(slice_of(name)) &&
            file_exists(path_format("%.*s" WEIGHTS_FILE, (int)(name - whole.text), whole.text).text);
 }
 
@@ -46,13 +51,38 @@ static bool add_lone_file(struct model_folder *f, struct item file, struct err *
     return inventory_add(&f->files, file, err);
 }
 
+static bool is_in_workings(const struct model_folder *f, const char *name, bool has_weights)
+{
+    struct slice rest = slice_of(name + f->prefix_size), folder = slice_take_until(&rest, '/');
+    return has_weights && rest.size && is_working_folder(folder);
+}
+
+/* Of objects that will be copied to the server, as is_left_out does for files. */
+static void drop_workings(struct model_folder *f)
+{
+    struct inventory *files = &f->files;
+    inventory_sort(files);
+    size_t count = files->count;
+    bool has_weights =
+        count &&
+        inventory_find(
+            files,
+            path_format("%.*s" WEIGHTS_FILE, (int)f->prefix_size, files->items[0].name).text);
+    files->count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!ends_in_slash(files->items[i].name) &&
+            !is_in_workings(f, files->items[i].name, has_weights))
+            files->items[files->count++] = files->items[i];
+}
+
 static bool open_objects(struct model_folder *f, const char *uri, struct err *err)
 {
     struct uri parts;
     struct item object;
     if (!uri_parse(uri, &parts, err))
         return false;
-    f->uri = path_format("%s", uri);
+    if (store_is_servers(&f->store, uri))
+        f->uri = path_format("%s", uri);
     if (*parts.name && !ends_in_slash(uri)) {
         if (store_get(&f->store, uri, 0, &object, err))
             return add_lone_file(f, object, err);
@@ -62,7 +92,11 @@ static bool open_objects(struct model_folder *f, const char *uri, struct err *er
     struct path prefix = path_format("%s%s", uri, ends_in_slash(uri) ? "" : "/");
     set_title(f, uri, false);
     f->prefix_size = strlen(prefix.text);
-    return store_list(&f->store, prefix.text, LIST_DEEP, &f->files, err);
+    if (!store_list(&f->store, prefix.text, LIST_DEEP, &f->files, err))
+        return false;
+    if (!*f->uri.text)
+        drop_workings(f);
+    return true;
 }
 
 static bool open_files(struct model_folder *f, const char *name, struct err *err)
@@ -91,7 +125,7 @@ static bool open_files(struct model_folder *f, const char *name, struct err *err
 
 bool model_folder_open(struct model_folder *f, struct remote *r, const char *name, struct err *err)
 {
-    *f = (struct model_folder){STORE(r->client, r->url, r->project)};
+    *f = (struct model_folder){storage_open(r)};
     if (!(is_uri(name) ? open_objects : open_files)(f, name, err))
         return false;
     inventory_sort(&f->files);
@@ -145,4 +179,5 @@ void model_folder_close(struct model_folder *f)
     if (f->is_staged && !unstage(f, &err))
         log_warning("%s is left behind, and can be removed: %s", f->uri.text, err.message);
     inventory_fini(&f->files);
+    storage_close(&f->store);
 }

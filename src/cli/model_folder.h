@@ -13,7 +13,7 @@ struct model_folder {
     bool is_staged;
 };
 
-/* `name` is a folder or one file, as a path or a gs:// URI. Close it in either case. */
+/* `name` is a folder or one file, as a path or a URI. Close it in either case. */
 MUST_USE bool model_folder_open(struct model_folder *folder, struct remote *r, const char *name,
                                 struct err *err);
 void model_folder_close(struct model_folder *folder); /* removes what was staged */
@@ -22,5 +22,5 @@ void model_folder_close(struct model_folder *folder); /* removes what was staged
 MUST_USE const struct model_framework *model_folder_detect(const struct model_folder *folder,
                                                            struct err *err);
 
-/* Copies local files to the project's staging bucket. */
+/* Copies files that the server cannot read to the project's staging bucket. */
 MUST_USE bool model_folder_stage(struct model_folder *folder, struct remote *r, struct err *err);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "cli/storage.h"
 #include "cli/storage_verb.h"
 
 /* Takes `items`, which may be NULL. */
@@ -195,23 +196,25 @@ static bool export_to_bucket(const struct model_errand *e, struct path *where, s
     return ok;
 }
 
-static bool check_vacant(const char *folder, struct err *err)
+static bool check_vacant(const struct store *store, const char *folder, struct err *err)
 {
     struct inventory found = {0};
-    bool ok = !file_exists(folder) ||
-              (inventory_walk(&found, path_join(folder, "").text, &(struct walk_rules){1, true, 1},
-                              err) &&
-               (found.count == 0 ||
-                err_set(err, ERR_ALREADY_EXISTS, "%s is not empty; name a new folder", folder)));
+    struct path prefix = path_join(folder, "");
+    bool ok = is_uri(folder)
+                  ? store_list(store, prefix.text, LIST_DEEP | LIST_ANY, &found, err)
+                  : !file_exists(folder) ||
+                        inventory_walk(&found, prefix.text, &(struct walk_rules){1, true, 1}, err);
+    ok = ok && (found.count == 0 ||
+                err_set(err, ERR_ALREADY_EXISTS, "%s is not empty; name a new folder", folder));
     inventory_fini(&found);
     return ok;
 }
 
-static bool export_to_folder(const struct model_errand *e, struct err *err)
+static bool export_to_folder(const struct model_errand *e, const struct store *store,
+                             struct err *err)
 {
-    const struct remote *r = e->remote;
-    struct errand copying = {.store = STORE(r->client, r->url, r->project), .is_quiet = true};
-    json_t *details = check_vacant(e->argument, err) ? verify(e, err) : NULL;
+    struct errand copying = {.store = *store, .is_quiet = true};
+    json_t *details = check_vacant(store, e->argument, err) ? verify(e, err) : NULL;
     const char *from = json_get_string(details, "storageUri");
     bool ok = details &&
               (*from || err_set(err, ERR_FAILED_PRECONDITION, "%s has no files to export",
@@ -225,7 +228,11 @@ static bool export_to_folder(const struct model_errand *e, struct err *err)
 bool models_export(const struct model_errand *e, struct err *err)
 {
     struct path where = path_format("%s", e->argument);
-    if (!(is_uri(e->argument) ? export_to_bucket(e, &where, err) : export_to_folder(e, err)))
+    struct store store = storage_open(e->remote);
+    bool ok = store_is_servers(&store, e->argument) ? export_to_bucket(e, &where, err)
+                                                    : export_to_folder(e, &store, err);
+    storage_close(&store);
+    if (!ok)
         return false;
     if (e->options->remote.json)
         command_print_json(

@@ -1,11 +1,33 @@
 #include "cli/storage.h"
 
+#include <unistd.h>
+
 #include "cli/storage_verb.h"
 #include "storage/finder.h"
 #include "storage/snapshot.h"
 #include "storage/source.h"
 #include "storage/temporary.h"
 #include "storage/transfer.h"
+
+struct store storage_open(const struct remote *r)
+{
+    struct store store = STORE(r->client, r->url, r->project);
+    store.services = services_new(environ);
+    return store;
+}
+
+void storage_close(struct store *store)
+{
+    services_free(store->services);
+}
+
+bool storage_is_servers(const char *name)
+{
+    struct store store = STORE_OF(services_new(environ));
+    bool is_servers = store_is_servers(&store, name);
+    storage_close(&store);
+    return is_servers;
+}
 
 struct path storage_staging_bucket(const struct remote *r)
 {

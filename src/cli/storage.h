@@ -1,6 +1,13 @@
 /* storage.h: what other commands need of a server's buckets. */
 #pragma once
 #include "cli/remote.h"
+#include "storage/store.h"
+
+/* The server's buckets, and the services that the environment sets up. */
+struct store storage_open(const struct remote *r);
+void storage_close(struct store *store);
+
+bool storage_is_servers(const char *name); /* whether the server can read it where it is */
 
 struct path storage_staging_bucket(const struct remote *r); /* its name; it may not exist yet */
 

@@ -133,7 +133,10 @@ static bool make_buckets(struct errand *e, struct err *err)
         struct path uri = path_format("%s%s", is_uri(name) ? "" : URI_SCHEME, name);
         if (!store_make_bucket(&e->store, uri.text, err))
             return false;
-        log_info("Made the bucket %s in the project %s", uri.text, e->store.project);
+        if (store_is_servers(&e->store, uri.text))
+            log_info("Made the bucket %s in the project %s", uri.text, e->store.project);
+        else
+            log_info("Made the bucket %s", uri.text);
         json_array_append_new(errand_list(e, "made"), json_string(uri.text));
     }
     return true;
@@ -212,8 +215,10 @@ static const struct command mb_verb = {
 const struct command storage_command = {
     .name = "storage",
     .synopsis = "VERB [ARGUMENTS]",
-    .summary = "Copy, list and remove what is in the server's buckets",
-    .description = "These are the same buckets that `gcloud storage` and Google's SDK see.\n",
+    .summary = "Copy, list and remove what is in buckets",
+    .description =
+        "These are the same buckets that `gcloud storage` and Google's SDK see.\n"
+        "s3:// URIs go to S3, with AWS's usual variables and files, and need no server.\n",
     .examples = "  trainyard storage mb gs://data\n"
                 "  trainyard storage cp customers.csv gs://data/\n",
     .verbs = (const struct command *const[]){&storage_ls_command, &storage_cp_command,

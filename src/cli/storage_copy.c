@@ -186,7 +186,7 @@ static const char *find_copy_misuse(const struct errand *e)
         return "neither --json nor --recursive goes with a copy to standard output";
     for (size_t i = 0; i < e->count - 1; i++) {
         if (!is_uri(e->names[i]) && !is_uri(to))
-            return "the source or the destination must be a gs:// URI";
+            return "the source or the destination must be a gs:// or s3:// URI";
         if (strcmp(e->names[i], "-") == 0 && e->count > 2)
             return "standard input must be the only source";
     }
@@ -206,28 +206,15 @@ static struct item *counterpart(const struct side *from, const struct item *file
     return (struct item *)inventory_find(&to->files, name.text);
 }
 
-/* An object that is too large for the server to have summed counts as different. */
-static bool compare(struct item *a, struct item *b, bool *is_same, struct err *err)
-{
-    *is_same = false;
-    if (!b || a->size != b->size)
-        return true;
-    if ((!is_uri(a->name) && !transfer_checksum(a, err)) ||
-        (!is_uri(b->name) && !transfer_checksum(b, err)))
-        return false;
-    *is_same = a->has_crc32c && b->has_crc32c && a->crc32c == b->crc32c;
-    return true;
-}
-
-static bool plan_changes(const struct side *from, const struct side *to, struct plan *plan,
-                         struct err *err)
+static bool plan_changes(const struct errand *e, const struct side *from, const struct side *to,
+                         struct plan *plan, struct err *err)
 {
     for (size_t i = 0; i < from->files.count; i++) {
         struct item *file = &from->files.items[i];
         const char *relative = file->name + strlen(from->folder.text);
         bool is_same;
         if (!ends_in_slash(file->name) &&
-            (!compare(file, counterpart(from, file, to), &is_same, err) ||
+            (!transfer_compare(&e->store, file, counterpart(from, file, to), &is_same, err) ||
              (!is_same && !plan_add_in(plan, file, to->folder.text, relative, err))))
             return false;
     }
@@ -306,7 +293,7 @@ static bool synchronise(struct errand *e, struct err *err)
     struct side from = {path_join(e->names[0], "")}, to = {path_join(e->names[1], "")};
     struct plan plan = {0};
     bool deletes = e->options.deletes;
-    bool ok = read_sides(e, &from, &to, err) && plan_changes(&from, &to, &plan, err) &&
+    bool ok = read_sides(e, &from, &to, err) && plan_changes(e, &from, &to, &plan, err) &&
               (!deletes || remove_extras(e, &from, &to, true, err)) && carry_out(e, &plan, err) &&
               (!deletes || remove_extras(e, &from, &to, false, err));
     if (ok)
@@ -325,7 +312,7 @@ static const char *find_rsync_misuse(const struct errand *e)
 {
     struct path from = path_join(e->names[0], ""), to = path_join(e->names[1], "");
     if (!is_uri(from.text) && !is_uri(to.text))
-        return "the source or the destination must be a gs:// URI";
+        return "the source or the destination must be a gs:// or s3:// URI";
     if (strcmp(e->names[0], "-") == 0 || strcmp(e->names[1], "-") == 0)
         return "rsync takes folders, not standard input or output";
     return strncmp(from.text, to.text, MIN(strlen(from.text), strlen(to.text))) == 0

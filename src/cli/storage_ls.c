@@ -22,7 +22,8 @@ static json_t *item_to_json(const struct item *item)
     if (item->kind == ITEM_FILE)
         json_object_update_new(
             json, json_pack("{so ss so ss*}", "size", json_of_count(item->size), "updated",
-                            timestamp_format(item->update_time_us).text, "generation",
+                            timestamp_format(item->update_time_us).text,
+                            is_s3_uri(item->name) ? "etag" : "generation",
                             json_of_slice(slice_of(item->version.text)), "crc32c",
                             item->has_crc32c ? crc32c_format(item->crc32c).text : NULL));
     return json;
@@ -68,14 +69,15 @@ static bool show_named(struct view *v, const char *name, struct err *err)
 {
     const struct errand *e = v->errand;
     struct inventory found = {0};
-    bool ok = name ? find_named(&e->store, name, v->flags, &found, err)
-                   : store_list_buckets(&e->store, URI_SCHEME, &found, err);
-    if (ok && !name && found.count == 0 && !e->report)
+    const char *scheme = !name ? URI_SCHEME : is_scheme(name) ? name : NULL;
+    bool ok = !scheme ? find_named(&e->store, name, v->flags, &found, err)
+                      : store_list_buckets(&e->store, scheme, &found, err);
+    if (ok && scheme && store_is_servers(&e->store, scheme) && found.count == 0 && !e->report)
         log_info("No buckets in the project %s; `trainyard storage mb` makes one",
                  e->store.project);
     for (size_t i = 0; ok && i < found.count; i++) {
         const struct item *item = &found.items[i];
-        bool is_named = name && strcmp(item->name, path_join(name, "").text) == 0;
+        bool is_named = !scheme && strcmp(item->name, path_join(name, "").text) == 0;
         if (item->kind == ITEM_FOLDER && (is_named || e->options.recursive))
             ok = show_inside(v, item->name, err);
         else
@@ -120,6 +122,7 @@ const struct command storage_ls_command = {
     .description = "Lists the project's buckets, what is in a folder, or what a pattern matches.\n"
                    "In a pattern, * and ? stay within a folder, and ** reaches below.\n",
     .examples = "  trainyard storage ls\n"
+                "  trainyard storage ls s3://\n"
                 "  trainyard storage ls --long gs://data/sales\n"
                 "  trainyard storage ls 'gs://data/**.csv'\n",
     .groups = STORAGE_GROUPS(flags),

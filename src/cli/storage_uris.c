@@ -1,28 +1,33 @@
 #include "cli/storage_uris.h"
 
+#include <unistd.h>
+
 #include "base/stop.h"
 #include "engine/data/read/reader.h"
 #include "engine/train/placement.h"
 
-static bool connect_store(void *context, struct store *store, struct err *err)
+static bool connect_store(void *context, const char *uri, struct store *store, struct err *err)
 {
     struct remote *r = context;
-    if (!remote_open(r, &(struct remote_options){0}, err))
-        return false;
+    if (store_is_servers(store, uri) && !store->client) {
+        if (!remote_open(r, &(struct remote_options){0}, err))
+            return false;
+        store_add_server(store, r->client, r->url, r->project);
+    }
     if (stop_descriptor() < 0)
         stop_catch_signals();
-    *store = STORE(r->client, r->url, r->project);
     return true;
 }
 
 void uris_init(struct uris *u)
 {
-    *u = (struct uris){{"/gcs", connect_store, &u->remote}};
+    *u = (struct uris){{"/gcs", connect_store, &u->remote, STORE_OF(services_new(environ))}};
 }
 
 void uris_fini(struct uris *u)
 {
     mirror_fini(&u->mirror);
+    services_free(u->mirror.store.services);
     remote_close(&u->remote);
 }
 
@@ -68,4 +73,12 @@ bool uris_fetch_data(struct uris *u, const char *name, struct read_options *opti
         if (!fetch_labels(m, m->paths.items[i].data, err))
             return false;
     return true;
+}
+
+bool uris_open_source(struct uris *u, const char *name, struct source *source, struct err *err)
+{
+    struct read_options options = {0};
+    *source = (struct source){.spool_fd = -1};
+    return uris_fetch_data(u, name, &options, err) &&
+           source_open_in(source, name, options.bucket_root, err);
 }

@@ -47,6 +47,8 @@ static bool check_names(const struct errand *e, struct arena *arena, struct err 
     for (size_t i = 0; i < e->count; i++) {
         struct uri uri;
         struct path path;
+        if (is_scheme(e->names[i]))
+            continue;
         if (is_uri(e->names[i]) ? !uri_parse(e->names[i], &uri, err)
                                 : !source_local_path(e->names[i], &path, err))
             return false;
@@ -64,12 +66,25 @@ static void end_if_unread(void)
         raise(SIGPIPE);
 }
 
+/* With no operand, ls lists the server's buckets; and mb takes a bare name for one of them. */
+static bool needs_server(const struct errand *e)
+{
+    bool has_uri = false;
+    for (size_t i = 0; i < e->count; i++) {
+        if (store_is_servers(&e->store, e->names[i]))
+            return true;
+        has_uri |= is_uri(e->names[i]);
+    }
+    return !has_uri;
+}
+
 static enum exit_status run_errand(const struct storage_verb *verb, struct errand *e)
 {
     struct err err;
-    struct remote remote;
-    bool ok = remote_open(&remote, &e->options.remote, &err);
-    e->store = STORE(remote.client, remote.url, remote.project);
+    struct remote remote = {0};
+    e->store = STORE_OF(services_new(environ));
+    bool ok = !needs_server(e) || remote_open(&remote, &e->options.remote, &err);
+    store_add_server(&e->store, remote.client, remote.url, remote.project);
     e->report = e->options.remote.json ? json_object() : NULL;
     ok = ok && verb->run(e, &err);
     if (!ok && e->prints)
@@ -77,6 +92,7 @@ static enum exit_status run_errand(const struct storage_verb *verb, struct erran
     if (ok && e->report)
         command_print_json(json_incref(e->report));
     json_decref(e->report);
+    services_free(e->store.services);
     remote_close(&remote);
     return ok ? EXIT_DONE : command_failed(&err);
 }
@@ -105,7 +121,7 @@ const char *errand_needs_uris(const struct errand *e)
 {
     for (size_t i = 0; i < e->count; i++)
         if (!is_uri(e->names[i]))
-            return "name objects and buckets by URIs, as in gs://BUCKET/NAME";
+            return "name objects and buckets by URIs, as in gs://BUCKET/NAME or s3://BUCKET/NAME";
     return NULL;
 }
 

@@ -9,6 +9,7 @@
 #include "cli/models.h"
 #include "cli/report.h"
 #include "cli/storage.h"
+#include "cli/storage_uris.h"
 #include "cli/train_flags.h"
 #include "cli/tuning_report.h"
 #include "cli/tuning_space.h"
@@ -87,20 +88,24 @@ static struct path place_of_file(const struct source *source, size_t index, cons
     return path_format("%s/%06zu-%s", folder, index, path_name(below.data));
 }
 
-/* Gives a URI for DATA, which it copies to the staging bucket if it is on this machine. */
+/* Gives a URI for DATA, which it copies to the staging bucket unless the server has it. */
 static char *stage(struct remote *r, const char *data, struct err *err)
 {
-    if (is_uri(data))
+    if (storage_is_servers(data))
         return (char *)data;
     struct path bucket = storage_staging_bucket(r);
     struct path folder =
         path_format(URI_SCHEME "%s/datasets/%.12s", bucket.text, entropy_text().text);
     struct source source;
-    bool ok = source_open(&source, data, err) && storage_fill_bucket(r, bucket.text, NULL, err);
+    struct uris sources;
+    uris_init(&sources);
+    bool ok = uris_open_source(&sources, data, &source, err) &&
+              storage_fill_bucket(r, bucket.text, NULL, err);
     for (size_t i = 0; ok && i < source.count; i++)
         ok = transfer(&STORE(r->client, r->url, r->project), &(struct item){source.files[i].path},
                       place_of_file(&source, i, folder.text).text, err);
     source_close(&source);
+    uris_fini(&sources);
     if (ok)
         log_info("Copied %s to %s/", data, folder.text);
     return ok ? (char *)arena_copy(&r->arena, slice_of(folder.text)).data : NULL;

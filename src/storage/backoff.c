@@ -9,6 +9,17 @@
 #define FIRST_PAUSE_SECONDS 0.02
 #define LONGEST_PAUSE_SECONDS 2.0
 
+static bool sleep_while_wanted(const struct backoff *b, double seconds)
+{
+    double end = clock_seconds() + seconds;
+    for (double left = seconds; left > 0; left = end - clock_seconds()) {
+        poll(&(struct pollfd){stop_descriptor(), POLLIN}, 1, 1 + (int)(MIN(left, 0.1) * 1000));
+        if (stop_requested() || (b->is_abandoned && *b->is_abandoned))
+            return false;
+    }
+    return true;
+}
+
 bool backoff_pause(struct backoff *b)
 {
     double now = clock_seconds();
@@ -17,13 +28,13 @@ bool backoff_pause(struct backoff *b)
     double left = b->first_failure + b->patience_seconds - now;
     if (left <= 0)
         return false;
-    b->pause_seconds = CLAMP(2 * b->pause_seconds, FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS);
+    double longest = b->longest_seconds > 0 ? b->longest_seconds : LONGEST_PAUSE_SECONDS;
+    b->pause_seconds = CLAMP(2 * b->pause_seconds, FIRST_PAUSE_SECONDS, longest);
 
     uint8_t draw;
     entropy_fill(&draw, sizeof draw);
     double pause = b->pause_seconds * (0.5 + draw / 512.0);
-    poll(&(struct pollfd){stop_descriptor(), POLLIN}, 1, 1 + (int)(MIN(pause, left) * 1000));
-    return !stop_requested();
+    return sleep_while_wanted(b, MIN(MAX(pause, b->asked_seconds), left));
 }
 
 void backoff_reset(struct backoff *b)

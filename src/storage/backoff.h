@@ -1,10 +1,15 @@
 /* backoff.h: the pauses between tries, which double and are partly random. */
 #pragma once
+#include <stdatomic.h>
 #include <stdbool.h>
 
 struct backoff {
-    double patience_seconds; /* from the first failure */
+    double patience_seconds;         /* from the first failure */
+    double longest_seconds;          /* of a pause; 0 means 2 */
+    const atomic_bool *is_abandoned; /* once set, it ends a pause; may be NULL */
+    double asked_seconds;            /* the least that the server wants of the next pause */
     double first_failure, pause_seconds;
+    bool has_remarked; /* for the caller */
 };
 
 #define BACKOFF(seconds) ((struct backoff){.patience_seconds = (seconds)})

@@ -1,5 +1,6 @@
 #include "storage/http_client.h"
 
+#include <assert.h>
 #include <curl/curl.h>
 #include <errno.h>
 #include <sys/mman.h>
@@ -66,6 +67,7 @@ struct http_client {
     struct buf authorization, headers, body;
     struct slice token; /* in `authorization` */
     int trusted_fd;
+    bool is_foreign;
     double silence_seconds;
     char detail[CURL_ERROR_SIZE];
     struct transfer now;
@@ -204,6 +206,7 @@ static void set_options(struct http_client *c, const struct http_client_settings
     SET(c, CURLOPT_XFERINFOFUNCTION, on_progress);
     SET(c, CURLOPT_XFERINFODATA, &c->now);
     SET(c, CURLOPT_NOPROGRESS, 0L);
+    SET(c, CURLOPT_NOSIGNAL, settings->is_foreign ? 1L : 0L);
     SET(c, CURLOPT_SSL_VERIFYPEER, settings->unverified ? 0L : 1L);
     SET(c, CURLOPT_SSL_VERIFYHOST, settings->unverified ? 0L : 2L);
     if (settings->socket_path)
@@ -237,6 +240,7 @@ struct http_client *http_client_new(const struct http_client_settings *settings,
         .headers = BUF_WITH_LIMIT(MAX_HEADER_BYTES),
         .body = BUF_WITH_LIMIT(MAX_ANSWER_BYTES),
         .trusted_fd = -1,
+        .is_foreign = settings->is_foreign,
         .silence_seconds =
             settings->silence_seconds > 0 ? settings->silence_seconds : DEFAULT_SILENCE_SECONDS,
     };
@@ -277,18 +281,18 @@ static bool explain_code(struct http_client *c, CURLcode code, const char *url, 
     long number = 0;
     c->curl.easy_getinfo(c->handle, CURLINFO_OS_ERRNO, &number);
     if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
-        err_format(err, ERR_UNAUTHENTICATED,
-                   "the certificate of %s is not trusted (%s); if it is your server, run "
-                   "`trainyard login` with its URL",
-                   server.text, detail);
+        err_format(err, ERR_UNAUTHENTICATED, "the certificate of %s is not trusted (%s)%s",
+                   server.text, detail,
+                   c->is_foreign ? ""
+                                 : "; if it is your server, run `trainyard login` with its URL");
         return false;
     }
     if (c->now.is_silent)
         err_format(err, ERR_UNAVAILABLE, "%s has been silent for %g seconds", server.text,
                    c->now.silence_seconds);
     else if (code == CURLE_COULDNT_CONNECT && number == ECONNREFUSED)
-        err_format(err, ERR_UNAVAILABLE,
-                   "nothing is listening at %s; is `trainyard up` running there?", server.text);
+        err_format(err, ERR_UNAVAILABLE, "nothing is listening at %s%s", server.text,
+                   c->is_foreign ? "" : "; is `trainyard up` running there?");
     else
         err_format(err, ERR_UNAVAILABLE, "%s %s: %s",
                    c->now.answer->status ? "lost the connection to" : "no answer from", server.text,
@@ -305,9 +309,12 @@ static CURLcode perform(struct http_client *c, const struct http_request *reques
     for (size_t i = 0; i < COUNT_OF(request->headers) && request->headers[i]; i++)
         headers = c->curl.slist_append(headers, request->headers[i]);
 
-    bool is_bare = strcmp(request->method, "GET") == 0 || strcmp(request->method, "DELETE") == 0;
+    bool is_head = strcmp(request->method, "HEAD") == 0;
+    bool is_bare =
+        is_head || strcmp(request->method, "GET") == 0 || strcmp(request->method, "DELETE") == 0;
     SET(c, CURLOPT_URL, request->url);
     SET(c, CURLOPT_UPLOAD, is_bare && !c->now.body_bytes ? 0L : 1L);
+    SET(c, CURLOPT_NOBODY, is_head ? 1L : 0L);
     SET(c, CURLOPT_INFILESIZE_LARGE, (curl_off_t)c->now.body_bytes);
     SET(c, CURLOPT_CUSTOMREQUEST, request->method);
     SET(c, CURLOPT_FRESH_CONNECT, request->once ? 1L : 0L);
@@ -316,6 +323,15 @@ static CURLcode perform(struct http_client *c, const struct http_request *reques
     SET(c, CURLOPT_HTTPHEADER, NULL);
     c->curl.slist_free_all(headers);
     return code;
+}
+
+void http_request_add_header(struct http_request *request, const char *line)
+{
+    size_t count = 0;
+    while (request->headers[count])
+        count++;
+    assert(count + 1 < COUNT_OF(request->headers));
+    request->headers[count] = *line ? line : NULL;
 }
 
 bool http_client_send(struct http_client *c, const struct http_request *request,

@@ -13,11 +13,12 @@ struct http_client_settings {
     const char *token;         /* sent as a bearer token */
     const char *authority_pem; /* trusted beside the system's */
     bool direct;               /* use no proxy, whatever the variables say */
-    bool unverified;           /* accept any certificate: only to fetch one for a person to check */
-    const char *socket_path;   /* a Unix socket to connect to, whatever host a URL names */
-    double silence_seconds;    /* how long a request may go without a byte moving; 0 means 60 */
-    double most_seconds;       /* that a request may take in all; 0 means no limit */
-    const char *connect_to;    /* HOST:PORT to connect to, whatever a URL names */
+    bool is_foreign;         /* the server is not Trainyard's, and other threads have clients too */
+    bool unverified;         /* accept any certificate: only to fetch one for a person to check */
+    const char *socket_path; /* a Unix socket to connect to, whatever host a URL names */
+    double silence_seconds;  /* how long a request may go without a byte moving; 0 means 60 */
+    double most_seconds;     /* that a request may take in all; 0 means no limit */
+    const char *connect_to;  /* HOST:PORT to connect to, whatever a URL names */
     const char *tunnel, *tunnel_authorization; /* HOST:PORT of a proxy to ask for that by CONNECT */
 };
 
@@ -40,10 +41,10 @@ struct http_answer {
 
 struct http_request {
     const char *method, *url;
-    const char *headers[3]; /* whole lines, up to the first NULL */
-    bool once;              /* it must not arrive twice, so it gets a connection of its own */
-    bool stoppable;         /* a signal (base/stop.h) ends it, with CANCELLED */
-    double silence_seconds; /* if not 0, in place of the client's */
+    const char *headers[12]; /* whole lines, up to the first NULL */
+    bool once;               /* it must not arrive twice, so it gets a connection of its own */
+    bool stoppable;          /* a signal (base/stop.h) ends it, with CANCELLED */
+    double silence_seconds;  /* if not 0, in place of the client's */
     const atomic_bool
         *is_abandoned; /* once set, it ends the request, with CANCELLED; may be NULL */
 
@@ -56,6 +57,8 @@ struct http_request {
                     struct err *err);
     void *context;
 };
+
+void http_request_add_header(struct http_request *request, const char *line); /* unless empty */
 
 /* Makes one try. Succeeds for a status of 2xx, or the 308 of an upload that is not complete. */
 MUST_USE bool http_client_send(struct http_client *client, const struct http_request *request,

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -11,6 +12,23 @@
 #include "base/timestamp.h"
 
 #define MAX_NAME_BYTES (2 * GIB)
+
+/* Without the device, whose number differs between the clients of one NFS server. */
+struct version version_of_file(const struct stat *status)
+{
+    struct version version;
+    snprintf(version.text, sizeof version.text, "%jx-%jx-%jx.%jx", (uintmax_t)status->st_ino,
+             (uintmax_t)status->st_size, (uintmax_t)status->st_mtim.tv_sec,
+             (uintmax_t)status->st_mtim.tv_nsec);
+    return version;
+}
+
+struct item item_of_file(const char *path, const struct stat *status)
+{
+    int64_t time_us = status->st_mtim.tv_sec * SECOND_US + status->st_mtim.tv_nsec / 1000;
+    return (struct item){path, ITEM_FILE, (uint64_t)status->st_size, time_us,
+                         version_of_file(status)};
+}
 
 void inventory_fini(struct inventory *inventory)
 {
@@ -87,9 +105,7 @@ static bool walk_entry(struct folder_walk *w, size_t depth, struct err *err)
         log_warning("leaving out %s, which is neither a file, nor a link to one", path);
         return true;
     }
-    int64_t time_us = status.st_mtim.tv_sec * SECOND_US + status.st_mtim.tv_nsec / 1000;
-    return inventory_add(w->inventory,
-                         (struct item){path, ITEM_FILE, (uint64_t)status.st_size, time_us}, err);
+    return inventory_add(w->inventory, item_of_file(path, &status), err);
 }
 
 static bool has_enough(const struct folder_walk *w)

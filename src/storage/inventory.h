@@ -24,6 +24,9 @@ static inline bool version_equal(struct version a, struct version b)
     return strcmp(a.text, b.text) == 0;
 }
 
+struct stat;
+struct version version_of_file(const struct stat *status);
+
 struct item {
     /* A path or a URI. A folder's ends in a slash; so does that of a placeholder, which is an empty
      * object that stands for a folder, and counts as a file. */
@@ -31,10 +34,12 @@ struct item {
     enum item_kind kind;
     uint64_t size;
     int64_t update_time_us;
-    struct version version; /* of what came from a store */
+    struct version version;
     uint32_t crc32c;
     bool has_crc32c;
 };
+
+struct item item_of_file(const char *path, const struct stat *status);
 
 struct inventory {
     struct item *items;

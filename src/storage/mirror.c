@@ -36,13 +36,14 @@ const char *mirror_root(struct mirror *m, const char *uri, struct err *err)
     struct uri parts;
     if (!uri_parse(uri, &parts, err))
         return NULL;
-    if (file_is_folder(
+    if (store_is_servers(&m->store, uri) &&
+        file_is_folder(
             path_format("%s/%.*s", m->mount, (int)parts.bucket.size, parts.bucket.data).text)) {
         m->has_used_mount = true;
         return m->mount;
     }
-    if (*m->root.text ||
-        (m->connect(m->context, &m->store, err) && mirror_scratch(m, "gcs/", &m->root, err)))
+    if (m->connect(m->context, uri, &m->store, err) &&
+        (*m->root.text || mirror_scratch(m, "gcs/", &m->root, err)))
         return m->root.text;
     err_prefix(err, "cannot use %s", uri);
     return NULL;
@@ -71,7 +72,7 @@ void mirror_explain(const struct mirror *m, struct err *err)
 
 static struct path uri_of(const struct mirror *m, const char *path)
 {
-    return path_format(URI_SCHEME "%s", path + strlen(m->root.text));
+    return uri_of_local_path(path, m->root.text);
 }
 
 static struct copy *find_copy(const struct mirror *m, const char *path)

@@ -1,4 +1,4 @@
-/* mirror.h: gs:// URIs as local paths, for code that works on files.
+/* mirror.h: URIs as local paths, for code that works on files.
  *
  * A bucket that is mounted, as under /gcs in a job, is used where it is, and there is then nothing
  * to fetch or send. For any other, the mirror keeps temporary copies of the objects that are asked
@@ -10,13 +10,14 @@
 #include "storage/store.h"
 #include "storage/temporary.h"
 
-/* Fill in the first three, and zero the rest. */
+/* Fill in the first four, and zero the rest. */
 struct mirror {
     const char *mount;
-    bool (*connect)(void *context, struct store *store, struct err *err); /* on first need */
+    /* Makes the store ready for a URI that is not mounted, if it is not yet. */
+    bool (*connect)(void *context, const char *uri, struct store *store, struct err *err);
     void *context;
-
     struct store store;
+
     bool has_used_mount;
     struct temporary temporary;
     struct path root;    /* of the copies */

@@ -46,7 +46,7 @@ bool source_local_path(const char *name, struct path *path, struct err *err)
     if (scheme > 0 && slice_starts_with(slice_of(path->text + scheme), SLICE("://")))
         return err_set(err, ERR_UNIMPLEMENTED,
                        "cannot use %s: only local paths%s and file:// URIs are supported", name,
-                       is_uri(name) ? "" : ", gs://");
+                       is_uri(name) ? "" : ", gs://, s3://");
     return true;
 }
 
@@ -69,7 +69,7 @@ static bool add_file(struct source *source, const char *path, const char *name, 
 {
     struct path uri;
     if (source->bucket_root) {
-        uri = path_format(URI_SCHEME "%s", path + strlen(path_join(source->bucket_root, "").text));
+        uri = uri_of_local_path(path, source->bucket_root);
         name = uri.text;
     }
     return source_append(source, (struct source_file){path, name}, err);

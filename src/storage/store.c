@@ -1,228 +1,166 @@
 #include "storage/store.h"
 
-#include "base/timestamp.h"
-#include "storage/store_wire.h"
+#include <fcntl.h>
+#include <unistd.h>
 
-#define JSON_BODY "Content-Type: application/json"
+#include "base/thread.h"
+#include "storage/places.h"
 
-/* `body` may be NULL. */
-static json_t *ask(const struct store *s, const char *method, struct buf *url, const char *body,
-                   bool *was_repeated, struct err *err)
+void store_add_server(struct store *s, struct http_client *client, const char *url,
+                      const char *project)
 {
-    struct http_request request = {
-        method, buf_string(url), {body ? JSON_BODY : NULL}, .body = slice_of(body ? body : "")};
-    struct http_answer answer;
-    return buf_check(url, "the URL", err) && wire_send(s, request, &answer, was_repeated, err)
-               ? http_answer_json(&answer, s->url, err)
-               : NULL;
+    s->client = client;
+    s->url = url;
+    s->project = project;
 }
 
-static struct buf api_url(const struct store *s)
+bool store_is_servers(const struct store *s, const char *name)
 {
-    struct buf url = URL_BUF;
-    buf_printf(&url, "%s/storage/v1", s->url);
-    return url;
+    return place_of_name(s->services, name) == PLACE_SERVER;
 }
 
-struct page_reader {
-    bool (*read)(const struct page_reader *reader, const json_t *page, struct err *err);
-    struct inventory *out;
-    struct uri prefix;
-    bool wants_any;
-};
-
-/* A page may be empty and still have a successor. */
-static bool read_pages(const struct store *s, struct buf *url, const struct page_reader *reader,
-                       struct err *err)
+static bool hang_up(struct place_link *c, bool ok)
 {
-    size_t size = url->size, count = reader->out->count;
-    json_t *token = NULL;
-    bool ok = true;
-    for (bool has_more = true; ok && has_more;) {
-        json_t *page = ask(s, "GET", url, NULL, NULL, err);
-        json_t *next = json_incref(json_object_get(page, "nextPageToken"));
-        ok = page && reader->read(reader, page, err) &&
-             (!json_equal(next, token) ||
-              err_set(err, ERR_UNKNOWN, "the server's listing repeats a page without end"));
-        has_more = json_slice(next).size && !(reader->wants_any && reader->out->count > count);
-        url->size = size;
-        wire_add_parameter(url, "pageToken", json_slice(next).data);
-        json_decref(page);
-        json_decref(token);
-        token = next;
-    }
-    json_decref(token);
+    place_disconnect(c);
     return ok;
-}
-
-static bool read_buckets(const struct page_reader *reader, const json_t *page, struct err *err)
-{
-    size_t i;
-    const json_t *bucket;
-    json_array_foreach(json_object_get(page, "items"), i, bucket) {
-        struct path uri = path_format(URI_SCHEME "%s/", json_get_string(bucket, "name"));
-        struct item item = {uri.text, ITEM_FOLDER};
-        timestamp_parse(json_slice(json_object_get(bucket, "updated")), &item.update_time_us);
-        if (!inventory_add(reader->out, item, err))
-            return false;
-    }
-    return true;
 }
 
 bool store_list_buckets(const struct store *s, const char *scheme, struct inventory *out,
                         struct err *err)
 {
-    struct buf url = api_url(s);
-    buf_printf(&url, "/b");
-    wire_add_parameter(&url, "project", s->project);
-    bool ok = read_pages(s, &url, &(struct page_reader){read_buckets, out}, err);
-    buf_fini(&url);
-    return ok;
+    return is_scheme(scheme) ? store_list(s, scheme, 0, out, err)
+                             : err_set(err, ERR_INVALID_ARGUMENT, "%s has no buckets", scheme);
 }
 
-/* Callers cut the prefix off what is listed, so it must be there. */
-static bool name_in_listing(const struct uri *prefix, const json_t *name, struct path *uri,
-                            struct err *err)
+bool store_make_bucket(const struct store *s, const char *uri, struct err *err)
 {
-    struct slice text = json_slice(name);
-    *uri =
-        path_format(URI_SCHEME "%.*s/%s", (int)prefix->bucket.size, prefix->bucket.data, text.data);
-    struct uri parts;
-    return (text.size && uri_parse(uri->text, &parts, err) && strlen(parts.name) == text.size &&
-            slice_starts_with(text, slice_of(prefix->name))) ||
-           err_set(err, ERR_UNKNOWN, "the server listed %s, which was not asked for", uri->text);
+    struct place_link c;
+    return place_connect(&c, s, uri, err) && hang_up(&c, c.driver->make_bucket(&c.store, uri, err));
 }
 
-static bool read_objects(const struct page_reader *reader, const json_t *page, struct err *err)
+bool store_remove_bucket(const struct store *s, const char *uri, struct err *err)
 {
-    size_t i;
-    const json_t *entry;
-    struct path uri;
-    json_array_foreach(json_object_get(page, "items"), i, entry) {
-        struct item object = {uri.text};
-        if (!name_in_listing(&reader->prefix, json_object_get(entry, "name"), &uri, err) ||
-            !wire_read_object(entry, &object, err) || !inventory_add(reader->out, object, err))
-            return false;
-    }
-    json_array_foreach(json_object_get(page, "prefixes"), i, entry) {
-        if (!name_in_listing(&reader->prefix, entry, &uri, err) ||
-            !inventory_add(reader->out, (struct item){uri.text, ITEM_FOLDER}, err))
-            return false;
-    }
-    return true;
+    struct place_link c;
+    return place_connect(&c, s, uri, err) &&
+           hang_up(&c, c.driver->remove_bucket(&c.store, uri, err));
 }
 
-static const char *object_fields(unsigned flags)
+bool store_list_page(const struct store *s, const char *prefix, unsigned flags,
+                     struct store_page *page, struct inventory *out, struct err *err)
 {
-    return flags & LIST_CHECKSUMS ? OBJECT_FIELDS ",crc32c" : OBJECT_FIELDS;
+    struct place_link c;
+    return place_connect(&c, s, prefix, err) &&
+           hang_up(&c, c.driver->list(&c.store, prefix, flags, page, out, err));
 }
 
 bool store_list(const struct store *s, const char *prefix, unsigned flags, struct inventory *out,
                 struct err *err)
 {
-    struct page_reader reader = {read_objects, out, .wants_any = flags & LIST_ANY};
-    if (!uri_parse(prefix, &reader.prefix, err))
-        return false;
-    struct buf url = api_url(s);
-    buf_printf(&url, "/b/%.*s/o?fields=nextPageToken,prefixes,items(%s)%s%s",
-               (int)reader.prefix.bucket.size, reader.prefix.bucket.data, object_fields(flags),
-               flags & LIST_DEEP ? "" : "&delimiter=%2F", flags & LIST_ANY ? "&maxResults=1" : "");
-    wire_add_parameter(&url, "prefix", reader.prefix.name);
-    bool ok = read_pages(s, &url, &reader, err);
-    buf_fini(&url);
-    return ok;
+    struct store_page page = {.most = flags & LIST_ANY ? 1 : 0};
+    size_t count = out->count;
+    do {
+        if (!store_list_page(s, prefix, flags, &page, out, err))
+            return false;
+    } while (*page.token && !(flags & LIST_ANY && out->count > count));
+    return true;
 }
 
 bool store_get(const struct store *s, const char *uri, unsigned flags, struct item *object,
                struct err *err)
 {
-    struct buf url = api_url(s);
-    bool ok = wire_add_object(&url, uri, err);
-    wire_add_parameter(&url, "fields", object_fields(flags));
-    json_t *resource = ok ? ask(s, "GET", &url, NULL, NULL, err) : NULL;
-    object->name = uri;
-    ok = resource && wire_read_object(resource, object, err);
-    json_decref(resource);
-    buf_fini(&url);
-    return ok;
-}
-
-/* A try whose answer was lost may have worked, and then the next one fails with `echo`. Releases
- * the URL. */
-static bool change(const struct store *s, const char *method, struct buf *url, const char *body,
-                   enum err_code echo, struct err *err)
-{
-    bool was_repeated = false;
-    json_t *answer = ask(s, method, url, body, &was_repeated, err);
-    bool ok = answer || (was_repeated && err->code == echo);
-    json_decref(answer);
-    buf_fini(url);
-    return ok;
-}
-
-static bool parse_bucket(const char *uri, struct slice *bucket, struct err *err)
-{
-    struct uri parts;
-    if (!uri_parse(uri, &parts, err))
-        return false;
-    *bucket = parts.bucket;
-    return !*parts.name ||
-           err_set(err, ERR_INVALID_ARGUMENT, "%s names something in a bucket, not a bucket", uri);
-}
-
-bool store_make_bucket(const struct store *s, const char *uri, struct err *err)
-{
-    struct slice bucket;
-    if (!parse_bucket(uri, &bucket, err))
-        return false;
-    struct buf url = api_url(s);
-    buf_printf(&url, "/b");
-    wire_add_parameter(&url, "project", s->project);
-    struct path body = path_format("{\"name\":\"%.*s\"}", (int)bucket.size, bucket.data);
-    return change(s, "POST", &url, body.text, ERR_ALREADY_EXISTS, err);
-}
-
-bool store_remove_bucket(const struct store *s, const char *uri, struct err *err)
-{
-    struct slice bucket;
-    if (!parse_bucket(uri, &bucket, err))
-        return false;
-    struct buf url = api_url(s);
-    buf_printf(&url, "/b/%.*s", (int)bucket.size, bucket.data);
-    return change(s, "DELETE", &url, NULL, ERR_NOT_FOUND, err);
+    struct place_link c;
+    return place_connect(&c, s, uri, err) &&
+           hang_up(&c, c.driver->get(&c.store, uri, flags, object, err));
 }
 
 bool store_remove(const struct store *s, const struct item *object, struct err *err)
 {
-    struct buf url = api_url(s);
-    bool ok = wire_add_object(&url, object->name, err);
-    wire_add_parameter(&url, "generation", object->version.text);
-    json_t *answer = ok ? ask(s, "DELETE", &url, NULL, NULL, err) : NULL;
-    ok = answer || err->code == ERR_NOT_FOUND;
-    json_decref(answer);
-    buf_fini(&url);
+    struct place_link c;
+    return place_connect(&c, s, object->name, err) &&
+           hang_up(&c, c.driver->remove(&c.store, object, err));
+}
+
+bool store_download(const struct store *s, const struct item *object, uint64_t offset,
+                    uint64_t size, struct channel to, struct err *err)
+{
+    struct place_link c;
+    return (place_connect(&c, s, object->name, err) &&
+            hang_up(&c, c.driver->download(&c.store, object, offset, size, to, err))) ||
+           err_wrap(err, "cannot download %s", object->name);
+}
+
+bool store_upload(const struct store *s, struct channel from, const char *uri,
+                  struct version *version, struct err *err)
+{
+    struct place_link c;
+    return (place_connect(&c, s, uri, err) &&
+            hang_up(&c, c.driver->upload(&c.store, from, uri, version, err))) ||
+           err_wrap(err, "cannot upload %s", uri);
+}
+
+bool store_check_upload(const struct store *s, const char *uri, struct err *err)
+{
+    struct place_link c;
+    return (place_connect(&c, s, uri, err) &&
+            hang_up(&c, c.driver->check_upload(&c.store, uri, err))) ||
+           err_wrap(err, "cannot write %s", uri);
+}
+
+/* A download into a pipe, which an upload reads. */
+struct pump {
+    const struct store *store;
+    const struct item *object;
+    int fd;
+    atomic_bool has_failed; /* set before the pipe closes, so that its end is not taken as whole */
+    struct err err;
+};
+
+static void *run_pump(void *argument)
+{
+    struct pump *p = argument;
+    p->has_failed = !store_download(p->store, p->object, 0, p->object->size,
+                                    (struct channel){p->fd, "the copy"}, &p->err);
+    close(p->fd);
+    return NULL;
+}
+
+static bool copy_through_here(const struct store *s, const struct item *object, const char *to_uri,
+                              struct err *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return err_system(err, "cannot make a pipe");
+    fcntl(ends[1], F_SETPIPE_SZ, (int)MIB);
+    struct pump pump = {s, object, ends[1]};
+    pthread_t thread;
+    if (!thread_start(&thread, "pump", run_pump, &pump, err)) {
+        close(ends[0]);
+        close(ends[1]);
+        return false;
+    }
+    struct store sender = *s;
+    sender.is_abandoned = &pump.has_failed;
+    struct version version = ANY_VERSION;
+    bool ok = store_upload(&sender, (struct channel){ends[0], object->name, object}, to_uri,
+                           &version, err);
+    close(ends[0]);
+    pthread_join(thread, NULL);
+    if (!ok && err->code == ERR_CANCELLED && pump.has_failed)
+        *err = pump.err;
     return ok;
 }
 
+/* Some stores wrongly refuse the pin on a source that came in parts. A download settles it. */
 bool store_copy(const struct store *s, const struct item *object, const char *to_uri,
                 struct err *err)
 {
-    struct buf url = api_url(s);
-    bool ok = wire_add_object(&url, object->name, err);
-    buf_printf(&url, "/rewriteTo");
-    ok = ok && wire_add_object(&url, to_uri, err);
-    wire_add_parameter(&url, "sourceGeneration", object->version.text);
-    size_t size = url.size;
-    for (bool is_done = false; ok && !is_done;) {
-        json_t *answer = ask(s, "POST", &url, "{}", NULL, err);
-        const char *token = json_get_string(answer, "rewriteToken");
-        is_done = json_is_true(json_object_get(answer, "done"));
-        ok = answer && (is_done || *token ||
-                        err_set(err, ERR_UNKNOWN, "the server neither finished nor goes on"));
-        url.size = size;
-        wire_add_parameter(&url, "rewriteToken", token);
-        json_decref(answer);
-    }
-    buf_fini(&url);
-    return ok;
+    struct place_link c;
+    if (!place_connect(&c, s, object->name, err))
+        return false;
+    bool is_within = c.place == place_of_name(s->services, to_uri) && c.driver->copy &&
+                     object->size <= c.driver->most_copied_bytes;
+    if (hang_up(&c, is_within && c.driver->copy(&c.store, object, to_uri, err)))
+        return true;
+    return (!is_within || (c.place == PLACE_S3 && err->code == ERR_ABORTED)) &&
+           copy_through_here(s, object, to_uri, err);
 }

@@ -30,6 +30,9 @@ struct store {
     ((struct store){http_client, base_url, project_id, 60, 16 * MIB})
 #define STORE_OF(some_services) ((struct store){NULL, NULL, NULL, 120, 16 * MIB, some_services})
 
+void store_add_server(struct store *s, struct http_client *client, const char *url,
+                      const char *project);
+
 /* Whether the name is in a bucket of Trainyard's server. */
 bool store_is_servers(const struct store *s, const char *name);
 
@@ -49,6 +52,17 @@ enum store_list_flags {
 MUST_USE bool store_list(const struct store *s, const char *prefix, unsigned flags,
                          struct inventory *out, struct err *err);
 
+struct store_page {
+    const char *start; /* of the name in the bucket; those before it may be left out. Or NULL */
+    size_t most;       /* items; 0 leaves that to the store */
+    char
+        token[4 * KIB]; /* "" for the first page. It becomes the next one's, or "" after the last */
+};
+
+/* One page, which may be empty though more follow. A folder gives everything in one. */
+MUST_USE bool store_list_page(const struct store *s, const char *prefix, unsigned flags,
+                              struct store_page *page, struct inventory *out, struct err *err);
+
 /* `object->name` becomes `uri`. Takes LIST_CHECKSUMS. Fails with NOT_FOUND. */
 MUST_USE bool store_get(const struct store *s, const char *uri, unsigned flags, struct item *object,
                         struct err *err);
@@ -56,7 +70,7 @@ MUST_USE bool store_get(const struct store *s, const char *uri, unsigned flags, 
 /* Removes that version. It is no failure if it has gone already, or has been replaced. */
 MUST_USE bool store_remove(const struct store *s, const struct item *object, struct err *err);
 
-/* Within a service the bytes stay there. Between two, they stream through this machine. */
+/* Within a service the bytes stay there, up to 5 GiB in S3. Otherwise they stream through here. */
 MUST_USE bool store_copy(const struct store *s, const struct item *object, const char *to_uri,
                          struct err *err);
 
@@ -64,6 +78,11 @@ MUST_USE bool store_copy(const struct store *s, const struct item *object, const
 struct channel {
     int fd;
     const char *name;
+    const struct item *original; /* the object that comes through it, if one does; or NULL */
+    /* If it is set, a download goes here in place of `fd`: as one stream, on the caller's thread.
+     */
+    bool (*take)(void *context, struct slice bytes, struct err *err);
+    void *context;
 };
 
 /* Writes `size` bytes of that version from `offset`, in order, though it fetches several ranges at

@@ -8,6 +8,7 @@
 #include "base/crc32c.h"
 #include "base/entropy.h"
 #include "base/stop.h"
+#include "storage/verifier.h"
 
 bool transfer_destination(const char *folder, const char *relative, struct path *to,
                           struct err *err)
@@ -92,7 +93,8 @@ bool transfer(const struct store *s, const struct item *from, const char *to, st
     return download(s, from, to, err);
 }
 
-bool transfer_checksum(struct item *file, struct err *err)
+/* Fills in the checksum, and adds the bytes to the verifier too. */
+static bool read_through(struct item *file, struct verifier *verifier, struct err *err)
 {
     int fd = open(file->name, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
@@ -100,9 +102,61 @@ bool transfer_checksum(struct item *file, struct err *err)
     char chunk[128 * KIB];
     ssize_t got = 0;
     file->crc32c = 0;
-    while (!stop_requested() && (got = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk))) > 0)
+    while (!stop_requested() && (got = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk))) > 0) {
         file->crc32c = crc32c_add(file->crc32c, (struct slice){chunk, (size_t)got});
+        verifier_add(verifier, (struct slice){chunk, (size_t)got});
+    }
     file->has_crc32c = got < 0 ? err_system(err, "cannot read %s", file->name) : stop_check(err);
     close(fd);
     return file->has_crc32c;
+}
+
+bool transfer_checksum(struct item *file, struct err *err)
+{
+    return read_through(file, &(struct verifier){0}, err);
+}
+
+/* S3 lists no checksums, but its ETags are often MD5s, which spares a request for each object. */
+static bool compare_with_etag(struct item *file, const struct item *other, bool *is_same,
+                              struct err *err)
+{
+    struct verifier md5;
+    struct err ignored;
+    verifier_init(&md5,
+                  sum_claim_of_md5(slice_of(is_s3_uri(other->name) ? other->version.text : "")));
+    bool ok = read_through(file, &md5, err);
+    *is_same = ok && md5.claim.kind && verifier_check(&md5, &ignored);
+    verifier_fini(&md5);
+    return ok;
+}
+
+static bool learn_checksum(const struct store *s, struct item *object, struct err *err)
+{
+    struct item now;
+    if (object->has_crc32c || !is_s3_uri(object->name))
+        return true;
+    if (!store_get(s, object->name, LIST_CHECKSUMS, &now, err))
+        return err->code == ERR_NOT_FOUND;
+    if (version_equal(now.version, object->version))
+        *object = now;
+    return true;
+}
+
+bool transfer_compare(const struct store *s, struct item *a, struct item *b, bool *is_same,
+                      struct err *err)
+{
+    *is_same = false;
+    if (!b || a->size != b->size)
+        return true;
+    if (is_s3_uri(a->name) && is_s3_uri(b->name))
+        *is_same = version_equal(a->version, b->version);
+    if ((!is_uri(a->name) && !compare_with_etag(a, b, is_same, err)) ||
+        (!is_uri(b->name) && !compare_with_etag(b, a, is_same, err)))
+        return false;
+    if (*is_same)
+        return true;
+    if (!learn_checksum(s, a, err) || !learn_checksum(s, b, err))
+        return false;
+    *is_same = a->has_crc32c && b->has_crc32c && a->crc32c == b->crc32c;
+    return true;
 }

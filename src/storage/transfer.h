@@ -12,5 +12,10 @@ MUST_USE bool transfer(const struct store *s, const struct item *from, const cha
 MUST_USE bool transfer_destination(const char *folder, const char *relative, struct path *to,
                                    struct err *err);
 
+/* Whether they are known to hold the same bytes: an object without a checksum counts as different.
+ * It fills in the checksums that it learns. `b` may be NULL. */
+MUST_USE bool transfer_compare(const struct store *s, struct item *a, struct item *b, bool *is_same,
+                               struct err *err);
+
 /* Fills in a local file's checksum. */
 MUST_USE bool transfer_checksum(struct item *file, struct err *err);

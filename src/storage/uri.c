@@ -4,11 +4,13 @@
 
 #define MAX_BUCKET_BYTES 222
 #define MAX_NAME_BYTES 1024
+#define S3_FOLDER "s3:/"
 
 bool uri_parse(const char *text, struct uri *uri, struct err *err)
 {
     struct slice rest = slice_of(text);
-    if (!slice_take_prefix(&rest, SLICE(URI_SCHEME)))
+    uri->scheme = is_s3_uri(text) ? S3_SCHEME : URI_SCHEME;
+    if (!slice_take_prefix(&rest, slice_of(uri->scheme)))
         return err_set(err, ERR_INVALID_ARGUMENT, "\"%s\" is not a URI like gs://BUCKET/NAME",
                        text_shown(rest).text);
     uri->bucket = slice_take_until(&rest, '/');
@@ -49,10 +51,25 @@ bool uri_local_path(const char *text, const char *root, struct path *path, struc
     struct uri uri;
     if (!uri_parse(text, &uri, err))
         return false;
-    *path = path_join(root, uri.bucket.data);
+    *path = path_join(root,
+                      path_format("%s%s", is_s3_uri(text) ? S3_FOLDER : "", uri.bucket.data).text);
     return uri_name_stays_beneath(uri.name) ||
            err_set(err, ERR_INVALID_ARGUMENT,
                    "cannot use %s as a file: a part of its name is empty, \".\" or \"..\"", text);
+}
+
+static const char *take_scheme(const char **below_root)
+{
+    if (!slice_starts_with(slice_of(*below_root), SLICE(S3_FOLDER)))
+        return URI_SCHEME;
+    *below_root += strlen(S3_FOLDER);
+    return S3_SCHEME;
+}
+
+struct path uri_of_local_path(const char *path, const char *root)
+{
+    const char *rest = path + strlen(path_join(root, "").text), *scheme = take_scheme(&rest);
+    return path_format("%s%s", scheme, rest);
 }
 
 void uri_restore(const char *root, struct err *err)
@@ -61,9 +78,11 @@ void uri_restore(const char *root, struct err *err)
     struct err old = *err;
     const char *rest = old.message;
     err->message[0] = '\0';
-    for (const char *found; (found = strstr(rest, start.text)); rest = found + strlen(start.text)) {
+    for (const char *found; (found = strstr(rest, start.text));) {
         bool starts_path = found == old.message || strchr(" \"", found[-1]);
-        err_append(err, "%.*s%s", (int)(found - rest), rest, starts_path ? URI_SCHEME : start.text);
+        err_append(err, "%.*s", (int)(found - rest), rest);
+        rest = found + strlen(start.text);
+        err_append(err, "%s", starts_path ? take_scheme(&rest) : start.text);
     }
     err_append(err, "%s", rest);
 }

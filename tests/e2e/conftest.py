@@ -32,6 +32,15 @@ def site(tmp_path_factory):
         yield running
 
 
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """SeaweedFS. Tests that use it are marked `cluster`."""
+    from s3_rig import running_s3  # here, as boto3 is slow to import
+
+    with running_s3(tmp_path_factory.mktemp("s3")) as running:
+        yield running
+
+
 @pytest.fixture
 def google(site, monkeypatch):
     """Points Google's clients in this process at the shared server.

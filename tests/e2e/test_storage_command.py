@@ -262,7 +262,7 @@ def test_mb_makes_a_bucket_once(storage):
     [
         ("cp a b", "must be a gs:// URI"),
         ("cp - x gs://b-1/", "only source"),
-        ("cp s3://b/x gs://b-1/", "cannot use s3://b/x"),
+        ("cp ftp://b/x gs://b-1/", "cannot use ftp://b/x"),
         ("cp gs://b-1/x - --json", "standard output"),
         ("ls data", "gs://BUCKET/NAME"),
         ("ls gs://Data/x", "a bucket's name"),

@@ -217,7 +217,7 @@ static void changes_survive_a_lost_answer(void **state)
     require(mock_saw(&server, 7, "/rewriteTo/b/c/o/d%2Fe?sourceGeneration=7&rewriteToken=t "));
 }
 
-static bool lend_store(void *context, struct store *out, struct err *err)
+static bool lend_store(void *context, const char *uri, struct store *out, struct err *err)
 {
     *out = store;
     return true;

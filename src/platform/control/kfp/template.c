@@ -69,7 +69,7 @@ bool pipeline_job_fetch_template(struct buckets *buckets, const struct project *
     const char *uri = json_get_string(job, "templateUri");
     if (!*uri || json_object_size(json_object_get(job, "pipelineSpec")))
         return true;
-    if (!is_uri(uri))
+    if (!is_gs_uri(uri))
         return err_set(err, ERR_UNIMPLEMENTED,
                        "templateUri: the server fetches only from gs://; send the pipelineSpec");
     struct buf text = BUF_WITH_LIMIT(MAX_TEMPLATE_BYTES);

@@ -1,16 +1,13 @@
 /* One chunk is held at a time, until the server has acknowledged all of it, so a pipe resumes as
  * well as a file does. What fits in the first goes in a single request. */
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/crc32c.h"
 #include "base/entropy.h"
-#include "base/stop.h"
+#include "storage/feed.h"
+#include "storage/gcs/wire.h"
 #include "storage/http_failure.h"
-#include "storage/store_wire.h"
 
 #define STATUS_INCOMPLETE 308
 #define STATUS_CONDITION_FAILED 412
@@ -19,13 +16,10 @@ struct sending {
     const struct store *store;
     const char *uri;
     struct version replaced;
-    struct channel from;
-    struct stat first_seen;
 
+    struct feed feed;
     struct buf chunk;
     uint64_t start; /* the chunk's offset */
-    bool is_last;
-    uint32_t crc32c; /* up to the chunk's end */
 
     struct buf url; /* of the request, or of the session */
     struct http_answer answer;
@@ -37,37 +31,10 @@ static uint64_t chunk_end(const struct sending *u)
     return u->start + u->chunk.size;
 }
 
-static bool check_unchanged(const struct sending *u, struct err *err)
-{
-    const struct stat *then = &u->first_seen;
-    struct stat now;
-    return !S_ISREG(then->st_mode) || fstat(u->from.fd, &now) != 0 ||
-           (now.st_size == then->st_size && now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
-            now.st_mtim.tv_nsec == then->st_mtim.tv_nsec) ||
-           err_set(err, ERR_FAILED_PRECONDITION, "%s changed while it was being read",
-                   u->from.name);
-}
-
 static bool read_chunk(struct sending *u, struct err *err)
 {
     u->start = chunk_end(u);
-    buf_clear(&u->chunk);
-    while (!u->is_last && u->chunk.size < u->store->chunk_bytes) {
-        size_t wanted = MIN(u->store->chunk_bytes - u->chunk.size, 256 * KIB);
-        char *room = buf_reserve(&u->chunk, wanted);
-        if (!buf_check(&u->chunk, "a chunk", err))
-            return false;
-        ssize_t got = read(u->from.fd, room, wanted);
-        if (got < 0 && errno != EINTR)
-            return err_system(err, "cannot read %s", u->from.name);
-        /* Ctrl-C also ends what writes to our pipe, and that end is not the data's. */
-        if (!u->store->outlasts_signal && !stop_check(err))
-            return false;
-        u->chunk.size += (size_t)MAX(got, 0);
-        u->is_last = got == 0;
-    }
-    u->crc32c = crc32c_add(u->crc32c, buf_slice(&u->chunk));
-    return check_unchanged(u, err);
+    return feed_read(&u->feed, &u->chunk, u->store->chunk_bytes, err);
 }
 
 static bool set_url(struct sending *u, const char *upload_type, struct err *err)
@@ -99,11 +66,12 @@ static bool supply_pieces(void *context, uint64_t offset, char *room, size_t siz
 static bool send_at_once(struct sending *u, struct err *err)
 {
     struct entropy_text boundary = entropy_text();
-    char type[128], head[256], tail[64];
+    char type[128], head[320], tail[64];
     snprintf(type, sizeof type, "Content-Type: multipart/related; boundary=%s", boundary.text);
     snprintf(head, sizeof head,
-             "--%s\r\nContent-Type: application/json\r\n\r\n{\"crc32c\":\"%s\"}\r\n--%s\r\n\r\n",
-             boundary.text, crc32c_format(u->crc32c).text, boundary.text);
+             "--%s\r\nContent-Type: application/json\r\n\r\n{\"crc32c\":\"%s\"}\r\n--%s\r\n%s\r\n",
+             boundary.text, crc32c_format(u->feed.crc32c).text, boundary.text,
+             u->store->services ? "Content-Type: application/octet-stream\r\n" : "");
     snprintf(tail, sizeof tail, "\r\n--%s--\r\n", boundary.text);
     struct slice pieces[] = {slice_of(head), buf_slice(&u->chunk), slice_of(tail)};
     if (!set_url(u, "multipart", err))
@@ -153,13 +121,13 @@ static bool try_from(struct sending *u, uint64_t offset, struct err *err)
     char bytes[48] = "*", total[24] = "*", range[128], hash[64];
     if (offset < chunk_end(u))
         snprintf(bytes, sizeof bytes, "%" PRIu64 "-%" PRIu64, offset, chunk_end(u) - 1);
-    if (u->is_last)
+    if (u->feed.has_ended)
         snprintf(total, sizeof total, "%" PRIu64, chunk_end(u));
     snprintf(range, sizeof range, "Content-Range: bytes %s/%s", bytes, total);
-    snprintf(hash, sizeof hash, "X-Goog-Hash: crc32c=%s", crc32c_format(u->crc32c).text);
+    snprintf(hash, sizeof hash, "X-Goog-Hash: crc32c=%s", crc32c_format(u->feed.crc32c).text);
     struct http_request request = {"PUT",
                                    buf_string(&u->url),
-                                   {range, u->is_last ? hash : NULL},
+                                   {range, u->feed.has_ended ? hash : NULL},
                                    .body = slice_from(buf_slice(&u->chunk), offset - u->start)};
     return wire_try(u->store, request, &u->answer, err);
 }
@@ -174,7 +142,7 @@ static bool read_progress(const struct sending *u, uint64_t *stored, struct err 
 {
     struct slice range = http_answer_header(&u->answer, "Range");
     uint64_t last;
-    *stored = slice_take_prefix(&range, SLICE("bytes=0-")) && wire_read_count(range, &last)
+    *stored = slice_take_prefix(&range, SLICE("bytes=0-")) && driver_read_count(range, &last)
                   ? last + 1
                   : 0;
     return (*stored >= u->start && *stored <= chunk_end(u)) ||
@@ -186,14 +154,15 @@ static bool read_progress(const struct sending *u, uint64_t *stored, struct err 
 /* Until the server has it all, or has made the object. */
 static bool send_chunk(struct sending *u, struct err *err)
 {
-    struct backoff backoff = BACKOFF(u->store->patience_seconds);
+    struct backoff backoff = driver_backoff(u->store);
     uint64_t stored = u->start;
-    for (bool is_in_step = true; u->is_last || stored < chunk_end(u);) {
+    for (bool is_in_step = true; u->feed.has_ended || stored < chunk_end(u);) {
         uint64_t before = stored;
         bool has_sent = is_in_step;
         is_in_step = has_sent ? try_from(u, stored, err) : ask_for_progress(u, err);
         if (is_in_step && u->answer.status != STATUS_INCOMPLETE)
-            return u->is_last || err_set(err, ERR_DATA_LOSS, "the server ended the upload early");
+            return u->feed.has_ended ||
+                   err_set(err, ERR_DATA_LOSS, "the server ended the upload early");
         if (is_in_step && !read_progress(u, &stored, err))
             return false;
         if (stored > before) {
@@ -202,7 +171,7 @@ static bool send_chunk(struct sending *u, struct err *err)
             if (is_in_step)
                 err_format(err, ERR_UNAVAILABLE, "the server takes no more of it");
             u->answer.may_pass |= is_in_step;
-            if (!wire_may_retry(u->store, &u->answer, &backoff, err))
+            if (!driver_may_retry(u->store, &u->answer, &backoff, err))
                 return false;
         }
     }
@@ -214,7 +183,7 @@ static bool send_in_chunks(struct sending *u, struct err *err)
     if (!open_session(u, err))
         return false;
     bool ok = send_chunk(u, err);
-    while (ok && !u->is_last)
+    while (ok && !u->feed.has_ended)
         ok = read_chunk(u, err) && send_chunk(u, err);
     if (!ok)
         cancel_session(u);
@@ -223,7 +192,7 @@ static bool send_in_chunks(struct sending *u, struct err *err)
 
 static bool is_what_was_sent(const struct sending *u, const struct item *object)
 {
-    return object->size == chunk_end(u) && object->has_crc32c && object->crc32c == u->crc32c;
+    return object->size == chunk_end(u) && object->has_crc32c && object->crc32c == u->feed.crc32c;
 }
 
 static bool read_result(const struct sending *u, struct item *object, struct err *err)
@@ -239,20 +208,19 @@ static bool read_result(const struct sending *u, struct item *object, struct err
 /* The other writer may be an earlier try of our own, whose answer was lost. */
 static bool settle_conflict(const struct sending *u, struct item *object, struct err *err)
 {
-    return (u->was_repeated && store_get(u->store, u->uri, LIST_CHECKSUMS, object, err) &&
+    return (u->was_repeated && gcs_driver.get(u->store, u->uri, LIST_CHECKSUMS, object, err) &&
             is_what_was_sent(u, object)) ||
-           err_set(err, ERR_ABORTED, "another process has written it meanwhile");
+           DRIVER_LOST_RACE(err);
 }
 
-bool store_upload(const struct store *s, struct channel from, const char *uri,
-                  struct version *version, struct err *err)
+bool gcs_upload(const struct store *s, struct channel from, const char *uri,
+                struct version *version, struct err *err)
 {
-    struct sending u = {
-        s, uri, *version, from, .chunk = BUF_WITH_LIMIT(s->chunk_bytes + KIB), .url = URL_BUF};
+    struct sending u = {s, uri, *version, .chunk = BUF_WITH_LIMIT(s->chunk_bytes + KIB),
+                        .url = URL_BUF};
     struct item object = {uri};
-    bool ok =
-        (fstat(from.fd, &u.first_seen) == 0 || err_system(err, "cannot read %s", from.name)) &&
-        read_chunk(&u, err) && (u.is_last ? send_at_once(&u, err) : send_in_chunks(&u, err));
+    bool ok = feed_open(&u.feed, s, from, err) && read_chunk(&u, err) &&
+              (u.feed.has_ended ? send_at_once(&u, err) : send_in_chunks(&u, err));
     if (ok)
         ok = read_result(&u, &object, err);
     else if (u.answer.status == STATUS_CONDITION_FAILED)
@@ -261,15 +229,15 @@ bool store_upload(const struct store *s, struct channel from, const char *uri,
         *version = object.version;
     buf_fini(&u.chunk);
     buf_fini(&u.url);
-    return ok || err_wrap(err, "cannot upload %s", uri);
+    return ok;
 }
 
-bool store_check_upload(const struct store *s, const char *uri, struct err *err)
+bool gcs_check_upload(const struct store *s, const char *uri, struct err *err)
 {
     struct sending u = {s, uri, ANY_VERSION, .url = URL_BUF};
     bool ok = open_session(&u, err);
     if (ok)
         cancel_session(&u);
     buf_fini(&u.url);
-    return ok || err_wrap(err, "cannot write %s", uri);
+    return ok;
 }
