@@ -225,3 +225,15 @@ struct number_text number_with_commas(uint64_t count)
     }
     return out;
 }
+
+struct number_text number_of_bytes(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    size_t unit = 0;
+    double value = (double)bytes;
+    for (; value >= 1023.95; value /= 1024)
+        unit++;
+    struct number_text out;
+    out.size = (size_t)snprintf(out.text, sizeof out.text, "%.*f %s", unit > 0, value, units[unit]);
+    return out;
+}

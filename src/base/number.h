@@ -22,3 +22,4 @@ struct number_text {
 struct number_text number_format(double value, int digits);
 
 struct number_text number_with_commas(uint64_t count); /* 1,234,567 */
+struct number_text number_of_bytes(uint64_t bytes);    /* 12 B, or 3.4 MiB */

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/cache.h"
 #include "cli/command.h"
 #include "cli/costs.h"
 #include "cli/datasets.h"
@@ -30,9 +31,9 @@ static const struct command program = {
             &pools_command,         &pipelines_command, &datasets_command,
             &models_command,        &endpoints_command, &lineage_command,
             &experiments_command,   &usage_command,     &budgets_command,
-            &storage_command,       &quotas_command,    &secrets_command,
+            &storage_command, &cache_command,       &quotas_command,    &secrets_command,
             &network_command,       &users_command,     &drive_batch_command,
-            &run_component_command, &outpost_command,   NULL},
+            &run_component_command, &outpost_command, &porter_command,   NULL},
 };
 
 static const char *last_word(const struct command *command)

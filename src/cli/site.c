@@ -67,6 +67,7 @@ static bool plan_executor(struct site_plan *plan, bool is_ephemeral, struct err 
         .python = c->python,
         .sandbox = c->sandbox,
         .gpus = c->gpus,
+        .staging = c->staging,
         .containers = c->containers,
         .secret_files = {c->document ? c->path.text : NULL, c->key},
     };

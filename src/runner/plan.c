@@ -57,6 +57,19 @@ static const struct entry {
     ENTRY(container.defaults, LIST),
     ENTRY(container.user, TEXT),
     ENTRY(container.workdir, TEXT),
+    ENTRY(porter.program, TEXT),
+    ENTRY(porter.folder, TEXT),
+    ENTRY(porter.credentials, TEXT),
+    ENTRY(porter.project, TEXT),
+    ENTRY(porter.buckets, LIST),
+    ENTRY(porter.wanted, LIST),
+    ENTRY(porter.declared, LIST),
+    ENTRY(porter.skipped, LIST),
+    ENTRY(porter.cache, TEXT),
+    ENTRY(porter.cache_bytes, NUMBER),
+    ENTRY(porter.sync_seconds, NUMBER),
+    ENTRY(porter.client, TEXT),
+    ENTRY(porter.client_command, LIST),
     ENTRY(cgroup.version, NUMBER),
     ENTRY(cgroup.cpu_folder, TEXT),
     ENTRY(cgroup.memory_folder, TEXT),
@@ -150,11 +163,17 @@ static bool is_whole_container(const struct container_plan *c)
              c->repository && c->reference && c->lock && c->pin && c->grants));
 }
 
+static bool is_whole_porter(const struct porter_plan *p)
+{
+    return !p->program || (p->folder && p->credentials && p->project && p->cache &&
+                           p->sync_seconds && !p->client == !p->client_command.count);
+}
+
 static bool is_whole(const struct run_plan *p)
 {
     bool has_image = p->container.folder || p->container.user;
     return p->runner && p->banner && p->scratch && p->temporary && p->job_folder &&
-           is_whole_container(&p->container) && (p->command.count || p->container.folder) &&
+           is_whole_container(&p->container) && is_whole_porter(&p->porter) && (p->command.count || p->container.folder) &&
            p->job.mounts.count % MOUNT_WORDS == 0 && p->build.mounts.count % MOUNT_WORDS == 0 &&
            !p->interpreter == !p->python_version &&
            (p->interpreter || !(p->environment || (p->packages.count && !has_image))) &&

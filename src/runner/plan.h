@@ -68,6 +68,19 @@ struct container_plan {
     const char *user, *workdir; /* the image's, in the plan that is handed in; else NULL */
 };
 
+/* For a replica whose buckets are not on this machine. See portage.h. */
+struct porter_plan {
+    const char *program; /* NULL if it needs no porter */
+    const char *folder;  /* which is to have one for each bucket */
+    const char *credentials, *project;
+    struct words buckets;                   /* if it is for those alone */
+    struct words wanted, declared, skipped; /* gs:// names and patterns; see wanted.h */
+    const char *cache;
+    uint64_t cache_bytes, sync_seconds;
+    const char *client; /* rclone or gcsfuse, if the buckets are mounted and not staged */
+    struct words client_command; /* its program, and the site's options */
+};
+
 /* Text that does not apply is NULL. */
 struct run_plan {
     const char *runner;
@@ -79,6 +92,7 @@ struct run_plan {
     const char *bubblewrap;
     uint64_t needs_user_namespace;
     struct container_plan container;
+    struct porter_plan porter;
     struct cgroup cgroup;
     const char *scratch, *temporary; /* folders that the runner makes and removes */
     const char *shim; /* to link to as SHIM_LINK, if LD_PRELOAD cannot hold its own path */

@@ -17,6 +17,7 @@
 #include "runner/bridge.h"
 #include "runner/descendants.h"
 #include "runner/keeper.h"
+#include "runner/portage.h"
 #include "runner/protocol.h"
 #include "runner/report.h"
 #include "runner/sandbox.h"
@@ -27,7 +28,7 @@
 #define LONGEST_WAIT_MS 3600000
 
 /* The first two are also the numbers of their log streams. */
-enum source { OUTPUT, ERRORS, REPORTS, STOPS, SIGNALS, WAY_OUT, SOURCE_COUNT };
+enum source { OUTPUT, ERRORS, REPORTS, STOPS, SIGNALS, WAY_OUT, PORTER, SOURCE_COUNT };
 
 struct stage {
     struct supervisor *supervisor;
@@ -290,6 +291,7 @@ static int enforce_stop(struct stage *stage)
         return -1;
     if (!stage->was_told_to_end) {
         give_order(stage, ORDER_TERMINATE, SLICE(""));
+        portage_hurry(s);
         stage->was_told_to_end = true;
         stage->told_at = clock_seconds();
     }
@@ -320,12 +322,15 @@ static void watch(struct stage *stage)
         poll(stage->sources, SOURCE_COUNT, timeout_ms);
         if (stage->sources[WAY_OUT].revents)
             bridge_carry(stage->way_out);
+        if (stage->sources[PORTER].revents && !portage_listen(s))
+            stage->sources[PORTER].fd = -1;
     }
 }
 
 static struct stage_result run(struct supervisor *s, bool is_build, int lock_fd)
 {
     struct stage stage = {s, is_build, .sources = {{-1}, {-1}, {-1}, [WAY_OUT] = {-1}}};
+    stage.sources[PORTER] = (struct pollfd){s->porter_fd, POLLIN};
     if (launch(&stage, lock_fd, &stage.result.err) && stage_sync_claim(s, &stage.result.err))
         watch(&stage);
     else

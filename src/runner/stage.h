@@ -17,6 +17,7 @@ struct supervisor {
     struct confidant confidant;
     struct enclave enclave; /* if the plan names one */
     int plan_fd, signal_fd;
+    int porter_fd; /* -1 unless it has one; see portage.h */
     bool is_claim_synced;
     bool was_at_limit;   /* of memory, in a container */
     bool was_stopped;    /* by the server */

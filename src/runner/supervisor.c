@@ -18,6 +18,7 @@
 #include "base/timestamp.h"
 #include "base/tree.h"
 #include "runner/keeper.h"
+#include "runner/portage.h"
 #include "runner/protocol.h"
 #include "runner/python.h"
 #include "runner/stage.h"
@@ -147,7 +148,8 @@ static struct stage_result run_replica(struct supervisor *s)
         return result;
     if (s->plan.standby.only_builds)
         return (struct stage_result){STAGE_FINISHED};
-    if (!make_scratch(&s->plan, &result.err) || stage_await_stop(s, 0) ||
+    if (!make_scratch(&s->plan, &result.err) || !portage_begin(s, &result.err) ||
+        stage_await_stop(s, 0) ||
         (s->plan.standby.is_one && !standby_begin(s, &result.err)))
         return result;
     set_limits(s);
@@ -238,6 +240,7 @@ static bool supervise(struct supervisor *s, struct err *err)
         s->status.end_time_us = timestamp_now();
         judge(s, &result);
         keeper_clean_up(&s->plan.container);
+        portage_finish(s);
         if (!run_plan_clean_up(&s->plan, err))
             transcript_say(&s->log, STREAM_WARNING, "%s", err->message);
         transcript_close(&s->log);
@@ -263,6 +266,7 @@ int supervisor_main(const char *stem)
     struct supervisor *s = NEW(struct supervisor);
     s->stem = stem;
     s->deadline = INFINITY;
+    s->porter_fd = -1;
     struct err err;
     bool ok = supervise(s, &err);
     buf_fini(&s->standby.early_log);

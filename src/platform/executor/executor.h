@@ -62,10 +62,15 @@ struct gang_plan {
     const json_t *pins;   /* from an image to the digest that is to run, whatever its tag says */
     const char *lineage;  /* gangs with the same one resolve a tag once between them */
 
+    /* From each bucket that is kept elsewhere to {"readOnly"}, with its "folder" if that is one that
+     * this machine has. May be NULL. */
+    const json_t *backed_buckets;
+
     /* For a cluster. */
     const char *user;              /* who submitted it */
     double seconds, grace_seconds; /* the longest that it may run, or 0; and then to stop */
     bool is_service, is_spot;
+    const char *lease; /* a folder, through which the replicas reach /gcs; see remote/lease.h */
     bool follows_loss; /* a replica of an earlier attempt was lost, and so may still be running */
 };
 

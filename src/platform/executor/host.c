@@ -238,6 +238,7 @@ bool host_check_sections(const struct local_settings *settings, struct err *err)
              err_wrap(err, "sandbox")) &&
             (fields_read(settings->python, python_fields, &python, err) ||
              err_wrap(err, "python")) &&
+            staging_config_read(settings->staging, &(struct staging_config){0}, err) &&
             images_check(settings->images, err)) ||
            err_wrap(err, "in the configuration");
 }
@@ -257,6 +258,7 @@ bool host_init(struct host *host, const struct local_settings *settings, bool ma
         !gpus_find(&host->gpus, &host->arena, settings->gpus, err) ||
         !(engine_find(&host->arena, settings->containers, host->search_path, &host->engine, err) ||
           err_wrap(err, "containers")) ||
+        !staging_config_read(settings->staging, &host->staging, err) ||
         !images_check(settings->images, err))
         return err_wrap(err, "in the configuration");
     if (!find_programs(host, err))

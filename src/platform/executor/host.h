@@ -6,6 +6,7 @@
 #include "platform/executor/gpus.h"
 #include "platform/executor/local.h"
 #include "platform/executor/pip_settings.h"
+#include "platform/executor/staging_config.h"
 
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -27,6 +28,7 @@ struct host {
     struct delegation cgroups;
     struct gpus gpus;
     struct engine engine;
+    struct staging_config staging;
 };
 
 struct programs {

@@ -18,6 +18,7 @@
 #include "runner/descendants.h"
 #include "runner/door.h"
 #include "runner/keeper.h"
+#include "runner/portage.h"
 #include "runner/protocol.h"
 
 #define KILL_SECONDS 10.0
@@ -230,7 +231,7 @@ void launch_reap_orphans(void)
         struct kernel_text name =
             kernel_file_read(path_format("/proc/%d", dead.si_pid).text, "comm");
         if (getpid() != 1 && strncmp(name.text, RUNNER_NAME, PROCESS_NAME_BYTES) != 0 &&
-            strcmp(name.text, "bwrap\n") != 0)
+            strcmp(name.text, "bwrap\n") != 0 && strcmp(name.text, PORTER_NAME "\n") != 0)
             return;
         waitpid(dead.si_pid, NULL, WNOHANG);
     }

@@ -7,6 +7,7 @@
 #include "platform/executor/variables.h"
 #include "runner/python.h"
 #include "runner/warm_start.h"
+#include "shim/gcs.h"
 #include "standby/witness.h"
 
 /* Those that are read where no witness sees it: by the search for the program, the loader, the C
@@ -14,7 +15,7 @@
 static const char *const read_unseen[] = {
     "PATH",  "LD_*",   "GLIBC_*", "MALLOC_*",   "LANG*",       "LC_*",           "LOCPATH",
     "TZ",    "TZDIR",  "NLSPATH", "GCONV_PATH", "RES_OPTIONS", "LOCALDOMAIN",    "PYTHON*",
-    "OMP_*", "GOMP_*", "KMP_*",   "MKL_*",      "ACC_*",       WITNESS_VARIABLE,
+    "OMP_*", "GOMP_*", "KMP_*",   "MKL_*",      "ACC_*",       WITNESS_VARIABLE, GCS_VARIABLE,
 };
 
 /* Every job has these, and MLflow asks for each by its name, which the witness sees. */

@@ -13,6 +13,7 @@
 #include "base/mem.h"
 #include "base/tree.h"
 #include "platform/executor/changes.h"
+#include "platform/executor/gcs_view.h"
 #include "platform/executor/launch.h"
 #include "platform/executor/names.h"
 #include "platform/executor/paths.h"
@@ -30,7 +31,7 @@ struct local {
     struct executor executor; /* first, so that the seam's pointer is ours */
     struct host host;
     struct capacity capacity;
-    const char *gangs, *environments, *pip_caches, *images, *pantries; /* real paths */
+    const char *gangs, *environments, *pip_caches, *images, *pantries, *objects, *trainers_objects; /* real paths */
     struct changes changes;
     struct standbys standbys;
 };
@@ -122,9 +123,10 @@ static bool start_replica(struct local *l, const struct gang_plan *gang,
     bool ok =
         check_name(replica->name, err) &&
         gpu_lease_take(&l->host.gpus, l->gangs, stem.text, replica, &places.gpus, err) &&
+        gcs_view_make(&arena, &l->host, l->objects, replica, &places, err) &&
         plan_replica(&arena, &l->host, replica, &places, &plan, err) &&
         (!plan.container.folder || engine_prepare(&plan.container, places.gang->logins, err)) &&
-        (standbys_offer(&l->standbys, &arena, gang, &places, &plan) ||
+        ((!plan.porter.program && standbys_offer(&l->standbys, &arena, gang, &places, &plan)) ||
          launch_runner(stem.text, &plan, err));
     arena_fini(&arena);
     return ok || err_wrap(err, "starting %s", replica->name);
@@ -189,6 +191,17 @@ static const char *make_pantry(const struct local *l, struct arena *arena, const
                                                                                            : NULL;
 }
 
+/* Likewise. The program that fills it runs as the job does, so each project has its own. */
+static const char *make_object_cache(const struct local *l, struct arena *arena, const char *project)
+{
+    struct err ignored;
+    const char *folder = word_format(arena, "%s/%s", l->trainers_objects, project);
+    return l->host.staging.has_cache && make_private(l->trainers_objects, &ignored) &&
+                   make_private(folder, &ignored)
+               ? folder
+               : NULL;
+}
+
 static void local_clear_pool(struct executor *e, const char *pool)
 {
     struct err err;
@@ -209,6 +222,7 @@ static bool local_start(struct executor *e, const struct gang_plan *plan, struct
     bool ok = find_places(l, &arena, plan, &places, err);
     places.shared = shared.text;
     places.pantry = make_pantry(l, &arena, plan->pool);
+    places.objects = ok ? make_object_cache(l, &arena, plan->project_id) : NULL;
     ok = ok && start_replicas(l, plan, places, err);
     arena_fini(&arena);
     return ok;
@@ -336,6 +350,8 @@ static bool set_up(struct local *l, const struct local_settings *settings, struc
     l->environments = word_format(arena, "%s/python", cache);
     l->images = word_format(arena, "%s/images", cache);
     l->pantries = word_format(arena, "%s/.prepared", l->gangs);
+    l->objects = word_format(arena, "%s/" OBJECTS_FOLDER, cache);
+    l->trainers_objects = word_format(arena, "%s/" TRAINERS_OBJECTS_FOLDER, cache);
     l->pip_caches = word_format(arena, "%s/pip", cache);
     l->capacity = (struct capacity){(double)machine_cpu_count(), machine_memory_bytes(),
                                     l->host.bubblewrap != NULL};

@@ -4,6 +4,9 @@
 
 enum runtime_choice { RUNTIME_AUTO, RUNTIME_HOST, RUNTIME_CONTAINER };
 
+/* How replicas get the project's buckets: from a folder that this machine has, or by a porter. */
+enum gcs_way { GCS_SHARED, GCS_STAGED, GCS_MOUNTED };
+
 /* All of it must outlast the executor. */
 struct local_settings {
     const char *gangs_folder, *cache_folder;  /* made if need be */
@@ -14,6 +17,8 @@ struct local_settings {
     const char *secret_files[2]; /* which no sandbox may show either; each may be NULL */
     const json_t *gpus;          /* that section too */
     bool has_outer_limits; /* a cluster has set them for all that we run, so we make no cgroups */
+    const json_t *staging; /* that section; may be NULL */
+    enum gcs_way gcs;
 };
 
 /* Takes a few milliseconds. */

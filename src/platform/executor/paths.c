@@ -2,6 +2,7 @@
 
 #include <glob.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 const char *path_real(struct arena *arena, const char *path)
@@ -20,6 +21,12 @@ bool path_is_within(const char *path, const char *folder)
 {
     size_t size = strlen(folder);
     return strncmp(path, folder, size) == 0 && (size == 1 || !path[size] || path[size] == '/');
+}
+
+bool path_is_plain_folder(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 struct words path_list(struct arena *arena, const char *search_path)

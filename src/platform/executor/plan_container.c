@@ -5,7 +5,6 @@
 #include "platform/executor/planning.h"
 #include "platform/executor/variables.h"
 #include "runner/protocol.h"
-#include "shim/gcs.h"
 
 static uint64_t hash_of(const char *text)
 {
@@ -39,9 +38,8 @@ static void show(struct planner *p, struct words *mounts, const char *kind,
 static struct words plan_mounts(struct planner *p)
 {
     const struct replica_places *places = p->places;
-    struct words mounts = {0};
-    WORDS_ADD(p->arena, &mounts, MOUNT_WRITE, places->buckets, GCS, MOUNT_READ, places->shared,
-              places->shared);
+    struct words mounts = plan_bucket_mounts(p);
+    WORDS_ADD(p->arena, &mounts, MOUNT_READ, places->shared, places->shared);
     if (p->model_folder)
         WORDS_ADD(p->arena, &mounts, MOUNT_READ, p->replica->model_folder, p->model_folder);
     if (places->shares_sockets)

@@ -244,6 +244,31 @@ static bool has_pantry(const struct planner *p)
            json_array_size(p->replica->command) == 0;
 }
 
+/* Only the trainer sees this, and not if its variables would load other code into it. */
+static bool has_object_cache(const struct planner *p)
+{
+    static const char *const loaders[] = {"LD_", "GCONV_", "OPENSSL_", "GLIBC_"};
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)p->replica->env, name, value)
+        for (size_t i = 0; i < COUNT_OF(loaders); i++)
+            if (slice_starts_with(slice_of(name), slice_of(loaders[i])))
+                return false;
+    return p->places->objects && p->runtime.kind == RUNS_BUILT_IN &&
+           json_array_size(p->replica->command) == 0 &&
+           slice_equal(json_slice(json_array_get(p->replica->args, 0)), SLICE("train"));
+}
+
+static void plan_object_cache(struct planner *p)
+{
+    struct words *env = &p->plan->job.env;
+    if (!has_object_cache(p))
+        return;
+    variables_set(p->arena, env, DATA_CACHE_VARIABLE, p->places->objects);
+    variables_set(p->arena, env, DATA_CACHE_SIZE_VARIABLE,
+                  word_format(p->arena, "%g", p->host->staging.cache_gib));
+}
+
 /* Where /tmp is the trial's own, it is the path that programs use when they are told none. */
 static void plan_metric_file(struct planner *p)
 {
@@ -312,10 +337,19 @@ static void plan_job_variables(struct planner *p)
         add_shim(p);
 }
 
+struct words plan_bucket_mounts(struct planner *p)
+{
+    struct words mounts = {0};
+    words_add_each(p->arena, &mounts, p->places->bucket_mounts.items);
+    if (!mounts.count)
+        WORDS_ADD(p->arena, &mounts, MOUNT_WRITE, p->places->buckets, GCS);
+    return mounts;
+}
+
 /* Our own servers need none of it, and so a pickle that one of them loads gets none. */
 static void show_project(struct planner *p, struct view *view)
 {
-    view_mount(view, MOUNT_WRITE, p->places->buckets, GCS);
+    words_add_each(p->arena, &view->mounts, plan_bucket_mounts(p).items);
     view_show(view, MOUNT_READ_AS_OWNER, p->places->shared);
     for (size_t i = 0; i < p->host->writable_binds.count; i++)
         view_show(view, MOUNT_WRITE, p->host->writable_binds.items[i]);
@@ -323,6 +357,8 @@ static void show_project(struct planner *p, struct view *view)
         view_show(view, MOUNT_WRITE, p->places->pip_cache);
     if (has_pantry(p))
         view_show(view, MOUNT_WRITE, p->places->pantry);
+    if (has_object_cache(p))
+        view_show(view, MOUNT_WRITE, p->places->objects);
     if (p->places->shares_sockets)
         view_mount(view, MOUNT_READ, p->places->sockets, JOB_SOCKETS);
 }
@@ -349,7 +385,8 @@ bool plan_replica(struct arena *arena, const struct host *host, const struct rep
 {
     *plan = (struct run_plan){.runner = host->runner,
                               .bubblewrap = host->bubblewrap,
-                              .needs_user_namespace = host->needs_user_namespace};
+                              .needs_user_namespace = host->needs_user_namespace,
+                              .porter = places->porter};
     struct planner p = {arena, host, replica, places, .plan = plan};
     if (!runtime_choose(arena, host, replica, &p.runtime, err) ||
         !plan_check_network(host, replica, &p.runtime, err))
@@ -366,6 +403,7 @@ bool plan_replica(struct arena *arena, const struct host *host, const struct rep
     plan_command(&p);
     plan_job_variables(&p);
     plan_metric_file(&p);
+    plan_object_cache(&p);
     if (replica->http_port && !plan_service(&p, err))
         return false;
     plan_isolation(&p);

@@ -20,6 +20,8 @@ struct planner {
 /* The interpreter, and the cached environment that it gets. */
 MUST_USE bool plan_python(struct planner *p, struct err *err);
 
+struct words plan_bucket_mounts(struct planner *p); /* those that make /gcs */
+
 /* The engine's command lines, once all else is planned. */
 MUST_USE bool plan_container(struct planner *p, struct err *err);
 

@@ -19,6 +19,7 @@
 #define BUNDLE_FILE "ca-bundle.pem"
 #define TOKEN_FILE "token"
 #define CREDENTIALS_FILE "credentials.json"
+#define TOKEN_ROUTE "/v1/token"
 
 #define TRACKING_QUIET "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"
 
@@ -163,7 +164,7 @@ static bool prepare_credentials(const struct client_setup *setup, const char *fo
                          "trainyard/providers/trainyard\",\n"
                          "  \"subject_token_type\": \"urn:ietf:params:oauth:token-type:jwt\",\n"
                          "  \"token_url\": "));
-    json_add_quoted(&text, slice_of(path_format("%s/v1/token", setup->url).text));
+    json_add_quoted(&text, slice_of(path_format("%s" TOKEN_ROUTE, setup->url).text));
     buf_add(&text, SLICE(",\n  \"credential_source\": {\"file\": "));
     json_add_quoted(&text, slice_of(token.text));
     buf_add(&text, SLICE("}\n}\n"));
@@ -172,6 +173,32 @@ static bool prepare_credentials(const struct client_setup *setup, const char *fo
               put_file(&file, buf_slice(&text), err);
     buf_fini(&text);
     return ok;
+}
+
+static bool recall_file(const char *folder, const char *name, json_t *setup, const char *member,
+                        struct err *err)
+{
+    struct buf text = BUF_WITH_LIMIT(MAX_VALUE_BYTES);
+    bool ok = file_read(path_join(folder, name).text, &text, err);
+    json_object_set_new(setup, member, json_of_slice(buf_slice(&text)));
+    buf_fini(&text);
+    return ok;
+}
+
+json_t *clients_recall(const char *folder, struct err *err)
+{
+    struct path path = path_join(folder, CREDENTIALS_FILE);
+    json_t *credentials = json_load_file(path.text, 0, NULL);
+    struct slice url = json_slice(json_object_get(credentials, "token_url"));
+    bool ok = slice_take_suffix(&url, SLICE(TOKEN_ROUTE)) ||
+              err_set(err, ERR_DATA_LOSS, "cannot read the credentials in %s", path.text);
+    json_t *setup = json_pack("{so}", "url", json_of_slice(url));
+    json_decref(credentials);
+    if (ok && recall_file(folder, TOKEN_FILE, setup, "token", err) &&
+        recall_file(folder, CA_FILE, setup, "authority", err))
+        return setup;
+    json_decref(setup);
+    return NULL;
 }
 
 /* Clients disagree on what an entry of no_proxy means. Some take it as any suffix of the host, and

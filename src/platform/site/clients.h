@@ -18,6 +18,9 @@ struct client_setup {
 MUST_USE bool clients_prepare(const struct client_setup *setup, const char *folder,
                               json_t *variables, struct err *err);
 
+/* A new object of the "url", the "token" and the "authority" that a folder was prepared with. */
+MUST_USE json_t *clients_recall(const char *folder, struct err *err);
+
 /* Adds the same variables, and writes nothing. */
 void clients_set_variables(const struct client_setup *setup, const char *folder, json_t *variables);
 

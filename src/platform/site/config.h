@@ -18,7 +18,7 @@ struct config {
     const char *buckets, *cache;
     const char *runtime; /* "auto" */
     json_t *images, *python, *sandbox, *containers, *jobs, *roles, *proxy;
-    json_t *executor, *gpus, *quotas, *prices;
+    json_t *executor, *staging, *gpus, *quotas, *prices;
 };
 
 /* A file that is not there gives the defaults, unless it is `required`. Finish the configuration

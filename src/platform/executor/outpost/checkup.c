@@ -1,12 +1,16 @@
 /* What `trainyard doctor` says of a node. */
 #include <math.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/timestamp.h"
+#include "base/number.h"
 #include "platform/executor/outpost/camp.h"
 #include "platform/executor/outpost/outpost.h"
 #include "platform/executor/remote/link.h"
+#include "platform/executor/staging_config.h"
 
 #define MOST_SKEW_SECONDS 2
 
@@ -51,6 +55,34 @@ static void check_buckets(const struct node_config *node, json_t *findings)
                      .text);
 }
 
+static void check_client(const struct staging_config *config, json_t *findings)
+{
+    struct arena arena = {0};
+    const char *search_path = getenv("PATH");
+    const char *program = staging_config_program(config, &arena, search_path ? search_path : "");
+    const char *lack = !program || access(program, X_OK) != 0 ? "its client is not installed; see staging.program"
+                       : access("/dev/fuse", R_OK | W_OK) != 0 ? "this user may not open /dev/fuse"
+                                                               : NULL;
+    findings_add(findings, "storage", lack ? "failed" : "ok",
+                 path_format(lack ? "/gcs cannot be mounted: %s" : "/gcs is mounted by %s", lack ? lack : program).text);
+    arena_fini(&arena);
+}
+
+static void check_staging(const struct node_config *node, const struct camp *camp, json_t *findings)
+{
+    struct staging_config config;
+    struct statvfs disk;
+    struct err err;
+    if (!staging_config_read(node->staging, &config, &err))
+        findings_add(findings, "storage", "failed", err.message);
+    else if (node_config_gcs(node) == GCS_MOUNTED)
+        check_client(&config, findings);
+    else if (statvfs(camp->base.text, &disk) == 0)
+        findings_add(findings, "storage", "ok",
+                     path_format("inputs are staged to %s, which has %s free", camp->base.text,
+                                 number_of_bytes(disk.f_bavail * disk.f_frsize).text).text);
+}
+
 static void check_node(const json_t *object, json_t *findings)
 {
     struct node_config node;
@@ -60,7 +92,10 @@ static void check_node(const json_t *object, json_t *findings)
         findings_add(findings, "executor.node", "failed", err.message);
         return;
     }
-    check_buckets(&node, findings);
+    if (node_config_gcs(&node) == GCS_SHARED)
+        check_buckets(&node, findings);
+    else
+        check_staging(&node, &camp, findings);
     struct local_settings settings = node_config_settings(&node);
     settings.gangs_folder = settings.home_folder = camp.base.text;
     settings.cache_folder = camp.cache.text;

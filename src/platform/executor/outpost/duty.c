@@ -12,6 +12,8 @@
 #include "base/stop.h"
 #include "base/timestamp.h"
 #include "platform/executor/outpost/localise.h"
+#include "platform/executor/outpost/renewal.h"
+#include "platform/executor/remote/lease.h"
 #include "platform/executor/remote/orders.h"
 #include "platform/executor/remote/shipment.h"
 #include "platform/executor/runtime.h"
@@ -42,6 +44,11 @@ struct duty {
     double grace_seconds; /* infinite until it is stopped */
     bool is_dismissed;
 };
+
+const char *duty_project(const struct duty *d)
+{
+    return d->plan.project_id;
+}
 
 size_t duty_replica_count(const struct duty *d)
 {
@@ -105,19 +112,23 @@ static bool is_stopped(const struct duty *d, int wait_ms)
     return poll(&(struct pollfd){d->stop_fd, POLLIN}, 1, wait_ms) > 0;
 }
 
-/* A gang with no credentials is one of our own servers, which reads no bucket. */
+/* A gang with no credentials is one of our own servers, which reads no bucket. Where buckets are
+ * not shared, each replica's porter brings them. */
 static bool find_buckets(struct duty *d, struct err *err)
 {
-    if (json_object_size(json_object_get(d->orders, "files")) == 0) {
+    if (json_object_size(json_object_get(d->orders, "files")) == 0 || d->settings.gcs != GCS_SHARED) {
         d->plan.bucket_folder = word_format(&d->arena, "%s/.no-buckets", d->camp->folder.text);
         return true;
     }
-    d->plan.bucket_folder = word_format(&d->arena, "%s/%s", d->node.buckets ? d->node.buckets : "",
-                                        path_name(d->plan.bucket_folder));
-    return file_is_folder(d->plan.bucket_folder) ||
-           err_set(err, ERR_FAILED_PRECONDITION,
-                   "its node does not have the server's buckets at %s; see executor.node.buckets",
-                   d->node.buckets ? d->node.buckets : "all");
+    const char *buckets = d->node.buckets ? d->node.buckets : "";
+    d->plan.bucket_folder = word_format(&d->arena, "%s/%s", buckets, path_name(d->plan.bucket_folder));
+    d->plan.lease = word_format(&d->arena, "%s", lease_folder(buckets, d->plan.id).text);
+    if (!file_is_folder(d->plan.bucket_folder) || !file_is_folder(d->plan.lease))
+        return err_set(err, ERR_FAILED_PRECONDITION,
+                       "its node does not have the server's buckets at %s; see executor.node.buckets, "
+                       "or do without them by setting executor.node.gcs to stage",
+                       *buckets ? buckets : "all");
+    return !d->plan.follows_loss || renewal_run(&d->plan, d->carrier->post == 0, d->stop_fd, err);
 }
 
 static bool check_sandbox(struct duty *d, struct err *err)

@@ -16,6 +16,7 @@ void duty_free(struct duty *d); /* accepts NULL; it is camp_fini that ends the r
 
 /* The rest is for the main thread. */
 
+const char *duty_project(const struct duty *d);
 size_t duty_replica_count(const struct duty *d);
 const char *duty_replica_name(const struct duty *d, size_t replica);
 struct path duty_file(const struct duty *d, size_t replica, const char *suffix);

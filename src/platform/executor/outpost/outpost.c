@@ -91,6 +91,10 @@ static bool tell_status(struct outpost *o, size_t replica, const struct replica_
         enclose(message, "packages", duty_file(o->duty, replica, PACKAGES_SUFFIX).text);
         enclose(message, "pin", duty_file(o->duty, replica, IMAGE_SUFFIX).text);
     }
+    if (status->phase >= REPLICA_RUNNING && o->told[replica].phase < REPLICA_RUNNING)
+        json_object_update_new(
+            message, json_pack("{ss so*}", "project", duty_project(o->duty), "held",
+                               json_load_file(duty_file(o->duty, replica, HELD_SUFFIX).text, 0, NULL)));
     o->told[replica].phase = status->phase;
     return say(o, "status", message, NO_BYTES, err);
 }

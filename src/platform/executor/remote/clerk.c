@@ -94,8 +94,9 @@ static void place_gangs(struct clerk *c)
         if (!needs_placing(g) || clock_seconds() < g->due)
             continue;
         if (err.code != ERR_UNAVAILABLE) {
+            bool ok = gang_grant_lease(c->gangs, g, &err);
             unlock(c);
-            bool ok = c->cluster->place(c->cluster, g->order, &err);
+            ok = ok && c->cluster->place(c->cluster, g->order, &err);
             lock(c);
             if ((g->is_placed = ok))
                 err.code = 0;
@@ -115,6 +116,7 @@ static void place_gangs(struct clerk *c)
 static void forget(struct clerk *c, struct remote_gang *g)
 {
     struct err err;
+    gang_revoke_lease(c->gangs, g); /* in case its launch had made that again */
     unlock(c);
     if (!tree_remove(g->folder, &err))
         log_warning("%s", err.message);
@@ -128,6 +130,7 @@ static void end_gangs(struct clerk *c)
     struct err err = {0};
     for (struct remote_gang *g = TAILQ_FIRST(&c->gangs->all), *next; g; g = next) {
         if (g->is_removed && !g->is_ended && g->due <= clock_seconds()) {
+            gang_revoke_lease(c->gangs, g);
             bool ok = err.code != ERR_UNAVAILABLE;
             unlock(c);
             ok = ok && c->cluster->end(c->cluster, g->id, path_join(g->folder, CLUSTER_FOLDER).text,

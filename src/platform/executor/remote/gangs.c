@@ -1,3 +1,4 @@
+#include "platform/executor/remote/lease.h"
 #include "platform/executor/remote/gangs.h"
 
 #include <dirent.h>
@@ -15,7 +16,49 @@
 #include "runner/protocol.h"
 #include "runner/words.h"
 
+#define WHEREABOUTS_FILE ".whereabouts.json"
+
 static const struct document_format gang_format = {"trainyard-gang", 1};
+
+/* A new array. An attempt's gang is named for its job, with its number after a dash. */
+static json_t *new_earlier_attempts(const struct remote_gangs *gangs, const struct remote_gang *g)
+{
+    json_t *ids = json_array();
+    const char *dash = strrchr(g->id, '-');
+    const struct remote_gang *other;
+    TAILQ_FOREACH(other, &gangs->all, siblings)
+        if (dash && strncmp(other->id, g->id, (size_t)(dash + 1 - g->id)) == 0 &&
+            strverscmp(other->id, g->id) < 0)
+            json_array_append_new(ids, json_string(other->id));
+    return ids;
+}
+
+bool gang_grant_lease(struct remote_gangs *gangs, struct remote_gang *g, struct err *err)
+{
+    if (!gangs->buckets || !json_object_size(json_object_get(g->plan, "files")))
+        return true;
+    json_t *earlier =
+        json_is_true(json_object_get(g->plan, "follows_loss")) ? new_earlier_attempts(gangs, g) : NULL;
+    pthread_mutex_unlock(&gangs->lock);
+    bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(earlier); i++)
+        ok = lease_revoke(gangs->buckets, json_string_value(json_array_get(earlier, i)), err);
+    ok = ok && lease_grant(g->order->bucket_folder, g->id, err);
+    pthread_mutex_lock(&gangs->lock);
+    json_decref(earlier);
+    if (!ok)
+        err->code = ERR_RESOURCE_EXHAUSTED; /* so that it waits, and others are tried */
+    return ok || err_wrap(err, "its way to the buckets cannot be made");
+}
+
+void gang_revoke_lease(struct remote_gangs *gangs, struct remote_gang *g)
+{
+    struct err err;
+    pthread_mutex_unlock(&gangs->lock);
+    if (gangs->buckets && !lease_revoke(gangs->buckets, g->id, &err))
+        log_warning("%s", err.message);
+    pthread_mutex_lock(&gangs->lock);
+}
 
 struct path gang_file(const struct remote_gang *g, const char *replica, const char *suffix)
 {
@@ -48,6 +91,7 @@ void gang_free(struct remote_gang *g)
     disband(g);
     json_decref(g->plan);
     json_decref(g->avoided_nodes);
+    json_decref(g->preferred_nodes);
     arena_fini(&g->arena);
     free(g);
 }
@@ -153,6 +197,7 @@ bool gangs_init(struct remote_gangs *gangs, const char *folder, struct err *err)
                                    .change_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
                                    .clerk_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
     TAILQ_INIT(&gangs->all);
+    whereabouts_init(&gangs->whereabouts, path_join(folder, WHEREABOUTS_FILE).text);
     DIR *listing = gangs->change_fd >= 0 && gangs->clerk_fd >= 0 ? opendir(folder) : NULL;
     if (!listing)
         return err_system(err, "cannot read %s", folder);
@@ -173,6 +218,7 @@ void gangs_fini(struct remote_gangs *gangs)
     }
     json_decref(gangs->changed);
     json_decref(gangs->silent);
+    whereabouts_fini(&gangs->whereabouts);
     close(gangs->change_fd);
     close(gangs->clerk_fd);
 }

@@ -15,6 +15,7 @@
 #include "platform/executor/executor.h"
 #include "platform/executor/remote/cluster.h"
 #include "platform/executor/remote/ticket.h"
+#include "platform/executor/remote/whereabouts.h"
 
 #define GANG_FILE "gang.json"
 #define CLUSTER_FOLDER "cluster"
@@ -47,6 +48,7 @@ struct remote_gang {
     size_t replica_count, seat_count;
     const struct cluster_order *order; /* never changes once set; NULL if it was loaded */
     json_t *avoided_nodes;             /* the order's */
+    json_t *preferred_nodes;           /* the order's */
     json_t *plan;                      /* see orders.h; NULL if there is none in memory */
 
     bool is_placed, is_launching, is_launched, is_stopped, is_removed, is_ended;
@@ -60,6 +62,8 @@ struct remote_gangs {
     pthread_mutex_t lock;
     TAILQ_HEAD(, remote_gang) all; /* the oldest first */
     const char *folder;
+    const char *buckets; /* where gangs have leases (lease.h); or NULL. It never changes. */
+    struct whereabouts whereabouts;
     json_t *changed; /* a set of ids */
     int change_fd, clerk_fd;
     bool was_dialled; /* by any outpost, so the address that they are given is right */
@@ -82,6 +86,9 @@ MUST_USE bool gang_enrol(struct remote_gang *g, const json_t *replicas, size_t s
                          struct err *err);
 /* Puts what must outlive the server on disk. It lets go of the lock meanwhile. */
 MUST_USE bool gang_save(struct remote_gangs *gangs, struct remote_gang *g, struct err *err);
+/* These let go of it too. A gang that follows a loss first takes the earlier attempts' away. */
+MUST_USE bool gang_grant_lease(struct remote_gangs *gangs, struct remote_gang *g, struct err *err);
+void gang_revoke_lease(struct remote_gangs *gangs, struct remote_gang *g);
 
 struct path gang_file(const struct remote_gang *g, const char *replica, const char *suffix);
 struct remote_replica *gang_replica(const struct remote_gang *g, const char *name); /* or NULL */

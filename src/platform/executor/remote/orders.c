@@ -31,6 +31,7 @@ static const struct member gang_members[] = {
     OF_GANG(grace_seconds, NUMBER),
     OF_GANG(is_service, SWITCH),
     OF_GANG(follows_loss, SWITCH),
+    OF_GANG(backed_buckets, JSON),
     {0},
 };
 

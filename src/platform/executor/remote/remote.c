@@ -138,6 +138,7 @@ static bool book(struct remote *r, struct remote_gang *g, const struct gang_plan
     if (plan->pool && *plan->pool && r->outfit.cluster->hold)
         order->pool = booking_pool_id(&g->arena, plan->pool);
     order->avoided_nodes = g->avoided_nodes = verdicts_silent_nodes(&r->gangs);
+    order->preferred_nodes = g->preferred_nodes = whereabouts_rank(&r->gangs.whereabouts, plan);
     g->order = order;
     eventfd_write(r->gangs.clerk_fd, 1);
     return true;
@@ -370,6 +371,8 @@ static bool set_up(struct remote *r, const struct remote_settings *settings, str
     struct outfit *o = &r->outfit;
     if (!outfit_init(o, settings, err) || !gangs_init(&r->gangs, o->folder, err))
         return false;
+    if (o->outlook.settings.gcs == GCS_SHARED)
+        r->gangs.buckets = settings->local->buckets_folder;
     r->clerk = (struct clerk){&r->gangs, o->cluster, &o->config,
                               word_format(&o->arena, "%s/" NODES_FILE, o->folder)};
     r->board = (struct switchboard){&r->gangs, o->key, .node = o->node};

@@ -167,7 +167,7 @@ static void launch(struct session *s)
     struct remote_gang *g = s->gang;
     struct err err;
     g->is_launching = true;
-    g->is_launched = gang_save(s->gangs, g, &err);
+    g->is_launched = gang_grant_lease(s->gangs, g, &err) /* with any new bucket */ && gang_save(s->gangs, g, &err);
     g->is_launching = false;
     gang_tell_wait(s->gangs, g, g->is_launched ? "" : err.message);
     gangs_announce(s->gangs, g->id);
@@ -256,8 +256,11 @@ static bool hear_status(struct session *s, struct remote_replica *r, const json_
         return true;
     if (*s->gang->news.eviction && (status.end != END_EXITED || status.code))
         status.end = END_STOPPED;
+    struct path node = path_format("%s", json_get_string(s->seat->holder, "host"));
     unlock(s);
     bool ok = mirror_status(s->gang, r->name, message, &status);
+    whereabouts_note(&s->gangs->whereabouts, json_get_string(message, "project"), node.text,
+                     json_object_get(message, "held"));
     lock(s);
     if (ok && r->status.phase < status.phase) {
         r->status = status;

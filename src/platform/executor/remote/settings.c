@@ -13,6 +13,9 @@
 static const char *const runtime_names[] = {
     [RUNTIME_AUTO] = "auto", [RUNTIME_HOST] = "host", [RUNTIME_CONTAINER] = "container"};
 
+static const char *const gcs_names[] = {
+    [GCS_SHARED] = "shared", [GCS_STAGED] = "stage", [GCS_MOUNTED] = "mount"};
+
 struct section {
     const char *kind, *address, *listen;
     uint64_t lost_seconds;
@@ -44,7 +47,7 @@ static const struct field node_fields[] = {
     IN_NODE(python, FIELD_MAP),
     IN_NODE(sandbox, FIELD_MAP),
     IN_NODE(containers, FIELD_MAP),
-    IN_NODE(gpus, FIELD_MAP),
+    IN_NODE(gpus, FIELD_MAP), IN_NODE(gcs, FIELD_TEXT), IN_NODE(staging, FIELD_MAP),
     {0},
 };
 
@@ -125,6 +128,14 @@ static size_t runtime_named(const char *name)
     return i;
 }
 
+enum gcs_way node_config_gcs(const struct node_config *node)
+{
+    size_t i = 0;
+    while (i < COUNT_OF(gcs_names) && strcmp(gcs_names[i], node->gcs) != 0)
+        i++;
+    return (enum gcs_way)i;
+}
+
 static bool check_path(const char *name, const char *path, struct err *err)
 {
     return !path || *path == '/' ||
@@ -133,9 +144,10 @@ static bool check_path(const char *name, const char *path, struct err *err)
 
 bool node_config_read(const json_t *object, struct node_config *node, struct err *err)
 {
-    *node = (struct node_config){.runtime = runtime_names[RUNTIME_AUTO], .limits = true};
+    *node = (struct node_config){.runtime = runtime_names[RUNTIME_AUTO], .gcs = gcs_names[GCS_SHARED], .limits = true};
     return fields_read(object, node_fields, node, err) && check_path("folder", node->folder, err) &&
            check_path("cache", node->cache, err) && check_path("buckets", node->buckets, err) &&
+ (node_config_gcs(node) < COUNT_OF(gcs_names) || err_set(err, ERR_INVALID_ARGUMENT, "\"gcs\" must be shared, stage or mount")) &&
            (runtime_named(node->runtime) < COUNT_OF(runtime_names) ||
             err_set(err, ERR_INVALID_ARGUMENT, "\"runtime\" must be auto, host or container"));
 }
@@ -155,6 +167,8 @@ json_t *node_config_merge(const struct local_settings *local, const struct clust
         "runtime", runtime_names[local->runtime], "images", json_deep_copy(local->images), "python",
         json_deep_copy(local->python), "sandbox", json_deep_copy(local->sandbox), "containers",
         json_deep_copy(local->containers), "gpus", json_deep_copy(local->gpus));
+    if (node && local->staging)
+        json_object_set_new(node, "staging", json_deep_copy(local->staging));
     overlay(node, cluster->node_defaults);
     overlay(node, config->node);
     return node;
@@ -167,6 +181,6 @@ struct local_settings node_config_settings(const struct node_config *node)
                                    .python = node->python,
                                    .sandbox = node->sandbox,
                                    .containers = node->containers,
-                                   .gpus = node->gpus,
+                                   .gpus = node->gpus, .staging = node->staging, .gcs = node_config_gcs(node),
                                    .has_outer_limits = !node->limits};
 }

@@ -33,12 +33,14 @@ struct node_config {
     const char *folder;  /* for replicas' files; by default under the node's TMPDIR */
     const char *cache;   /* for environments and images; by default in that folder */
     const char *buckets; /* where nodes have the server's buckets; by default at the same path */
-    const char *runtime;
+    const char *runtime, *gcs;
     bool limits; /* whether outposts make cgroups, which a cluster may have done already */
-    json_t *images, *python, *sandbox, *containers, *gpus; /* by default the server's sections */
+    json_t *images, *python, *sandbox, *containers, *gpus, *staging; /* by default the server's sections */
 };
 
 MUST_USE bool node_config_read(const json_t *object, struct node_config *node, struct err *err);
+
+enum gcs_way node_config_gcs(const struct node_config *node);
 
 /* A new object for that: the server's own settings, under the cluster's, under the site's. */
 json_t *node_config_merge(const struct local_settings *local, const struct cluster *cluster,
