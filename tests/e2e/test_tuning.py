@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from harness import wait_for
-from job_rig import job_site, until_there
+from job_rig import job_site, pool, until_there
 from site_rig import PARENT
 from tuning_rig import (
     TUNINGS,
@@ -221,6 +221,11 @@ def test_a_flood_of_reports_keeps_its_best_and_its_last(site):
 
 
 LOG = {"scaleType": "UNIT_LOG_SCALE"}
+CROWD = {"workerPoolSpecs": [trial_pool(""), pool("", 100, machineType="m1-ultramem-160")]}
+UNTRACKED = {
+    "workerPoolSpecs": [trial_pool("")],
+    "experiment": f"{PARENT.removeprefix('/v1/')}/metadataStores/default/contexts/absent",
+}
 
 
 @pytest.mark.parametrize(
@@ -235,6 +240,8 @@ LOG = {"scaleType": "UNIT_LOG_SCALE"}
         ({"maxFailedTrialCount": 3}, 400, "maxFailedTrialCount is 3, and must be from 0 to 2"),
         ({"trialJobSpec": {"workerPoolSpecs": [{}]}}, 400, "trialJobSpec.workerPoolSpecs[0]"),
         ({"trialJobSpec": {"network": "mine"}}, 501, "trialJobSpec.network"),
+        ({"trialJobSpec": CROWD}, 400, "trialJobSpec: the job can never fit"),
+        ({"trialJobSpec": UNTRACKED}, 404, "trialJobSpec.experiment: there is no"),
     ],
 )
 def test_a_bad_job_is_refused_at_creation(site, change, status, words):

@@ -58,8 +58,9 @@ static void warn_of_accelerators(const struct policy *policy, const struct workl
     }
 }
 
-bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct workload *w, json_t *job,
-                        struct err *err)
+/* Fills in what the job says of its workload. */
+static bool read_job(const struct yard *yard, struct txn *t, struct workload *w, json_t *job,
+                     struct err *err)
 {
     const json_t *spec = json_object_get(job, "jobSpec");
     w->kind = &custom_job_kind;
@@ -73,6 +74,28 @@ bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct workload 
         return false;
 
     seats_choose_pool(w, spec);
+    return true;
+}
+
+bool custom_job_check(const struct yard *yard, struct txn *t, const struct workload *authority,
+                      json_t *job, struct err *err)
+{
+    struct workload w = *authority;
+    if (!read_job(yard, t, &w, job, err))
+        return false;
+    struct roster roster = {0};
+    outline(yard, job, &roster);
+    bool ok = workload_check_fit(yard, t, &roster, &w, err);
+    roster_fini(&roster);
+    return ok;
+}
+
+bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct workload *w, json_t *job,
+                        struct err *err)
+{
+    const json_t *spec = json_object_get(job, "jobSpec");
+    if (!read_job(yard, t, w, job, err))
+        return false;
     struct roster roster = {0};
     outline(yard, job, &roster);
     bool ok = workload_enqueue(yard, t, &roster, w, err);

@@ -15,6 +15,10 @@ MUST_USE bool custom_job_admit(struct control *control, struct txn *t, const str
 MUST_USE bool custom_job_enqueue(const struct yard *yard, struct txn *t, struct workload *w,
                                  json_t *job, struct err *err);
 
+/* Whether that would take a job, which needs a name but need not be stored. It stores nothing. */
+MUST_USE bool custom_job_check(const struct yard *yard, struct txn *t,
+                               const struct workload *authority, json_t *job, struct err *err);
+
 /* Fails with FAILED_PRECONDITION if the job has ended. */
 MUST_USE bool custom_job_cancel(struct txn *t, const char *name, struct err *err);
 

@@ -34,6 +34,12 @@ void expansion_apply(struct slice text, const json_t *variables, struct buf *out
     }
 }
 
+void expansion_add_text(struct buf *out, struct slice text)
+{
+    for (size_t i = 0; i < text.size; i++)
+        buf_add(out, text.data[i] == '$' ? SLICE("$$") : (struct slice){text.data + i, 1});
+}
+
 /* A new string. Past a limit, it leaves `x->text.failed` set for good. */
 static json_t *expand(struct expander *x, const json_t *text)
 {

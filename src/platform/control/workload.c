@@ -99,19 +99,25 @@ bool workload_authorise(const struct yard *yard, struct txn *t, const struct sub
                                &w->identity, err);
 }
 
-bool workload_enqueue(const struct yard *yard, struct txn *t, const struct roster *roster,
-                      struct workload *w, struct err *err)
+bool workload_check_fit(const struct yard *yard, struct txn *t, const struct roster *roster,
+                        struct workload *w, struct err *err)
 {
     struct accelerators gpus = roster_accelerators(roster);
     snprintf(w->accelerator, sizeof w->accelerator, "%s", gpus.name ? gpus.name : "");
     w->accelerator_count = gpus.count;
-    struct parent parent = find_parent(t, w);
     if (yard->policy.is_cluster ? !measure_for_cluster(yard, roster, &w->asked, err)
                                 : !measure(&yard->policy, roster, &w->asked, err))
         return false;
     /* A replica has nobody to refuse. It waits, and its deployment says why. */
-    if (!w->kind->is_service && !queue_check_job(t, yard, w, err))
+    return w->kind->is_service || queue_check_job(t, yard, w, err);
+}
+
+bool workload_enqueue(const struct yard *yard, struct txn *t, const struct roster *roster,
+                      struct workload *w, struct err *err)
+{
+    if (!workload_check_fit(yard, t, roster, w, err))
         return false;
+    struct parent parent = find_parent(t, w);
     snprintf(w->job_id, sizeof w->job_id, "%s", path_name(w->owner));
     w->phase_time_us = timestamp_now();
     sql_run(t,

@@ -115,6 +115,9 @@ MUST_USE bool workload_submit(const struct yard *yard, struct txn *t, const stru
  * `identity` and `is_trusted` too, from what workload_authorise gave when the wish was made. */
 MUST_USE bool workload_enqueue(const struct yard *yard, struct txn *t, const struct roster *roster,
                                struct workload *w, struct err *err);
+/* That one's refusal of what could never run here, with nothing stored. */
+MUST_USE bool workload_check_fit(const struct yard *yard, struct txn *t,
+                                 const struct roster *roster, struct workload *w, struct err *err);
 /* Sets those four and `parent`. Refuses a submitter who may not run a workload. */
 MUST_USE bool workload_authorise(const struct yard *yard, struct txn *t, const struct submitter *by,
                                  const char *service_account, struct workload *w, struct err *err);

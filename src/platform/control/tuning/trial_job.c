@@ -2,6 +2,7 @@
 
 #include "base/timestamp.h"
 #include "platform/control/custom_job.h"
+#include "platform/control/expansion.h"
 #include "platform/control/job_plan.h"
 #include "platform/control/tuning/reports.h"
 #include "platform/control/tuning/trial.h"
@@ -29,15 +30,14 @@ static json_t *new_argument(const json_t *parameter)
     struct buf plain = SENTENCE, escaped = SENTENCE;
     buf_printf(&plain, "--%s=", json_get_string(parameter, "parameterId"));
     trial_add_value(&plain, json_object_get(parameter, "value"));
-    for (const char *c = buf_string(&plain); *c; c++)
-        buf_add(&escaped, *c == '$' ? SLICE("$$") : (struct slice){c, 1});
+    expansion_add_text(&escaped, buf_slice(&plain));
     json_t *argument = json_of_slice(buf_slice(&escaped));
     buf_fini(&plain);
     buf_fini(&escaped);
     return argument;
 }
 
-json_t *trial_job_spec(const json_t *tuning, size_t id, const json_t *parameters)
+static json_t *new_spec(const json_t *tuning, size_t id, const json_t *parameters)
 {
     json_t *spec = json_deep_copy(json_object_get(tuning, "trialJobSpec"));
     for (size_t pool = 0; pool < JOB_MAX_POOLS; pool++) {
@@ -60,18 +60,18 @@ json_t *trial_job_spec(const json_t *tuning, size_t id, const json_t *parameters
     return spec;
 }
 
-static json_t *new_job(const struct tuning *u, size_t id, const json_t *parameters)
+json_t *trial_job_new(const json_t *tuning, size_t id, const json_t *parameters)
 {
-    json_t *labels = json_pack("{ss so}", TUNING_LABEL, path_name(u->name), TRIAL_LABEL,
-                               json_sprintf("%zu", id));
-    json_object_update_missing(labels, json_object_get(u->resource, "labels"));
-    int location_size = (int)(strstr(u->name, "/hyperparameterTuningJobs/") - u->name);
+    const char *name = json_get_string(tuning, "name");
+    json_t *labels =
+        json_pack("{ss so}", TUNING_LABEL, path_name(name), TRIAL_LABEL, json_sprintf("%zu", id));
+    json_object_update_missing(labels, json_object_get(tuning, "labels"));
+    int location_size = (int)(strstr(name, "/hyperparameterTuningJobs/") - name);
     return json_pack(
         "{so so so so}", "name",
-        json_sprintf("%.*s/customJobs/%s", location_size, u->name, resource_new_id().text),
-        "displayName",
-        json_sprintf("%s-trial-%zu", json_get_string(u->resource, "displayName"), id), "labels",
-        labels, "jobSpec", trial_job_spec(u->resource, id, parameters));
+        json_sprintf("%.*s/customJobs/%s", location_size, name, resource_new_id().text),
+        "displayName", json_sprintf("%s-trial-%zu", json_get_string(tuning, "displayName"), id),
+        "labels", labels, "jobSpec", new_spec(tuning, id, parameters));
 }
 
 static void note_start(struct txn *t, struct tuning *u, const json_t *job, json_t *parameters)
@@ -97,7 +97,7 @@ static void note_start(struct txn *t, struct tuning *u, const json_t *job, json_
 bool trial_job_start(const struct yard *yard, struct txn *t, struct tuning *u, json_t *parameters,
                      struct err *err)
 {
-    json_t *job = new_job(u, json_array_size(u->trials) + 1, parameters);
+    json_t *job = trial_job_new(u->resource, json_array_size(u->trials) + 1, parameters);
     struct workload w = u->authority;
     bool is_stored = resource_insert(t, job, err);
     bool ok =

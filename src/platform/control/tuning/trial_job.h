@@ -6,8 +6,9 @@
 #define TUNING_LABEL "trainyard-tuning"
 #define TRIAL_LABEL "trainyard-trial"
 
-/* A new CustomJobSpec: the tuning job's, with the trial's arguments, id and folder. */
-json_t *trial_job_spec(const json_t *tuning, size_t id, const json_t *parameters);
+/* A new CustomJob with a name. Its spec is the tuning job's, with the trial's arguments, id and
+ * folder. */
+json_t *trial_job_new(const json_t *tuning, size_t id, const json_t *parameters);
 
 /* Adds a trial. A failure leaves nothing of it behind. */
 MUST_USE bool trial_job_start(const struct yard *yard, struct txn *t, struct tuning *u,

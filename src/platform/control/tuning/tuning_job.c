@@ -1,7 +1,6 @@
 #include "platform/control/tuning/tuning_job.h"
 
 #include "platform/control/custom_job.h"
-#include "platform/control/job_checks.h"
 #include "platform/control/job_priority.h"
 #include "platform/control/job_resource.h"
 #include "platform/control/stalls.h"
@@ -61,15 +60,13 @@ bool tuning_job_check(json_t *job, struct err *err)
 }
 
 /* With an argument, as every trial has: an image may need one. */
-static bool check_trial(const struct yard *yard, struct txn *t, const struct project *project,
+static bool check_trial(const struct yard *yard, struct txn *t, const struct workload *authority,
                         const json_t *job, struct err *err)
 {
     json_t *parameters = json_pack("[{ss si}]", "parameterId", "parameter", "value", 0);
-    json_t *spec = trial_job_spec(job, 1, parameters);
-    int64_t timeout_us;
-    bool ok = job_check_timeout(spec, &timeout_us, err) &&
-              job_check(yard, t, project, json_get_string(job, "name"), spec, err);
-    json_decref(spec);
+    json_t *trial = trial_job_new(job, 1, parameters);
+    bool ok = custom_job_check(yard, t, authority, trial, err);
+    json_decref(trial);
     json_decref(parameters);
     return ok || blame_spec(err);
 }
@@ -82,7 +79,7 @@ bool tuning_job_admit(struct control *control, struct txn *t, const struct submi
     struct workload authority = {0};
     if (!job_priority_allow(t, by, job, err) || !stalls_check_labels(job, err) ||
         !workload_authorise(yard, t, by, account, &authority, err) ||
-        !check_trial(yard, t, by->project, job, err))
+        !check_trial(yard, t, &authority, job, err))
         return false;
     struct study study;
     bool ok = study_init(&study, job, err);
