@@ -26,6 +26,7 @@ def test_tensorboard_shows_what_the_run_reports(unbroken):
         *("loss/batch", "loss/training", "loss/validation"),
         *("metrics/accuracy", "metrics/auc", "metrics/log_loss"),
         "rows_per_second",
+        *("validation/accuracy", "validation/auc", "validation/log_loss"),
     ]
     last_step = report["ledger"]["steps"]
     assert shown["epoch"][-1] == (last_step, 60)
@@ -34,6 +35,10 @@ def test_tensorboard_shows_what_the_run_reports(unbroken):
     best = min(loss for _, loss in shown["loss/validation"])
     assert best == pytest.approx(report["metrics"]["log_loss"], rel=1e-3)
     assert shown["metrics/auc"] == [(last_step, pytest.approx(report["metrics"]["auc"]))]
+    assert shown["validation/log_loss"][0][0] == shown["loss/validation"][0][0]
+    losses = dict(shown["loss/validation"])
+    for step, loss in shown["validation/log_loss"]:
+        assert loss == pytest.approx(losses[step], rel=1e-3)
     assert all(rate > 0 for _, rate in shown["rows_per_second"])
     assert 0 < max(rate for _, rate in shown["learning_rate"]) < 0.1
 

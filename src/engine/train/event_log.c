@@ -83,16 +83,16 @@ void event_log_add(struct event_log *log, uint64_t step, const struct named_scal
         event_log_flush(log);
 }
 
-void event_log_add_metrics(struct event_log *log, const json_t *training)
+void event_log_add_figures(struct event_log *log, uint64_t step, const char *group,
+                           const json_t *figures)
 {
     const char *name;
     json_t *value;
-    json_object_foreach(json_object_get(training, "metrics"), name, value)
+    json_object_foreach((json_t *)figures, name, value)
         if (json_is_real(value))
             event_log_add(
-                log, json_get_count(training, "steps"),
-                &(struct named_scalar){path_join("metrics", name).text, json_real_value(value)}, 1);
-    event_log_flush(log);
+                log, step,
+                &(struct named_scalar){path_join(group, name).text, json_real_value(value)}, 1);
 }
 
 static void remove_from(const char *folder, struct slice suffix, bool has_suffix)

@@ -34,7 +34,9 @@ void event_log_close(struct event_log *log);
 /* They reach the file at once after a quiet second, and otherwise with a later call. */
 void event_log_add(struct event_log *log, uint64_t step, const struct named_scalar *scalars,
                    size_t count);
-void event_log_add_metrics(struct event_log *log, const json_t *training); /* a finished model's */
+/* Those of metrics.h, as GROUP/NAME. */
+void event_log_add_figures(struct event_log *log, uint64_t step, const char *group,
+                           const json_t *figures);
 void event_log_flush(struct event_log *log);
 
 enum log_choice { LOGS_OF_THIS_RUN, LOGS_OF_OTHER_RUNS };

@@ -15,6 +15,7 @@
 #include "engine/train/run.h"
 
 #define DIVERGED_RATIO 100 /* of a check's mean training loss to the first step's */
+#define FIGURES_SHARE 0.02 /* of the time, for accuracy and its kin along the way */
 #define UPDATE_EVERY_SECONDS 0.1
 #define LOG_EVERY_SECONDS 1.0 /* between checks */
 #define LEAST_SECONDS 0.05
@@ -29,7 +30,7 @@ struct loop {
     struct progress progress;
 
     double mark; /* when course.seconds was last brought up to date */
-    double next_checkpoint, next_update, next_log;
+    double next_checkpoint, next_update, next_log, next_figures;
     double learning_rate, batch_loss; /* of the last step */
     double validation_seconds;        /* of the last one */
     double first_seconds, rows; /* course.seconds at this attempt's first step, and rows since */
@@ -133,6 +134,20 @@ static bool take_step(struct loop *loop, struct err *err)
     return isfinite(result.loss) || fail_diverged(loop, "the loss is not a finite number", err);
 }
 
+/* They cost a pass of their own, and for a forest one through all its trees, so they are rationed.
+ */
+static void log_figures(struct loop *loop)
+{
+    double start = clock_seconds();
+    if (start < loop->next_figures)
+        return;
+    struct err ignored;
+    json_t *figures = run_figures(loop->run, loop->model, &ignored);
+    event_log_add_figures(&loop->run->events, loop->progress.step, "validation", figures);
+    json_decref(figures);
+    loop->next_figures = start + (clock_seconds() - start) / FIGURES_SHARE;
+}
+
 static bool check(struct loop *loop, struct err *err)
 {
     struct course *c = &loop->course;
@@ -149,8 +164,10 @@ static bool check(struct loop *loop, struct err *err)
         c->seconds += loop->validation_seconds;
     }
     notify(loop, true);
-    if (validates(loop))
+    if (validates(loop)) {
+        log_figures(loop);
         trial_report_progress(loop->run, loop->model, &loop->progress);
+    }
     c->loss_sum = c->loss_rows = 0;
     return true;
 }

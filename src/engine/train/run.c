@@ -92,7 +92,9 @@ bool run_measure(struct run *run, struct model *model, struct err *err)
     json_object_set_new(model->training, "measured_on",
                         json_string(run->dataset->validation.rows ? "validation" : "training"));
     json_object_set_new(model->training, "metrics", metrics_to_json(metrics));
-    event_log_add_metrics(&run->events, model->training);
+    event_log_add_figures(&run->events, json_get_count(model->training, "steps"), "metrics",
+                          json_object_get(model->training, "metrics"));
+    event_log_flush(&run->events);
     struct objective objective = run->settings->objective;
     if (objective.kind != OBJECTIVE_LOSS)
         json_object_set_new(
