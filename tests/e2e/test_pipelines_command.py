@@ -105,6 +105,29 @@ def test_other_files_are_refused(site, tmp_path):
     assert "compile it first" in pipelines(site, "run", "sums.py", status=1).stderr
 
 
+def test_a_second_document_may_ask_for_a_workspace_but_not_for_kubernetes(site, tmp_path):
+    workspace = dsl.WorkspaceConfig(size="1Gi", kubernetes=dsl.KubernetesWorkspaceConfig())
+
+    @dsl.pipeline(pipeline_config=dsl.PipelineConfig(workspace=workspace))
+    def shares() -> str:
+        folder = dsl.WORKSPACE_PATH_PLACEHOLDER
+        first = sh(script='printf kept > "$1/note"', word=folder)
+        return sh(script='cat "$1/note"', word=folder).after(first).output
+
+    file = tmp_path / "shares.yaml"
+    compiler.Compiler().compile(shares, str(file))
+    assert run_called(site, pipelines(site, "run", file).stdout.strip()).result() == "kept"
+
+    spec, _ = file.read_text().split("\n---\n")
+    for settings, status in [("nodeSelector: {}", 0), ("secretAsEnv: [{secretName: s}]", 1)]:
+        executors = f"{{executors: {{exec-sh: {{{settings}}}}}}}"
+        file.write_text(f"{spec}\n---\nplatforms: {{kubernetes: {{deploymentSpec: {executors}}}}}")
+        done = pipelines(site, "run", file, "--follow", status=status)
+    assert 'the executor "exec-sh" has secretAsEnv' in done.stderr
+    file.write_text(f"{spec}\n---\n{spec}")
+    assert "document 2" in pipelines(site, "run", file, status=1).stderr
+
+
 def test_follow_fails_with_the_run_and_ctrl_c_cancels_it(site):
     failed = pipelines(site, "run", site.file, "a=1", "script=exit 3", "--follow", status=1)
     assert "sh: FAILED" in failed.stderr

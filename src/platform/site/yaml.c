@@ -225,7 +225,7 @@ static json_t *read_value(struct reader *r, size_t depth)
 }
 
 /* Empty documents, as a trailing `---` makes, do not count. */
-static bool read_stream(struct reader *r, json_t **document)
+static bool read_stream(struct reader *r, bool takes_several, json_t *documents)
 {
     while (advance(r)) {
         if (r->event.type == YAML_STREAM_END_EVENT)
@@ -236,13 +236,11 @@ static bool read_stream(struct reader *r, json_t **document)
         json_t *value = advance(r) ? read_value(r, 0) : NULL;
         if (!value)
             return false;
-        if (json_is_null(*document)) {
-            *document = value;
-        } else if (!json_is_null(value)) {
-            json_decref(value);
+        if (!json_is_null(value))
+            json_array_append_new(documents, value);
+        if (!takes_several && json_array_size(documents) > 1)
             return err_set(r->err, ERR_INVALID_ARGUMENT, "line %zu: a second document begins",
                            line);
-        }
     }
     return false;
 }
@@ -254,25 +252,41 @@ static json_t *parse_json(struct slice text)
     return json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
 }
 
-json_t *yaml_parse(struct slice text, enum yaml_scalars scalars, struct err *err)
+static json_t *parse(struct slice text, enum yaml_scalars scalars, bool takes_several,
+                     struct err *err)
 {
     json_t *json = scalars == YAML_DUMPED ? parse_json(text) : NULL;
     if (json)
-        return json;
+        return json_pack("[o]", json);
     struct reader r = {.scalars = scalars, .anchors = json_object(), .err = err};
-    json_t *document = json_null();
+    json_t *documents = json_array();
     bool ok = yaml_parser_initialize(&r.parser) ||
               err_set(err, ERR_RESOURCE_EXHAUSTED, "there is no memory to read YAML");
     if (ok)
         yaml_parser_set_input_string(&r.parser, (const unsigned char *)text.data, text.size);
-    if (!ok || !read_stream(&r, &document)) {
-        json_decref(document);
-        document = NULL;
+    if (!ok || !read_stream(&r, takes_several, documents)) {
+        json_decref(documents);
+        documents = NULL;
     }
     yaml_event_delete(&r.event);
     yaml_parser_delete(&r.parser);
     json_decref(r.anchors);
-    return document;
+    return documents;
+}
+
+json_t *yaml_parse(struct slice text, enum yaml_scalars scalars, struct err *err)
+{
+    json_t *documents = parse(text, scalars, false, err);
+    if (!documents)
+        return NULL;
+    json_t *first = json_incref(json_array_get(documents, 0));
+    json_decref(documents);
+    return first ? first : json_null();
+}
+
+json_t *yaml_parse_all(struct slice text, enum yaml_scalars scalars, struct err *err)
+{
+    return parse(text, scalars, true, err);
 }
 
 json_t *yaml_load(const char *path, enum yaml_scalars scalars, struct err *err)

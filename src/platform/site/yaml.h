@@ -14,4 +14,6 @@ enum yaml_scalars {
 
 /* An empty document is a JSON null. Fails with INVALID_ARGUMENT, giving the line. */
 MUST_USE json_t *yaml_parse(struct slice text, enum yaml_scalars scalars, struct err *err);
+/* The same for a file of several documents: an array of those that are not empty. */
+MUST_USE json_t *yaml_parse_all(struct slice text, enum yaml_scalars scalars, struct err *err);
 MUST_USE json_t *yaml_load(const char *path, enum yaml_scalars scalars, struct err *err);

@@ -10,12 +10,58 @@
 
 #define MAX_TEMPLATE_BYTES (2 * MIB) /* as for a request */
 
-/* YAML cannot hold the pairs of escapes by which JSON writes an emoji. */
+/* These say where and how a pod is placed, and not what it is given. */
+static bool is_placement(const char *setting)
+{
+    static const char *const known[] = {"imagePullPolicy", "nodeAffinity", "nodeSelector",
+                                        "podAffinity",     "podMetadata",  "tolerations"};
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (strcmp(setting, known[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool check_platform(const json_t *platform, struct err *err)
+{
+    if (json_object_get(json_object_get(platform, "pipelineConfig"), "activeDeadlineSeconds"))
+        return err_set(err, ERR_UNIMPLEMENTED, "activeDeadlineSeconds is for Kubernetes");
+    json_t *executors = json_object_get(json_object_get(platform, "deploymentSpec"), "executors");
+    json_t *settings, *value;
+    const char *executor, *setting;
+    json_object_foreach(executors, executor, settings)
+        json_object_foreach(settings, setting, value)
+            if (!is_placement(setting))
+                return err_set(err, ERR_UNIMPLEMENTED,
+                               "the executor \"%s\" has %s, which is for Kubernetes; a step here "
+                               "has /gcs for files, and variables for secrets",
+                               text_shown(slice_of(executor)).text,
+                               text_shown(slice_of(setting)).text);
+    return true;
+}
+
+/* After the spec the compiler may write a PlatformSpec, as it must for a workspace. */
+static bool check_platforms(const json_t *document, struct err *err)
+{
+    json_t *platforms = json_object_get(document, "platforms"), *platform;
+    const char *name;
+    json_object_foreach(platforms, name, platform)
+        if (!check_platform(platform, err))
+            return false;
+    return json_is_object(platforms) ||
+           err_set(err, ERR_INVALID_ARGUMENT, "only a spec's `platforms` may follow it");
+}
+
 json_t *pipeline_job_parse_template(struct slice text, struct err *err)
 {
-    slice_take_prefix(&text, SLICE("\xef\xbb\xbf"));
-    json_t *json = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
-    return json ? json : yaml_parse(text, YAML_DUMPED, err);
+    json_t *documents = yaml_parse_all(text, YAML_DUMPED, err);
+    bool ok = documents != NULL;
+    for (size_t i = 1; ok && i < json_array_size(documents); i++)
+        ok = check_platforms(json_array_get(documents, i), err) ||
+             err_wrap(err, "document %zu", i + 1);
+    json_t *first = json_array_get(documents, 0);
+    json_t *file = ok ? json_incref(first ? first : json_null()) : NULL;
+    json_decref(documents);
+    return file;
 }
 
 static bool read_all(int fd, struct buf *text, struct err *err)
