@@ -10,11 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from harness import predict, run
-from job_rig import Job, submit
+from harness import predict, run, wait_for
+from job_rig import Job, job_site, submit
+from members import OWN
+from mlflow_rig import Tracking
+from pipeline_rig import Run
 from serving_rig import serving_site
-from site_rig import PARENT, running_site
+from site_rig import PARENT, PROJECT, running_site
 from training_runs import ALGORITHMS, FINISHED_FILES, listing
+from tuning_rig import Tuning, score_of, values_of
 
 STORED = Path(__file__).with_name("stored")
 VERSIONS = sorted(STORED.glob("v*"))
@@ -89,3 +93,44 @@ def test_a_home_opens_with_its_models_endpoints_pools_costs_and_secrets(tmp_path
         assert ask("budgets", "describe", "team")["spentMicros"] > 22_000_000
         check = ["sh", "-c", 'test "$WORD" = "a value for tests"']
         site.cli("jobs", "submit", "--follow", "--no-snapshot", "--secret=WORD=WORD", "--", *check)
+
+
+def test_a_home_opens_with_its_studies_pipelines_lineage_and_experiments(tmp_path):
+    shutil.copytree(STORED / "home-4", tmp_path / "home")
+    with job_site(tmp_path) as site:
+
+        def only(collection):
+            [found] = site.get(f"{PARENT}/{collection}")[collection]
+            return found["name"]
+
+        trials = Tuning(site, only("hyperparameterTuningJobs")).trials()
+        assert [(score_of(t), len(t["measurements"])) for t in trials] == [(1, 2), (2, 2)]
+        ask = {"suggestionCount": 2, "clientId": "me"}
+        [last] = site.post(f"/v1/{only('studies')}/trials:suggest", ask)["response"]["trials"]
+        assert (last["id"], values_of(last)) == ("3", {"n": 3})
+
+        kept = Run(site, only("pipelineJobs"))
+        assert kept.result() == "from version 4"
+        [file] = kept.tasks()["write"]["outputs"]["artifacts"]["file"]
+        lineage = site.get(f"{OWN}/projects/{PROJECT}/lineage", params={"of": file["uri"]})["nodes"]
+        steps = {node["side"]: node["displayName"] for node in lineage if node["kind"] == "step"}
+        assert steps == {"upstream": "write", "downstream": "read"}
+
+        schedule = f"/v1/{only('schedules')}"
+        site.request("PATCH", f"{schedule}?updateMask=cron", json={"cron": "* * * * * *"})
+        site.post(f"{schedule}:resume")
+        wait_for(lambda: site.get(schedule)["state"] == "COMPLETED", "the schedule's one run")
+        again = Run(site, site.get(f"{PARENT}/pipelineJobs")["pipelineJobs"][0]["name"])
+        assert again.result() == "from version 4"
+        for task in ("write", "read"):
+            assert again.tasks()[task]["attempts"][0]["cache"]["sourceRun"] == kept.name
+
+        tracking = Tracking(site)
+        found = tracking.get("experiments/get-by-name", experiment_name="kept")
+        experiment = found["experiment"]["experiment_id"]
+        condition = "params.depth = '3' and tags.team = 'sales' and metrics.loss < 0.01"
+        [logged] = tracking.search(experiment, condition)
+        run_id = logged["info"]["run_id"]
+        assert tracking.history(run_id, "loss") == [(i, 1 / (i + 1)) for i in range(600)]
+        note = tracking.artifact("GET", f"{experiment}/{run_id}/artifacts/note.txt")
+        assert note.text == "a note"
