@@ -89,7 +89,8 @@ def plan_trials(
         "replica_count": 1,
         "container_spec": {"image_uri": "trainyard", "args": args},
     }
-    return namedtuple("Plan", "pools folder")([pool], trials.uri)
+    Plan = namedtuple("Plan", "pools folder")
+    return Plan([pool], trials.uri)
 
 
 @dsl.component(base_image=PYTHON)
@@ -137,7 +138,7 @@ def is_better(candidate: dict, deployed: dict, min_gain: float, losses: Output[M
     loss = "log_loss" if "log_loss" in candidate else "rmse"
     losses.log_metric(f"candidate_{loss}", candidate[loss])
     losses.log_metric(f"deployed_{loss}", deployed[loss])
-    return candidate[loss] < deployed[loss] * (1 - min_gain)
+    return bool(candidate[loss] < deployed[loss] * (1 - min_gain))
 
 
 def deploy(model: Artifact, endpoint: Artifact) -> dsl.PipelineTask:
