@@ -39,6 +39,7 @@ ADOPTED = {
     f"{BETA}DedicatedResources.initial_replica_count",
     f"{BETA}DedicatedResources.scale_to_zero_spec",
     f"{BETA}DeployedModel.enable_container_logging",
+    f"{BETA}PipelineJob.RuntimeConfig.default_runtime",
 }
 
 # Modules with whole descriptors, which are taken as they are.

@@ -1,6 +1,8 @@
 """Pipelines of google-cloud-pipeline-components, as the real compiler writes them."""
 
 import json
+import os
+import signal
 import sys
 
 import pytest
@@ -17,7 +19,8 @@ from kfp import dsl
 from harness import labelled, wait_for, write_csv
 from job_rig import Job, pool, until_there
 from members import OWN, unique
-from pipeline_rig import BUCKET, JOBS, job_of, read, shell, start, submit, write
+from pipeline_rig import BUCKET, JOBS, Run, job_of, read, shell, start, submit, write
+from pool_rig import create, shape
 from serving_rig import serving_site
 from site_rig import PARENT, PROJECT
 
@@ -125,6 +128,12 @@ def test_a_model_is_trained_deployed_scored_and_taken_down(site):
     lines = results.read_text().splitlines()
     assert [winner(json.loads(line)["prediction"]) for line in lines] == ["yes", "no"]
 
+    lineage = site.get(f"{OWN}/projects/{PROJECT}/lineage", params={"of": served})["nodes"]
+    upstream = [node for node in lineage if node["side"] == "upstream"]
+    assert DATA in [node.get("uri") for node in upstream]
+    assert {job["name"], version} <= {node.get("resource") for node in upstream}
+    assert "model-upload-2" in [node["displayName"] for node in upstream if node["kind"] == "step"]
+
     @dsl.pipeline
     def retire(model_id: str):
         found = model.ModelGetOp(model_name=f"{model_id}@fresh").outputs["model"]
@@ -193,6 +202,43 @@ def test_a_python_component_runs_as_a_custom_job(site):
     run = start(site, wrapped, text=text).wait()
     assert run.outputs("shout")["Output"] == text.upper()
     assert artifact(run, "shout", "note")["metadata"]["size"] == len(text)
+
+
+def test_a_python_component_takes_more_input_than_an_argument_holds(site):
+    @dsl.component(base_image="with-kfp", install_kfp_package=False)
+    def count(words: list) -> int:
+        assert set(words) == {"é $(HOME) $$ " * 10}
+        return len(words)
+
+    @dsl.pipeline
+    def large(words: list) -> int:
+        return count(words=words).output
+
+    assert start(site, large, words=["é $(HOME) $$ " * 10] * 4000).result() == 4000
+
+
+def test_steps_and_launched_jobs_run_on_a_persistent_resource(site):
+    kept = create(site, "kept", shape(1, machine="n1-standard-4"))
+    kept.warm()
+
+    @dsl.pipeline
+    def seated():
+        write(text="small").set_cpu_limit("1")
+        custom_job.CustomTrainingJobOp(display_name="seated", worker_pool_specs=[pool("true")])
+
+    def request(name, **options):
+        detail = {"persistentResourceRuntimeDetail": {"persistentResourceName": name}}
+        job = job_of(seated, {"defaultRuntime": detail})
+        return site.post(JOBS.replace("/v1/", "/v1beta1/"), job, **options)
+
+    name = kept.path.removeprefix("/v1/")
+    run = Run(site, request(name)["name"]).wait()
+    step = Job(site, run.tasks()["write"]["attempts"][0]["job"]).get()
+    _, child = launched(run, "custom-training-job")
+    assert [job["jobSpec"]["persistentResourceId"] for job in (step, child)] == ["kept"] * 2
+    for wrong in (name + "-not", name.replace(PROJECT, "other"), name.replace("us-", "europe-")):
+        assert "persistentResourceName" in request(wrong, status=400)["error"]["message"]
+    site.request("DELETE", kept.path)
 
 
 def test_tuning_and_automl(site):
@@ -276,6 +322,20 @@ def test_cancelling_the_run_cancels_the_launched_job(site):
     run.cancel()
     run.wait("CANCELLED")
     assert child.state() == "CANCELLED"
+
+
+@pytest.mark.parametrize("end", ["FAILED", "CANCELLED"])
+def test_a_launcher_that_dies_takes_its_job_with_it(site, end):
+    """It crashes, or is killed and then cancelled before it has been started again."""
+    run, name = launch(site, "exec sleep 600")
+    child = running_child(site, name)
+    step = Job(site, run.tasks()["custom-training-job"]["attempts"][0]["job"])
+    [launcher] = wait_for(lambda: step.processes("run-component"), "the launcher")
+    os.kill(launcher, signal.SIGUSR1 if end == "FAILED" else signal.SIGKILL)
+    if end == "CANCELLED":
+        run.cancel()
+    run.wait(end)
+    assert child.state() in ("CANCELLING", "CANCELLED")
 
 
 def test_launched_jobs_keep_to_a_quota_and_their_launchers_use_none_of_it(site):

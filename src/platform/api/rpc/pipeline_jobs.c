@@ -9,6 +9,8 @@
 #include "platform/db/resources.h"
 
 #define MAX_BATCH 32
+#define POOL_DETAIL "runtimeConfig.defaultRuntime.persistentResourceRuntimeDetail."
+#define WAITS "a step waits its turn in the pool, however long that takes"
 #define NO_VPC "steps use the network of the server's machine, and there is no VPC"
 
 static const struct field_rule rules[] = {
@@ -17,6 +19,8 @@ static const struct field_rule rules[] = {
     {"pipelineSpec", HONOURED, "[KFP v2's](pipelines.md)"},
     {"templateUri", HONOURED, "read if there is no `pipelineSpec`, and then only from `gs://`"},
     {"runtimeConfig", HONOURED},
+    {POOL_DETAIL "taskResourceUnavailableWaitTimeMs", HARMLESS, WAITS},
+    {POOL_DETAIL "taskResourceUnavailableTimeoutBehavior", HARMLESS, WAITS},
     {"serviceAccount", HONOURED},
     {"preflightValidations", HARMLESS, "every pipeline is checked before it is accepted"},
     {"encryptionSpec", REFUSED, "there is no Cloud KMS; encrypt the disk that holds the home"},

@@ -6,6 +6,7 @@
 #include "platform/control/job_priority.h"
 #include "platform/control/kfp/arguments.h"
 #include "platform/control/kfp/run.h"
+#include "platform/control/kfp/step/seat.h"
 #include "platform/control/kfp/task.h"
 #include "platform/control/stalls.h"
 #include "platform/db/resources.h"
@@ -51,7 +52,7 @@ static json_t *examine(struct txn *t, const struct project *project, const char 
     struct kfp_spec *spec = kfp_spec_parse(json, err);
     bool ok = ((spec && check_steps(spec, err)) || err_wrap(err, "pipelineSpec")) &&
               job_priority_read(job, &priority, err) && stalls_check_labels(job, err) &&
-              check_root(t, project, job, err);
+              check_root(t, project, job, err) && seat_check_run(t, location, job, err);
     json_t *arguments =
         ok ? arguments_read(t, location, json_object_get(job, "runtimeConfig"), spec, err) : NULL;
     kfp_spec_free(spec);

@@ -1,5 +1,7 @@
+#include "platform/control/kfp/google.h"
 #include "platform/control/kfp/step/cache.h"
 #include "platform/control/kfp/step/chores.h"
+#include "platform/control/kfp/step/launched.h"
 #include "platform/control/kfp/step/outputs.h"
 #include "platform/control/kfp/step/trace.h"
 #include "platform/db/resources.h"
@@ -8,11 +10,14 @@ struct collection {
     struct step step;
     json_t *outputs, *entry;
     struct err failure;
+    bool is_launcher;
 };
 
-/* Fails only if the database does. `failure->code` is 0 for a job that succeeded. */
-static bool read_verdict(struct db *db, const char *name, struct err *failure, struct err *err)
+/* Fails only if the database does. The failure's code is 0 for a job that succeeded. */
+static bool read_verdict(struct db *db, struct collection *c, struct err *err)
 {
+    const char *name = c->step.job;
+    struct err *failure = &c->failure;
     struct txn *t = db_begin_read(db);
     json_t *job = resource_get(t, name, failure);
     const json_t *error = json_object_get(job, "error");
@@ -22,6 +27,7 @@ static bool read_verdict(struct db *db, const char *name, struct err *failure, s
         err_format(failure, (enum err_code)json_get_count(error, "code"),
                    "Its job %s did not succeed. %s", path_name(name),
                    json_get_string(error, "message"));
+    c->is_launcher = job && google_job_is_launcher(job);
     json_decref(job);
     return db_end(t, true, err);
 }
@@ -47,6 +53,8 @@ static void conclude(struct txn *t, struct collection *c)
                                               : STEP_FAILED;
     if (state == STEP_CANCELLED)
         err_format(&c->failure, ERR_CANCELLED, STEP_CANCELLED_MESSAGE);
+    if (c->is_launcher && !c->outputs)
+        launched_cancel(t, s->job);
     trace_end(t, s, state, c->outputs);
     if (c->entry)
         cache_store(t, s, c->entry, c->outputs);
@@ -59,8 +67,7 @@ bool step_collect(const struct yard *yard, const char *key, const atomic_bool *i
     struct db *db = yard->site.db;
     struct collection c = {0};
     bool ok = step_load_for_chore(db, key, &c.step, err);
-    if (ok && c.step.phase == STEP_COLLECTING &&
-        (ok = read_verdict(db, c.step.job, &c.failure, err))) {
+    if (ok && c.step.phase == STEP_COLLECTING && (ok = read_verdict(db, &c, err))) {
         if (!c.failure.code)
             read_files(yard, &c, is_stopping);
         struct txn *t = db_begin_write(db);

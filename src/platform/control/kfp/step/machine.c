@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "platform/control/machine_types.h"
 
-#define USUAL_TYPE "e2-standard-4" /* as on Vertex */
 #define USUAL_CPUS 4
 #define USUAL_BYTES_PER_CPU (4.0 * GIB)
 #define MOST_ACCELERATORS 1024
@@ -77,7 +76,8 @@ static bool set_type(const struct placeholder_scope *scope, const json_t *resour
                        ? asked[MEMORY_LIMIT]
                        : fmax(asked[MEMORY_REQUEST], cpus * USUAL_BYTES_PER_CPU);
     struct path type = path_format("e2-custom-%.0f-%.0f", cpus, ceil(bytes / MIB));
-    json_object_set_new(spec, "machineType", json_string(sum > 0 ? type.text : USUAL_TYPE));
+    json_object_set_new(spec, "machineType",
+                        json_string(sum > 0 ? type.text : STEP_USUAL_MACHINE_TYPE));
     return machine_type_parse(type.text, &(struct machine_size){0}) ||
            err_set(err, ERR_INVALID_ARGUMENT, "no machine has %g CPUs and %g GiB", cpus,
                    bytes / GIB);

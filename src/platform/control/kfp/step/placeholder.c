@@ -1,6 +1,7 @@
 #include "platform/control/kfp/step/placeholder.h"
 
 #include "base/text.h"
+#include "platform/control/expansion.h"
 #include "platform/control/kfp/step/value.h"
 
 #define OPEN SLICE("{{$")
@@ -143,12 +144,6 @@ static json_t *resolve(const struct filler *f, struct slice path)
     return fact ? note_use(f, rest, fact) : lack(f, "placeholder", rest);
 }
 
-static void add_doubling(struct buf *out, struct slice text)
-{
-    for (size_t i = 0; i < text.size; i++)
-        buf_add(out, text.data[i] == '$' ? SLICE("$$") : (struct slice){text.data + i, 1});
-}
-
 /* Dollar signs before a parenthesis mean what Kubernetes has them mean, and others are text. */
 static void add_literal(const struct filler *f, struct buf *out, struct slice text)
 {
@@ -184,7 +179,7 @@ static bool add_value(const struct filler *f, struct buf *out, const json_t *val
         piece = ok ? (struct slice){quoted.data + 1, quoted.size - 2} : piece;
     }
     if (f->doubles_dollars)
-        add_doubling(out, piece);
+        expansion_add_text(out, piece);
     else
         buf_add(out, piece);
     buf_fini(&text);

@@ -7,6 +7,8 @@
 #include "platform/control/kfp/step/importer.h"
 #include "platform/control/kfp/step/inputs.h"
 #include "platform/control/kfp/step/job.h"
+#include "platform/control/kfp/step/seat.h"
+#include "platform/control/kfp/step/spill.h"
 #include "platform/control/kfp/step/trace.h"
 #include "platform/control/metadata/metadata.h"
 #include "platform/db/resources.h"
@@ -57,7 +59,9 @@ static void plan_container(struct preparation *p, const atomic_bool *is_stopping
             cache_look_up(p->yard, &reader, s, &(struct recipe_parts){p->inputs, pool, scope.used});
     else
         p->cache.reason = pool ? json_string("caching is off") : NULL;
-    if (pool && !p->cache.outputs && provide_workspace(p, pool))
+    if (pool && !p->cache.outputs && provide_workspace(p, pool) &&
+        spill_executor_input(p->yard->site.buckets, s, p->executor_input,
+                             json_object_get(pool, "containerSpec"), &p->failure))
         p->job = step_job_new(s, pool, &p->failure);
     json_decref(pool);
     json_decref(scope.used);
@@ -68,6 +72,9 @@ static bool submit(struct preparation *p, struct txn *t)
     struct step *s = &p->step;
     struct workload w = s->authority;
     const char *name = json_get_string(p->job, "name");
+    bool is_launcher = google_job_is_launcher(p->job);
+    if (!is_launcher)
+        seat_step(t, s, p->job);
     if (!resource_insert(t, p->job, &p->failure))
         return false;
     if (!custom_job_enqueue(p->yard, t, &w, p->job, &p->failure) ||
@@ -75,7 +82,7 @@ static bool submit(struct preparation *p, struct txn *t)
         resource_delete(t, name);
         return err_wrap(&p->failure, "its job was refused");
     }
-    if (google_job_is_launcher(p->job))
+    if (is_launcher)
         workload_only_waits(t, w.id);
     workload_say(t, &w, SEVERITY_INFO,
                  "This is the task %s of the pipeline run %s. Not cached: %s.", s->key,

@@ -5,6 +5,7 @@
 
 #include "base/checksum.h"
 #include "base/timestamp.h"
+#include "platform/control/kfp/step/seat.h"
 #include "platform/control/metadata/metadata.h"
 #include "platform/control/words.h"
 #include "platform/db/resources.h"
@@ -28,7 +29,8 @@ enum step_state step_state_named(const char *word)
 
 struct path step_location(const char *run)
 {
-    const char *end = strstr(run, "/pipelineJobs/");
+    const char *end = strstr(run, "/locations/");
+    end = end ? strchrnul(end + strlen("/locations/"), '/') : NULL;
     return path_format("%.*s", end ? (int)(end - run) : 0, run);
 }
 
@@ -75,7 +77,7 @@ json_t *step_facts_new(const struct step_run *run, const struct step_wish *wish)
         {"pipeline_network", json_get_string(run->job, "network")},
         {"pipeline_encryption_key_name", key},
         {"pipeline_default_runtime_kms_key_name", key},
-        {"pipeline_persistent_resource_id", ""},
+        {"pipeline_persistent_resource_id", path_name(seat_pool_name(run->job))},
         {"workspace_path", workspace.text},
     };
     json_t *facts =

@@ -52,4 +52,4 @@ void step_save_end(struct txn *t, const struct step *step, enum step_state state
                    const json_t *outputs, const struct err *failure);
 
 enum step_state step_state_named(const char *word); /* as it is stored */
-struct path step_location(const char *run);         /* projects/123/locations/L */
+struct path step_location(const char *run); /* projects/123/locations/L, of any name in it */
