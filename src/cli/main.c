@@ -12,6 +12,7 @@
 #include "cli/pipelines/commands.h"
 #include "cli/quotas.h"
 #include "cli/secrets.h"
+#include "cli/slurm_task.h"
 #include "cli/tunings.h"
 
 static const struct command program = {
@@ -33,7 +34,7 @@ static const struct command program = {
             &experiments_command,   &usage_command,     &budgets_command,
             &storage_command, &cache_command,       &quotas_command,    &secrets_command,
             &network_command,       &users_command,     &drive_batch_command,
-            &run_component_command, &outpost_command, &porter_command,   NULL},
+            &run_component_command, &outpost_command, &slurm_task_command, &porter_command,   NULL},
 };
 
 static const char *last_word(const struct command *command)

@@ -38,6 +38,14 @@ static bool add_variable(const char *name, size_t *post, struct err *err)
     return true;
 }
 
+static bool parse_extras(void *field, const char *text, struct err *err)
+{
+    json_t **extras = field;
+    json_decref(*extras);
+    *extras = json_loads(text, 0, NULL);
+    return json_is_object(*extras) || err_set(err, ERR_INVALID_ARGUMENT, "it is no JSON object");
+}
+
 static enum exit_status run(int argc, char **argv)
 {
     struct options o = {0};
@@ -67,6 +75,8 @@ static const struct flag flags[] = {
      OPTION(post_variable)},
     {"address", "IP", "Where peers reach this node. By default, where it reaches the server from.",
      FLAG_TEXT, OPTION(outpost.address)},
+    {"extras", "JSON", "Add this to executor.node.", FLAG_CUSTOM, OPTION(outpost.extras),
+     .parse = parse_extras},
     {"diagnose", NULL, "Run nothing, and print what `trainyard doctor` says of this node, as JSON.",
      FLAG_SWITCH, OPTION(diagnoses)},
     {0},

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "runner/attendant.h"
 #include "runner/keeper.h"
 #include "runner/mpi/agent.h"
 #include "runner/mpi/gang.h"
@@ -20,6 +21,8 @@ int main(int argc, char **argv)
         return mpi_launcher_main(argv + 2);
     if (argc == 3 && strcmp(argv[1], "run") == 0)
         return supervisor_main(argv[2]);
+    if (argc > 3 && strcmp(argv[1], "attend") == 0)
+        return attendant_main(argv[2], argv + 3);
     if (argc == 2 && strcmp(argv[1], "job") == 0)
         return init_job_main();
     if (argc == 2 && strcmp(argv[1], "build") == 0)

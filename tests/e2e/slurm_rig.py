@@ -199,7 +199,7 @@ class Slurm(Rig):
     @contextlib.contextmanager
     def busy(self):
         hog = ["--exclusive", f"--nodes={len(NODES)}", "--job-name=hog"]
-        self.run("salloc", "--no-shell", *hog)
+        self.run("salloc", "--no-shell", "--immediate=60", *hog)
         try:
             yield
         finally:

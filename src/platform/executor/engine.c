@@ -100,7 +100,7 @@ bool engine_find(struct arena *arena, const json_t *section, const char *search_
     if (!fields_read(section, containers_fields, &c, err))
         return false;
     if (c.engine && !strstr(path_name(c.engine), "podman") &&
-        !strstr(path_name(c.engine), "docker"))
+        !strstr(path_name(c.engine), "apptainer") && !strstr(path_name(c.engine), "docker"))
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "engine must be podman or docker, or the path of a program named after one");
     *engine = (struct engine){.has_limits = c.limits,

@@ -87,6 +87,7 @@ struct pool_plan {
     const struct replica_plan *machines;
     const size_t *counts;
     size_t shape_count;
+    bool may_grow; /* its jobs may want more than that */
 };
 
 /* What a pool keeps ready for one image and size: its environment, and `count` interpreters that

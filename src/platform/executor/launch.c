@@ -48,9 +48,10 @@ static int open_fifo(const char *path)
 }
 
 /* `listener` and `secrets` may be -1. */
-static bool spawn(const char *runner, const char *stem, int claim, int fifo, int listener,
-                  int secrets, struct err *err)
+static bool spawn_as(const char *const *argv, const char *const *env, int claim, int fifo,
+                     int listener, int secrets, struct err *err)
 {
+    const char *runner = argv[0];
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     /* By way of numbers that none has, in case one of the three is in another's place. */
@@ -74,8 +75,8 @@ static bool spawn(const char *runner, const char *stem, int claim, int fifo, int
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
 
     pid_t pid;
-    char *argv[] = {(char *)runner, "run", (char *)stem, NULL};
-    int failure = posix_spawn(&pid, runner, &actions, &attributes, argv, (char *[]){NULL});
+    int failure =
+        posix_spawn(&pid, runner, &actions, &attributes, (char *const *)argv, (char *const *)env);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     errno = failure;
@@ -84,6 +85,22 @@ static bool spawn(const char *runner, const char *stem, int claim, int fifo, int
     int status = 0; /* it forks and exits at once */
     TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
     return status == 0 || err_set(err, ERR_UNAVAILABLE, "%s could not start a process", runner);
+}
+
+static bool spawn(const char *runner, const char *stem, int claim, int fifo, int listener,
+                  int secrets, struct err *err)
+{
+    return spawn_as((const char *[]){runner, "run", stem, NULL}, (const char *[]){NULL}, claim,
+                    fifo, listener, secrets, err);
+}
+
+static int make_fifo(const char *stem, struct err *err)
+{
+    struct path path = path_format("%s" STOP_SUFFIX, stem);
+    int fifo = mkfifo(path.text, 0600) == 0 || errno == EEXIST ? open_fifo(path.text) : -1;
+    if (fifo < 0)
+        err_format_errno(err, "cannot make %s", path.text);
+    return fifo;
 }
 
 static bool listen_at(const char *path, int *fd, struct err *err)
@@ -100,11 +117,9 @@ static bool launch(const char *stem, const struct run_plan *plan, int door, stru
         return false;
     if (claim < 0)
         return true;
-    struct path path = path_format("%s" STOP_SUFFIX, stem);
-    int fifo = mkfifo(path.text, 0600) == 0 || errno == EEXIST ? open_fifo(path.text) : -1;
-    int listener = -1, secrets = -1;
-    bool ok = (fifo >= 0 || err_system(err, "cannot make %s", path.text)) &&
-              listen_at(plan->service.socket, &listener, err) && write_plan(stem, plan, err) &&
+    int fifo = make_fifo(stem, err), listener = -1, secrets = -1;
+    bool ok = fifo >= 0 && listen_at(plan->service.socket, &listener, err) &&
+              write_plan(stem, plan, err) &&
               (!plan->has_secrets || (secrets = confidant_pack(&plan->secrets, err)) >= 0) &&
               (door < 0 ? spawn(plan->runner, stem, claim, fifo, listener, secrets, err)
                         : door_send(door, slice_of(stem),
@@ -142,6 +157,27 @@ bool launch_standby(const char *stem, const struct run_plan *plan, int *door, st
     if (claim >= 0)
         close(claim);
     close(pair[1]);
+    return ok;
+}
+
+bool launch_attendant(const char *stem, const char *runner, const struct words *command,
+                      const struct words *env, int input, int news_fd, struct err *err)
+{
+    int claim;
+    if (!claim_take(path_format("%s" CLAIM_SUFFIX, stem).text, &claim, err))
+        return false;
+    if (claim < 0)
+        return true;
+    struct arena arena = {0};
+    struct words argv = {0};
+    WORDS_ADD(&arena, &argv, runner, "attend", stem);
+    words_add_each(&arena, &argv, command->items);
+    int fifo = make_fifo(stem, err);
+    bool ok = fifo >= 0 && spawn_as(argv.items, env->items, claim, fifo, news_fd, input, err);
+    if (fifo >= 0)
+        close(fifo);
+    close(claim);
+    arena_fini(&arena);
     return ok;
 }
 

@@ -11,6 +11,10 @@ MUST_USE bool launch_through_door(const char *stem, const struct run_plan *plan,
 MUST_USE bool launch_standby(const char *stem, const struct run_plan *plan, int *door,
                              struct err *err);
 
+/* As launch_runner, for a command of our own; see runner/attendant.h. */
+MUST_USE bool launch_attendant(const char *stem, const char *runner, const struct words *command,
+                               const struct words *env, int input, int news_fd, struct err *err);
+
 void launch_request_stop(const char *fifo, double grace_seconds);
 
 /* Stops those replicas with no grace, waits a few seconds at most, and cleans up after them. */

@@ -14,6 +14,7 @@ struct local_settings {
     enum runtime_choice runtime;
     const json_t *images, *python, *sandbox; /* those sections of the configuration; may be NULL */
     const json_t *containers;
+    const json_t *variables;     /* for all that runs outside a container; may be NULL */
     const char *secret_files[2]; /* which no sandbox may show either; each may be NULL */
     const json_t *gpus;          /* that section too */
     bool has_outer_limits; /* a cluster has set them for all that we run, so we make no cgroups */

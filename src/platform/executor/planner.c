@@ -136,6 +136,10 @@ static struct words common_variables(struct planner *p)
     variables_set_all(p->arena, &env, &p->host->pip.variables);
     if (p->is_contained)
         return env;
+    const char *name;
+    json_t *value;
+    json_object_foreach((json_t *)p->host->settings.variables, name, value)
+        variables_set(p->arena, &env, name, json_slice(value).data);
     variables_set(p->arena, &env, "USER", "trainyard");
     variables_set(p->arena, &env, "HOME", path_join(plan->job_folder, "home").text);
     variables_set(p->arena, &env, "PWD", path_join(plan->job_folder, "work").text);
@@ -200,6 +204,9 @@ static const char *job_search_path(struct planner *p)
             word_format(p->arena, "%s/bin", r->python.venv ? r->python.venv : r->python.prefix));
     if (r->kind == RUNS_BUILT_IN)
         words_add(p->arena, &folders, path_parent(p->arena, p->host->program));
+    const char *of_site = json_get_string(p->host->settings.variables, "PATH");
+    if (*of_site && !p->is_contained)
+        words_add(p->arena, &folders, of_site);
     words_add(p->arena, &folders, r->kind == RUNS_ON_HOST ? p->host->search_path : SYSTEM_PATH);
     return words_join(p->arena, &folders, ":");
 }

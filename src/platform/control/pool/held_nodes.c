@@ -23,10 +23,12 @@ static struct pool_plan plan_of(const struct yard *yard, struct arena *arena,
     size_t count = shape_count(resource);
     struct replica_plan *machines = arena_alloc(arena, (count + 1) * sizeof *machines);
     size_t *counts = arena_alloc(arena, (count + 1) * sizeof *counts);
+    bool may_grow = false;
     for (size_t i = 0; i < count; i++) {
         struct shape s = shape_at(resource, i);
         struct machine m = machine_of(&yard->policy, s.machine_spec, DEFAULT_MACHINE_TYPE);
         counts[i] = (size_t)s.least;
+        may_grow |= s.most > s.least;
         struct err ignored; /* the cluster will say so */
         (void)!fitting_of_machine(yard, &m, counts[i], &ignored);
         machine_equip(&m, &machines[i]);
@@ -36,7 +38,8 @@ static struct pool_plan plan_of(const struct yard *yard, struct arena *arena,
                               keep(arena, p->submitter),
                               machines,
                               counts,
-                              count};
+                              count,
+                              may_grow};
 }
 
 /* One that waits to grow keeps what it had. */

@@ -110,6 +110,7 @@ json_t *outpost_diagnose(const struct outpost_options *options)
     json_t *findings = json_array(), *answer = ask_server(options->ticket, findings);
     if (answer) {
         check_clock(answer, findings);
+        node_config_extend(json_object_get(answer, "node"), options->extras);
         check_node(json_object_get(answer, "node"), findings);
     }
     json_decref(answer);

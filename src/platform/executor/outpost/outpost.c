@@ -150,6 +150,7 @@ static bool heed(struct outpost *o, json_t *message, struct err *err)
     o->heard = clock_seconds();
     o->is_dismissed = message_is(message, "dismiss");
     if (message_is(message, "plan") && !o->duty) {
+        node_config_extend(json_object_get(message, "node"), o->options->extras);
         o->duty = duty_start(json_incref(message), &o->camp, &o->carrier, o->news_fd, err);
         start_telling(o, NULL);
         if (o->duty && stop_requested())

@@ -36,6 +36,7 @@ struct outpost_options {
     const char *ticket; /* its text */
     size_t post;
     const char *address; /* may be NULL */
+    json_t *extras;      /* more of `executor.node`; may be NULL */
 };
 
 MUST_USE bool outpost_run(const struct outpost_options *options, struct err *err);

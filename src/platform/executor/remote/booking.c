@@ -86,5 +86,6 @@ struct cluster_order booking_of_pool(struct arena *arena, const struct pool_plan
                                   .project_id = keep(arena, plan->project_id),
                                   .user = keep(arena, plan->user),
                                   .posts = posts,
-                                  .post_count = count};
+                                  .post_count = count,
+                                  .may_grow = plan->may_grow};
 }

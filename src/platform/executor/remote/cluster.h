@@ -43,6 +43,7 @@ struct cluster_order {
     const char *pool; /* the id of the held pool that it is to run in, or NULL */
     const struct post *posts;
     size_t post_count;
+    bool may_grow; /* a pool, beyond its posts */
 
     /* The rest is for gangs. */
     const char *ticket; /* one line. It is a secret: keep it out of command lines and of specs. */

@@ -10,7 +10,8 @@ static bool is_same_text(const char *a, const char *b)
 
 static bool is_same_order(const struct cluster_order *a, const struct cluster_order *b)
 {
-    bool is_same = strcmp(a->id, b->id) == 0 && a->post_count == b->post_count;
+    bool is_same =
+        strcmp(a->id, b->id) == 0 && a->post_count == b->post_count && a->may_grow == b->may_grow;
     for (size_t i = 0; is_same && i < a->post_count; i++) {
         const struct post *p = &a->posts[i], *q = &b->posts[i];
         is_same = p->cpus == q->cpus && p->memory_bytes == q->memory_bytes &&

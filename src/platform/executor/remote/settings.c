@@ -47,7 +47,7 @@ static const struct field node_fields[] = {
     IN_NODE(python, FIELD_MAP),
     IN_NODE(sandbox, FIELD_MAP),
     IN_NODE(containers, FIELD_MAP),
-    IN_NODE(gpus, FIELD_MAP), IN_NODE(gcs, FIELD_TEXT), IN_NODE(staging, FIELD_MAP),
+    IN_NODE(gpus, FIELD_MAP), IN_NODE(variables, FIELD_MAP), IN_NODE(gcs, FIELD_TEXT), IN_NODE(staging, FIELD_MAP),
     {0},
 };
 
@@ -142,11 +142,22 @@ static bool check_path(const char *name, const char *path, struct err *err)
            err_set(err, ERR_INVALID_ARGUMENT, "\"%s\" must be a path that starts with /", name);
 }
 
+static bool check_variables(json_t *variables, struct err *err)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(variables, name, value)
+        if (!json_is_string(value) || !*name || strchr(name, '='))
+            return err_set(err, ERR_INVALID_ARGUMENT,
+                           "\"variables\" must be like {NCCL_DEBUG: INFO, RETRIES: \"3\"}");
+    return true;
+}
+
 bool node_config_read(const json_t *object, struct node_config *node, struct err *err)
 {
     *node = (struct node_config){.runtime = runtime_names[RUNTIME_AUTO], .gcs = gcs_names[GCS_SHARED], .limits = true};
     return fields_read(object, node_fields, node, err) && check_path("folder", node->folder, err) &&
-           check_path("cache", node->cache, err) && check_path("buckets", node->buckets, err) &&
+           check_path("cache", node->cache, err) && check_path("buckets", node->buckets, err) && check_variables(node->variables, err) &&
  (node_config_gcs(node) < COUNT_OF(gcs_names) || err_set(err, ERR_INVALID_ARGUMENT, "\"gcs\" must be shared, stage or mount")) &&
            (runtime_named(node->runtime) < COUNT_OF(runtime_names) ||
             err_set(err, ERR_INVALID_ARGUMENT, "\"runtime\" must be auto, host or container"));
@@ -174,6 +185,19 @@ json_t *node_config_merge(const struct local_settings *local, const struct clust
     return node;
 }
 
+void node_config_extend(json_t *node, json_t *extras)
+{
+    const char *name;
+    json_t *extra;
+    json_object_foreach(extras, name, extra) {
+        json_t *own = json_object_get(node, name);
+        if (json_is_object(own) && json_is_object(extra))
+            node_config_extend(own, extra);
+        else if (json_array_extend(own, extra) != 0)
+            json_object_set(node, name, extra);
+    }
+}
+
 struct local_settings node_config_settings(const struct node_config *node)
 {
     return (struct local_settings){.runtime = (enum runtime_choice)runtime_named(node->runtime),
@@ -181,6 +205,6 @@ struct local_settings node_config_settings(const struct node_config *node)
                                    .python = node->python,
                                    .sandbox = node->sandbox,
                                    .containers = node->containers,
-                                   .gpus = node->gpus, .staging = node->staging, .gcs = node_config_gcs(node),
+                                   .gpus = node->gpus, .variables = node->variables, .staging = node->staging, .gcs = node_config_gcs(node),
                                    .has_outer_limits = !node->limits};
 }

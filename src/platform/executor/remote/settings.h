@@ -36,6 +36,7 @@ struct node_config {
     const char *runtime, *gcs;
     bool limits; /* whether outposts make cgroups, which a cluster may have done already */
     json_t *images, *python, *sandbox, *containers, *gpus, *staging; /* by default the server's sections */
+    json_t *variables; /* for jobs outside containers */
 };
 
 MUST_USE bool node_config_read(const json_t *object, struct node_config *node, struct err *err);
@@ -45,6 +46,9 @@ enum gcs_way node_config_gcs(const struct node_config *node);
 /* A new object for that: the server's own settings, under the cluster's, under the site's. */
 json_t *node_config_merge(const struct local_settings *local, const struct cluster *cluster,
                           const struct executor_config *config);
+
+/* Adds what only the cluster's own agent knows, which is a like object. Lists are joined. */
+void node_config_extend(json_t *node, json_t *extras);
 
 /* The node's, but for its folders. */
 struct local_settings node_config_settings(const struct node_config *node);
