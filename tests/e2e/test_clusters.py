@@ -30,6 +30,7 @@ from serving_rig import (
 from site_rig import PARENT, PROJECT, Site
 
 slow = pytest.mark.cluster
+JOBS = f"{PARENT}/customJobs"
 HOLD = "echo ready; sleep 600"
 
 
@@ -68,7 +69,7 @@ def end(job):
 
 
 def refusal(site, *pools):
-    return site.post(f"{PARENT}/customJobs", job_of(*pools), status=400)["error"]["message"]
+    return site.post(JOBS, job_of(*pools), status=400)["error"]["message"]
 
 
 def failure_to_start(site):
@@ -122,6 +123,22 @@ def test_the_configuration_can_give_the_nodes_and_forbid_scaling(tmp_path):
             [order] = wait_for(lambda: rig.orders(job), "the order")
             assert order["posts"][0]["accelerator"] == "NVIDIA_TESLA_T4"
             end(job)
+
+
+def test_what_no_node_could_run_is_refused_at_once(tmp_path):
+    with own_site(tmp_path, node={"sandbox": {"enabled": False}}) as (_, site):
+        unmapped = job_of(pool("true", image="example.com/unmapped"))
+        assert "containers.enabled" in site.request("POST", JOBS, 501, json=unmapped).text
+        site.request("PUT", f"{OWN}/projects/{PROJECT}/network", json={"isolated": True})
+        assert "cannot enforce" in refusal(site, "true")
+
+
+def test_the_doctor_can_come_before_the_first_start(rig, tmp_path):
+    site = Site(tmp_path, rig.config(tmp_path))
+    assert "the server must be up" in site.cli("doctor", status=1).stdout
+    site.start()
+    assert "the server answers at 127.0.0.1" in site.cli("doctor").stdout
+    site.stop()
 
 
 def test_what_the_cluster_refuses_fails_with_its_words(rig, site):

@@ -73,7 +73,7 @@ bool home_find(const char *chosen, struct path *home, struct err *err)
 static bool check_contents(const char *home, struct err *err)
 {
     static const char *const ours[] = {".",          "..",       HOME_CONFIG, HOME_KEYS,
-                                       HOME_BUCKETS, HOME_CACHE, "lost+found"};
+                                       HOME_BUCKETS, HOME_CACHE, HOME_GANGS,  "lost+found"};
     DIR *folder = file_exists(path_join(home, HOME_DATABASE).text) ? NULL : opendir(home);
     bool ok = true;
     for (const struct dirent *entry; folder && ok && (entry = readdir(folder));) {

@@ -127,7 +127,8 @@ static void level_pool(struct leveller *l, const struct reservation *r, struct a
 {
     struct err absent;
     json_t *pool = resource_get(l->t, r->pool, &absent);
-    const json_t *parts = json_object_get(pool, "resourcePools");
+    bool awaits_nodes = l->yard->policy.is_cluster && !json_object_get(pool, "startTime");
+    const json_t *parts = awaits_nodes ? NULL : json_object_get(pool, "resourcePools");
     for (size_t i = 0; i < json_array_size(parts); i++) {
         struct tab wanted = {
             .account = account_of_pool(l->t, r->project, r->pool, pool),

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/timestamp.h"
+#include "platform/control/cost/books.h"
 #include "platform/control/operation.h"
 #include "platform/control/pool/held_nodes.h"
 #include "platform/control/pool/images.h"
@@ -107,6 +108,7 @@ static bool finish(const struct yard *yard, struct txn *t, struct pool_record *p
         json_object_set_new(p->resource, "startTime",
                             json_string(timestamp_format(timestamp_now()).text));
     end_operation(p, POOL_RUNNING);
+    books_touch(t); /* on a cluster, it is charged from now */
     if (!seats_visit(yard, t, p, fail_if_too_large, err) || !pool_record_save(t, p, err))
         return false;
     json_t *shown = json_deep_copy(p->resource);

@@ -125,9 +125,9 @@ static json_t *ask(struct cluster *c, const char *verb, json_t *request, struct 
     json_object_update_new(request, json_pack("{ss ss ss}", "site", p->setup->site_id, "program",
                                               p->setup->program, "own_folder", p->setup->folder));
     struct buf text = BUF_WITH_LIMIT(ANSWER_MAX_BYTES);
-    json_t *answer = NULL;
-    if (run(p, verb, request, &text, err) &&
-        !json_is_object(answer = json_loadb(buf_slice(&text).data, text.size, 0, NULL)))
+    bool has_run = run(p, verb, request, &text, err);
+    json_t *answer = has_run ? json_loadb(buf_slice(&text).data, text.size, 0, NULL) : NULL;
+    if (has_run && !json_is_object(answer))
         err_format(err, ERR_UNAVAILABLE, "it printed no JSON object");
     buf_fini(&text);
     json_decref(request);

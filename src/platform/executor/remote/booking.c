@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/checksum.h"
+#include "base/text.h"
 #include "platform/executor/remote/nodes.h"
 
 static const char *keep(struct arena *arena, const char *text)
@@ -17,11 +18,31 @@ static struct post keep_post(struct arena *arena, struct post post)
     return post;
 }
 
+static bool is_off(const json_t *section)
+{
+    return json_is_false(json_object_get(section, "enabled"));
+}
+
+static bool check_means(const struct local_settings *nodes, const struct replica_plan *replica,
+                        bool needs_container, struct err *err)
+{
+    if (needs_container && is_off(nodes->containers))
+        return err_set(err, ERR_UNIMPLEMENTED,
+                       "the image %s is not in the image map, so it needs a container, but the "
+                       "configuration sets containers.enabled to false for the nodes",
+                       text_shown(slice_of(replica->image)).text);
+    return needs_container || replica->network == NETWORK_OF_MACHINE || !is_off(nodes->sandbox) ||
+           err_set(err, ERR_FAILED_PRECONDITION,
+                   "the project is isolated from the network, which this cluster cannot enforce, "
+                   "as its nodes make no sandbox");
+}
+
 bool booking_foresee(struct arena *arena, const struct node_outlook *outlook,
                      const struct replica_plan *replica, struct post_replica *out, struct err *err)
 {
     struct runtime runtime;
-    if (!runtime_foresee(arena, &outlook->settings, replica, &runtime, err))
+    if (!runtime_foresee(arena, &outlook->settings, replica, &runtime, err) ||
+        !check_means(&outlook->settings, replica, runtime.kind == RUNS_IN_CONTAINER, err))
         return false;
     *out = (struct post_replica){keep(arena, replica->name), keep(arena, replica->image),
                                  runtime.kind == RUNS_IN_CONTAINER, replica->http_port != 0};
