@@ -16,10 +16,13 @@
 /* Every replica is one of Dask's workers. The primary has the scheduler too, and runs the command.
  */
 static const char dask_script[] =
-    "command -v dask >/dev/null || { echo 'error: the image lacks dask[distributed]' >&2; exit 127; }\n"
+    "command -v dask >/dev/null || { echo 'error: the image lacks dask[distributed]' >&2; exit "
+    "127; }\n"
     "work() {\n"
-    "  dask worker --host \"$TRAINYARD_HOST\" --no-dashboard --dashboard-address \"$TRAINYARD_HOST:0\" \\\n"
-    "    --nthreads \"$TRAINYARD_CPUS\" --memory-limit \"$TRAINYARD_MEMORY_BYTES\" --name \"$RANK\"\n"
+    "  dask worker --host \"$TRAINYARD_HOST\" --no-dashboard --dashboard-address "
+    "\"$TRAINYARD_HOST:0\" \\\n"
+    "    --nthreads \"$TRAINYARD_CPUS\" --memory-limit \"$TRAINYARD_MEMORY_BYTES\" --name "
+    "\"$RANK\"\n"
     "}\n"
     "[ \"$RANK\" = 0 ] || { work; exit; }\n"
     "dask scheduler --host \"$DASK_SCHEDULER_ADDRESS\" --no-dashboard \\\n"
@@ -178,8 +181,9 @@ const char *job_options_misuse(const struct job_options *o, char **command)
 {
     if (!o->config == !command[0])
         return "give --config FILE, or a command after --, but not both";
-    if (o->config && (o->image || o->machine_type || o->accelerators.name || o->requirements ||
-                      o->replicas || o->parameter_servers || o->framework || o->env || o->no_snapshot))
+    if (o->config &&
+        (o->image || o->machine_type || o->accelerators.name || o->requirements || o->replicas ||
+         o->parameter_servers || o->framework || o->env || o->no_snapshot))
         return "with --config, the file gives the image, the machines and the variables";
     if (o->requirements && o->image && strcmp(o->image, BUILT_IN_IMAGE) == 0)
         return "the built-in image has no Python, so --requirements does not apply";

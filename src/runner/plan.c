@@ -38,6 +38,7 @@ static const struct entry {
     ENTRY(standby.yields, NUMBER),
     ENTRY(bubblewrap, TEXT),
     ENTRY(needs_user_namespace, NUMBER),
+    ENTRY(hostname, TEXT),
     ENTRY(container.folder, TEXT),
     ENTRY(container.env, LIST),
     ENTRY(container.pull, LIST),
@@ -173,9 +174,9 @@ static bool is_whole(const struct run_plan *p)
 {
     bool has_image = p->container.folder || p->container.user;
     return p->runner && p->banner && p->scratch && p->temporary && p->job_folder &&
-           is_whole_container(&p->container) && is_whole_porter(&p->porter) && (p->command.count || p->container.folder) &&
-           p->job.mounts.count % MOUNT_WORDS == 0 && p->build.mounts.count % MOUNT_WORDS == 0 &&
-           !p->interpreter == !p->python_version &&
+           is_whole_container(&p->container) && is_whole_porter(&p->porter) &&
+           (p->command.count || p->container.folder) && p->job.mounts.count % MOUNT_WORDS == 0 &&
+           p->build.mounts.count % MOUNT_WORDS == 0 && !p->interpreter == !p->python_version &&
            (p->interpreter || !(p->environment || (p->packages.count && !has_image))) &&
            (p->fallback_note || !p->fallback.count);
 }

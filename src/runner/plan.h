@@ -77,7 +77,7 @@ struct porter_plan {
     struct words wanted, declared, skipped; /* gs:// names and patterns; see wanted.h */
     const char *cache;
     uint64_t cache_bytes, sync_seconds;
-    const char *client; /* rclone or gcsfuse, if the buckets are mounted and not staged */
+    const char *client;          /* rclone or gcsfuse, if the buckets are mounted and not staged */
     struct words client_command; /* its program, and the site's options */
 };
 
@@ -91,6 +91,7 @@ struct run_plan {
 
     const char *bubblewrap;
     uint64_t needs_user_namespace;
+    const char *hostname; /* in the sandbox, if it is not the machine's */
     struct container_plan container;
     struct porter_plan porter;
     struct cgroup cgroup;

@@ -98,6 +98,8 @@ void sandbox_exec(struct arena *arena, const struct run_plan *plan, bool is_buil
         /* A build with a folder runs the project's own code. */
         if (is_build ? plan->is_isolated && plan->build_folder : plan->service.has_own_network)
             words_add(arena, &args, SANDBOX_OWN_NETWORK);
+        if (plan->hostname && !is_build)
+            WORDS_ADD(arena, &args, "--unshare-uts", "--hostname", plan->hostname);
         add_mounts(arena, &args, mounts);
         if (is_real_root())
             confine_root(arena, &args, mounts);

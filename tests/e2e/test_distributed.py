@@ -139,10 +139,17 @@ def submit_to_all(site, script, **spec):
     return submit(site, pool(script, **sizes), pool(script, 2, **sizes), **spec)
 
 
-@pytest.mark.parametrize("kind", ["openmpi", "mpich"])
-def test_ranks_run_inside_each_replica_run_after_run(site, kind):
-    program = probe(site, kind)
-    job = submit_to_all(site, f"mpirun.{kind} {program} && mpirun.{kind} -n 6 {program} | sort")
+def test_mpich_has_one_world_too(site):
+    """With two ranks, since with more its release 4.0 can hang in MPI_Finalize over TCP."""
+    both = pool(f"mpiexec.mpich {probe(site, 'mpich')}", machineType=MACHINE)
+    job = submit(site, both, both)
+    job.wait()
+    assert sorted(job.printed("rank ")) == [f"{n} of 2, sum 1, in replica {n}" for n in range(2)]
+
+
+def test_ranks_run_inside_each_replica_run_after_run(site):
+    program = probe(site, "openmpi")
+    job = submit_to_all(site, f"mpirun {program} && mpirun -n 6 {program} | sort")
     job.wait()
     ranks = job.printed("rank ")
     assert sorted(ranks[:3]) == [f"{n} of 3, sum 3, in replica {n}" for n in range(3)]

@@ -181,7 +181,8 @@ static bool run_alike(const json_t *task, const json_t *other)
 {
     static const char *const members[] = {"command", "args", "pythonModule"};
     for (size_t i = 0; i < COUNT_OF(members); i++) {
-        const json_t *a = json_object_get(task, members[i]), *b = json_object_get(other, members[i]);
+        const json_t *a = json_object_get(task, members[i]),
+                     *b = json_object_get(other, members[i]);
         if (a != b && !json_equal(a, b))
             return false;
     }

@@ -122,9 +122,11 @@ static bool give_mpi_key(struct executor *e, const char *gang, struct roster *ro
         return false;
     struct path file = path_join(folder.text, "mpi.key");
     struct buf key = BUF_WITH_LIMIT(KIB);
-    bool ok = (file_exists(file.text) || file_replace(file.text, slice_of(entropy_text().text), err)) &&
-              file_read(file.text, &key, err);
-    for (struct replica_plan *r = roster->replicas; ok && r < roster->replicas + roster->count; r++) {
+    bool ok =
+        (file_exists(file.text) || file_replace(file.text, slice_of(entropy_text().text), err)) &&
+        file_read(file.text, &key, err);
+    for (struct replica_plan *r = roster->replicas; ok && r < roster->replicas + roster->count;
+         r++) {
         json_t *secrets = new_object(roster);
         json_object_update(secrets, (json_t *)r->secrets);
         json_object_set_new(secrets, MPI_KEY_VARIABLE, json_of_slice(buf_slice(&key)));

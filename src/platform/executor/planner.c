@@ -14,6 +14,7 @@
 #include "platform/executor/variables.h"
 #include "platform/executor/view.h"
 #include "runner/metric_file.h"
+#include "runner/mpi/gang.h"
 #include "runner/protocol.h"
 #include "runner/python.h"
 #include "shim/gcs.h"
@@ -410,6 +411,8 @@ bool plan_replica(struct arena *arena, const struct host *host, const struct rep
     plan_command(&p);
     plan_job_variables(&p);
     plan_metric_file(&p);
+    plan->hostname = mpi_gang_hostname(arena, variables_get(&plan->job.env, MPI_HOSTS_VARIABLE),
+                                       variables_get(&plan->job.env, MPI_SELF_VARIABLE));
     plan_object_cache(&p);
     if (replica->http_port && !plan_service(&p, err))
         return false;

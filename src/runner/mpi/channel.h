@@ -46,4 +46,5 @@ MUST_USE bool channel_receive(struct channel *c, struct arena *arena, double dea
                               enum message_kind *kind, struct slice *body, struct err *err);
 
 MUST_USE bool channel_send_status(struct channel *c, int status, struct err *err);
-MUST_USE bool channel_receive_status(struct channel *c, int *status, struct err *err); /* whenever */
+MUST_USE bool channel_receive_status(struct channel *c, int *status,
+                                     struct err *err); /* whenever */

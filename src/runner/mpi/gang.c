@@ -4,11 +4,13 @@
 #include <stdlib.h>
 
 #include "base/number.h"
+#include "runner/words.h"
 
 #define MAX_HOSTS 4096
 #define MAX_SLOTS 4096
 
-/* Open MPI's arithmetic on masks overflows at 32, and a subnet as wide as 8 may take loopback in. */
+/* Open MPI's arithmetic on masks overflows at 32, and a subnet as wide as 8 may take loopback in.
+ */
 #define LONGEST_PREFIX 30
 #define SHORTEST_PREFIX 8
 
@@ -65,6 +67,28 @@ bool mpi_gang_read(struct arena *arena, struct mpi_gang *gang, struct err *err)
     gang->self = self;
     gang->key = siphash_derive((struct siphash_key){0}, slice_of(values[COUNT_OF(needed) - 1]));
     return true;
+}
+
+static bool have_one_address(const struct tcp_address *a, const struct tcp_address *b)
+{
+    return a->any.sa_family == b->any.sa_family &&
+           (a->any.sa_family == AF_INET ? a->four.sin_addr.s_addr == b->four.sin_addr.s_addr
+                                        : IN6_ARE_ADDR_EQUAL(&a->six.sin6_addr, &b->six.sin6_addr));
+}
+
+const char *mpi_gang_hostname(struct arena *arena, const char *hosts, const char *self)
+{
+    struct mpi_gang gang;
+    struct err left_to_the_runner;
+    unsigned place;
+    if (!hosts || !self ||
+        !mpi_gang_parse_hosts(arena, slice_of(hosts), &gang, &left_to_the_runner) ||
+        !parse_whole(slice_of(self), 0, (unsigned)gang.count - 1, &place))
+        return NULL;
+    for (size_t i = 0; i < place; i++)
+        if (have_one_address(&gang.hosts[i].address, &gang.hosts[place].address))
+            return word_format(arena, "127.1.%u.%u", place / 256, place % 256); /* which resolves */
+    return NULL;
 }
 
 struct subnet_text mpi_gang_subnet(const struct mpi_gang *gang)

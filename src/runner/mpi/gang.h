@@ -8,7 +8,7 @@
 #define MPI_HOSTS_VARIABLE "TRAINYARD_MPI_HOSTS"
 #define MPI_SELF_VARIABLE "TRAINYARD_MPI_SELF"           /* this replica's place among them */
 #define MPI_INTERFACE_VARIABLE "TRAINYARD_MPI_INTERFACE" /* that has its address */
-#define MPI_KEY_VARIABLE "TRAINYARD_MPI_KEY" /* a secret, which is new for each attempt */
+#define MPI_KEY_VARIABLE "TRAINYARD_MPI_KEY"   /* a secret, which is new for each attempt */
 #define MPI_LEND_VARIABLE "TRAINYARD_MPI_LEND" /* set if its own command will not call mpirun */
 
 /* The init process sets this to a folder of links to the runner, which it puts on PATH: the agent,
@@ -33,6 +33,11 @@ struct mpi_gang {
 MUST_USE bool mpi_gang_read(struct arena *arena, struct mpi_gang *gang, struct err *err);
 MUST_USE bool mpi_gang_parse_hosts(struct arena *arena, struct slice text, struct mpi_gang *gang,
                                    struct err *err);
+
+/* Open MPI 5 hangs if two of its daemons have the same host name. So this gives one, in `arena`,
+ * for a replica whose address an earlier one has; or else NULL. It takes the variables, or NULLs.
+ */
+const char *mpi_gang_hostname(struct arena *arena, const char *hosts, const char *self);
 
 struct subnet_text {
     char text[20];

@@ -114,14 +114,15 @@ static bool launch(struct leader *l, char **argv, int *status, struct err *err)
         mpi_unblock_signals();
         _exit(mpi_exec_launcher(argv));
     }
-    bool ok = launcher > 0 ? watch(l, launcher, status, err)
-                           : err_system(err, "cannot start a process");
+    bool ok =
+        launcher > 0 ? watch(l, launcher, status, err) : err_system(err, "cannot start a process");
     descendants_end();
     close(l->sources[0].fd);
     return ok;
 }
 
-/* A worker hangs up once it has stopped listening, so the next run cannot meet this one's lender. */
+/* A worker hangs up once it has stopped listening, so the next run cannot meet this one's lender.
+ */
 static void dismiss(struct leader *l, int status)
 {
     struct err ignored;

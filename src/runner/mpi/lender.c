@@ -131,10 +131,10 @@ static int serve(struct lender *l)
 bool mpi_lend(const struct mpi_gang *gang, int *status, struct err *err)
 {
     struct lender l = {gang, .listener = -1, .verdict = {-1, -1}};
-    bool ok = (l.signal_fd = mpi_watch_signals((int[]){0}, err)) >= 0 &&
-              (l.listener = channel_listen(gang, err)) >= 0 &&
-              (pipe2(l.verdict, O_CLOEXEC | O_NONBLOCK) == 0 ||
-               err_system(err, "cannot make a pipe"));
+    bool ok =
+        (l.signal_fd = mpi_watch_signals((int[]){0}, err)) >= 0 &&
+        (l.listener = channel_listen(gang, err)) >= 0 &&
+        (pipe2(l.verdict, O_CLOEXEC | O_NONBLOCK) == 0 || err_system(err, "cannot make a pipe"));
     if (ok)
         *status = serve(&l);
     const int opened[] = {l.listener, l.signal_fd, l.verdict[0], l.verdict[1]};

@@ -38,7 +38,8 @@ bool mpi_is_launcher(struct slice program)
 static bool make_links(struct arena *arena, const char *runner, struct err *err)
 {
     const char *temporary = getenv("TMPDIR"), *search_path = getenv("PATH");
-    struct path folder = path_join(temporary && *temporary == '/' ? temporary : "/tmp", "mpi-XXXXXX");
+    struct path folder =
+        path_join(temporary && *temporary == '/' ? temporary : "/tmp", "mpi-XXXXXX");
     if (!mkdtemp(folder.text))
         return err_system(err, "cannot make %s, for MPI", folder.text);
     struct path inner = path_join(folder.text, MPI_LAUNCHERS_FOLDER);

@@ -4,7 +4,16 @@
 
 #include "base/file.h"
 
-enum fact { CONSTANT, AGENT, OPEN_MPI_HOSTS, HYDRA_HOSTS, SUBNET, INTERFACE, FACT_COUNT };
+enum fact {
+    CONSTANT,
+    AGENT,
+    OPEN_MPI_HOSTS,
+    HYDRA_HOSTS,
+    SUBNET,
+    OUTER_SUBNET,
+    INTERFACE,
+    FACT_COUNT
+};
 
 static const struct setting {
     const char *variable, *constant;
@@ -29,7 +38,7 @@ static const struct setting {
     {"PRTE_MCA_plm_ssh_agent", MPI_AGENT_NAME},
     {"PRTE_MCA_plm_ssh_no_tree_spawn", "1"},
     {"PRTE_MCA_prte_leave_session_attached", "1"},
-    {"PRTE_MCA_prte_if_include", .fact = SUBNET},
+    {"PRTE_MCA_prte_if_include", .fact = OUTER_SUBNET}, /* its daemons never use loopback */
     {"PRTE_MCA_rmaps_default_mapping_policy", "slot:oversubscribe"},
     {"PRTE_MCA_hwloc_default_binding_policy", "none"},
 
@@ -65,10 +74,12 @@ bool mpi_settings_apply(const struct mpi_gang *gang, struct err *err)
     struct path agent = path_join(folder, MPI_AGENT_NAME), open_mpi = path_join(folder, "hosts"),
                 hydra = path_join(folder, "hosts.hydra");
     struct subnet_text subnet = mpi_gang_subnet(gang);
+    bool is_outer = *subnet.text && !slice_starts_with(slice_of(subnet.text), SLICE("127."));
     const char *const facts[FACT_COUNT] = {[AGENT] = agent.text,
                                            [OPEN_MPI_HOSTS] = open_mpi.text,
                                            [HYDRA_HOSTS] = hydra.text,
                                            [SUBNET] = *subnet.text ? subnet.text : NULL,
+                                           [OUTER_SUBNET] = is_outer ? subnet.text : NULL,
                                            [INTERFACE] = getenv(MPI_INTERFACE_VARIABLE)};
     for (const struct setting *s = settings; s < settings + COUNT_OF(settings); s++) {
         const char *value = s->constant ? s->constant : facts[s->fact];

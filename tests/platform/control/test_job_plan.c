@@ -39,7 +39,7 @@ struct planned {
 };
 
 /* The spec is written with single quotes. */
-static bool plan(struct planned *p, const char *spec, struct err *err)
+static bool plan_at(struct planned *p, const char *spec, int first_port, struct err *err)
 {
     char *text = strdup(spec);
     for (char *quote; (quote = strchr(text, '\''));)
@@ -47,12 +47,17 @@ static bool plan(struct planned *p, const char *spec, struct err *err)
     *p = (struct planned){json_loads(text, 0, NULL)};
     free(text);
     require(p->spec);
-    json_t *clients = json_pack("{ss}", "TRAINYARD_URL", "http://here");
+    json_t *clients = json_pack("{ss ss}", "TRAINYARD_URL", "http://here", "no_proxy", "localhost");
     job_plan_outline(&(struct policy){0}, p->spec, &p->roster);
-    bool ok =
-        job_plan_complete(NAME, p->spec, &(struct placement){2, 7000, clients}, &p->roster, err);
+    bool ok = job_plan_complete(NAME, p->spec, &(struct placement){2, first_port, clients},
+                                &p->roster, err);
     json_decref(clients);
     return ok;
+}
+
+static bool plan(struct planned *p, const char *spec, struct err *err)
+{
+    return plan_at(p, spec, 7000, err);
 }
 
 static void planned_fini(struct planned *p)
@@ -90,6 +95,64 @@ static void each_replica_gets_the_cluster_and_its_place(void **state)
     assert_string_equal(variable(&p, 0, "WORLD_SIZE"), "1");
     assert_null(json_object_get(p.roster.replicas[1].env, "RANK"));
     assert_null(json_object_get(p.roster.replicas[0].env, "AIP_MODEL_DIR"));
+    planned_fini(&p);
+}
+
+#define POOL(more) "{'replicaCount': '1', 'containerSpec': {" more "}}"
+#define GPU_POOL(more)                                                                             \
+    "{'replicaCount': '1', 'machineSpec': {'machineType': 'n1-standard-8', 'acceleratorType': "    \
+    "'NVIDIA_TESLA_T4', 'acceleratorCount': 2}, 'containerSpec': {" more "}}"
+#define FOR(framework) "'env': [{'name': 'TRAINYARD_FRAMEWORK', 'value': '" framework "'}]"
+#define JOB(pools) "{'workerPoolSpecs': [" pools "]}"
+#define MPIRUN "'command': ['sh', '-c', 'make&&/usr/bin/mpirun ./a']"
+
+static void each_framework_gets_its_own_variables_and_no_others(void **state)
+{
+    static const struct {
+        const char *spec;
+        size_t position;
+        const char *name, *value; /* "" if it is not set */
+    } cases[] = {
+        {JOB(POOL("") "," POOL("")), 1, "GLOO_SOCKET_IFNAME", "{{trainyard.interface.1}}"},
+        {JOB(POOL("") "," POOL("")), 1, "no_proxy",
+         "localhost,{{trainyard.host.0}},{{trainyard.host.1}}"},
+        {JOB(POOL("") "," POOL("")), 1, "PET_NODE_RANK", "1"},
+        {JOB(POOL("") "," POOL("")), 1, "LOCAL_RANK", "0"},
+        {JOB(POOL("") "," POOL("")), 1, "OMPI_COMM_WORLD_SIZE", ""},
+        {JOB(POOL("") "," POOL("")), 1, "DASK_SCHEDULER_ADDRESS", ""},
+        {JOB(POOL("")), 0, "LOCAL_RANK", ""},
+        {JOB(POOL("")), 0, "GLOO_SOCKET_IFNAME", ""},
+        {JOB(POOL("")), 0, "PET_MASTER_PORT", "{{trainyard.port.1}}"},
+        {JOB(POOL("") "," GPU_POOL("")), 1, "LOCAL_RANK", ""},
+        {JOB(POOL("") "," GPU_POOL("")), 1, "PET_NPROC_PER_NODE", "2"},
+        {JOB(POOL("") "," POOL("") "," POOL("")), 1, "PET_NNODES", "2"},
+        {JOB(POOL("") "," POOL("") "," POOL("")), 2, "PET_NNODES", ""},
+        {JOB(POOL(FOR("jax")) "," GPU_POOL("")), 1, "OMPI_COMM_WORLD_RANK", "1"},
+        {JOB(POOL(FOR("jax")) "," GPU_POOL("")), 1, "JAX_LOCAL_DEVICE_IDS", "0,1"},
+        {JOB(POOL(FOR("dask")) "," POOL("")), 1, "DASK_SCHEDULER_ADDRESS",
+         "tcp://{{trainyard.address.0}}"},
+        {JOB(POOL(MPIRUN) "," GPU_POOL(MPIRUN)), 0, "TRAINYARD_MPI_HOSTS",
+         "workerpool0-0 {{trainyard.host.0}} {{trainyard.port.0}} 1,"
+         "workerpool1-0 {{trainyard.host.1}} {{trainyard.port.1}} 2"},
+        {JOB(POOL(MPIRUN) "," POOL(MPIRUN)), 1, "TRAINYARD_MPI_LEND", ""},
+        {JOB(POOL(MPIRUN) "," POOL(MPIRUN)), 1, "LOCAL_RANK", ""},
+        {JOB(POOL(MPIRUN) "," POOL("'command': ['sleep']")), 1, "TRAINYARD_MPI_LEND", "1"},
+        {JOB(POOL(FOR("mpi")) "," POOL("")), 1, "TRAINYARD_MPI_LEND", ""},
+        {JOB(POOL(FOR("mpi")) "," POOL("")), 1, "TRAINYARD_MPI_SELF", "1"},
+        {JOB(POOL(MPIRUN "," FOR("none")) "," POOL(MPIRUN)), 1, "TRAINYARD_MPI_SELF", ""},
+        {JOB(POOL("'args': ['--no-mpirun']") "," POOL("")), 1, "TRAINYARD_MPI_SELF", ""},
+        {JOB(POOL(MPIRUN)), 0, "TRAINYARD_MPI_SELF", ""},
+    };
+    struct planned p;
+    struct err err;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_ok(plan_at(&p, cases[i].spec, 0, &err));
+        const char *value = variable(&p, cases[i].position, cases[i].name);
+        if (strcmp(value, cases[i].value) != 0)
+            fail_with("case %zu: %s is \"%s\"", i, cases[i].name, value);
+        planned_fini(&p);
+    }
+    assert_fails(plan(&p, JOB(POOL(FOR("torch"))), &err), ERR_INVALID_ARGUMENT, "must be mpi, jax");
     planned_fini(&p);
 }
 
@@ -150,6 +213,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(references_expand_as_in_kubernetes),
         cmocka_unit_test(each_replica_gets_the_cluster_and_its_place),
+        cmocka_unit_test(each_framework_gets_its_own_variables_and_no_others),
         cmocka_unit_test(a_jobs_own_variables_see_ours_and_replace_them),
         cmocka_unit_test(many_words_that_each_fit_are_refused_together),
         cmocka_unit_test(every_field_has_a_rule),
