@@ -2,15 +2,17 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "base/number.h"
+#include "platform/executor/host.h"
 #include "platform/executor/outpost/outpost.h"
 #include "platform/executor/remote/ticket.h"
 
 #define MOST_POSTS 65536
 
 struct options {
-    const char *ticket_file, *post_variable;
+    const char *ticket_file, *post_variable, *runner_copy;
     struct outpost_options outpost;
     bool diagnoses;
 };
@@ -46,6 +48,20 @@ static bool parse_extras(void *field, const char *text, struct err *err)
     return json_is_object(*extras) || err_set(err, ERR_INVALID_ARGUMENT, "it is no JSON object");
 }
 
+/* For a pod's other containers. See runner/pod.h. */
+static bool furnish(const char *path, struct err *err)
+{
+    struct arena arena = {0};
+    struct programs programs;
+    struct slice runner = {0};
+    bool ok = programs_find(&arena, &programs, err) && file_map(programs.runner, &runner, err) &&
+              file_replace(path, runner, err) &&
+              (chmod(path, 0755) == 0 || err_system(err, "cannot make %s a program", path));
+    file_unmap(&runner);
+    arena_fini(&arena);
+    return ok;
+}
+
 static enum exit_status run(int argc, char **argv)
 {
     struct options o = {0};
@@ -54,6 +70,8 @@ static enum exit_status run(int argc, char **argv)
         return EXIT_USAGE;
     struct ticket_text ticket;
     struct err err;
+    if (o.runner_copy)
+        return furnish(o.runner_copy, &err) ? EXIT_DONE : command_failed(&err);
     if (!read_ticket(o.ticket_file, &ticket, &err) ||
         (o.post_variable && !add_variable(o.post_variable, &o.outpost.post, &err)))
         return command_failed(&err);
@@ -79,6 +97,8 @@ static const struct flag flags[] = {
      .parse = parse_extras},
     {"diagnose", NULL, "Run nothing, and print what `trainyard doctor` says of this node, as JSON.",
      FLAG_SWITCH, OPTION(diagnoses)},
+    {"furnish", "FILE", "Only copy the runner there, for the other containers of a pod.", FLAG_TEXT,
+     OPTION(runner_copy)},
     {0},
 };
 

@@ -112,6 +112,12 @@ uint64_t cgroup_oom_kills(const struct cgroup *group)
     return line ? strtoull(strchr(line, ' '), NULL, 10) : 0;
 }
 
+uint64_t cgroup_container_oom_kills(void)
+{
+    return cgroup_oom_kills(&(struct cgroup){2, .memory_folder = "/sys/fs/cgroup"}) +
+           cgroup_oom_kills(&(struct cgroup){1, .memory_folder = "/sys/fs/cgroup/memory"});
+}
+
 bool cgroup_cpu_seconds(const struct cgroup *group, double *seconds)
 {
     if (!group->cpu_folder)

@@ -21,6 +21,8 @@ void cgroup_yield(const struct cgroup *group, bool yields);
 MUST_USE bool cgroup_enter(const struct cgroup *group, struct err *err);
 
 uint64_t cgroup_oom_kills(const struct cgroup *group);
+/* Engines show a container the group that it is in. Their own word on this is often wrong. */
+uint64_t cgroup_container_oom_kills(void);
 /* Under version 1 this needs the cpuacct controller to share the hierarchy of cpu. */
 bool cgroup_cpu_seconds(const struct cgroup *group, double *seconds);
 void cgroup_remove(const struct cgroup *group); /* kills what is still in it */

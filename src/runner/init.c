@@ -55,8 +55,9 @@ static bool begin(struct steps *s, bool is_build, struct err *err)
         return false;
     if (s->plan.bubblewrap || s->plan.container.user)
         scope_abstract_sockets();
+    char **inherited = environ;
     environ = (char **)(is_build ? s->plan.build.env.items : s->plan.job.env.items);
-    if (s->plan.container.user && !tenant_settle(&s->arena, &s->plan, err))
+    if (s->plan.container.user && !tenant_settle(&s->arena, &s->plan, inherited, err))
         return false;
     /* The job is our own user, and must not reach our descriptors through /proc or ptrace. */
     if (prctl(PR_SET_DUMPABLE, 0) != 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0)

@@ -17,6 +17,7 @@
 
 #define LINGER_SECONDS 10  /* for a container to end by itself, once the runner has let go */
 #define REMOVAL_SECONDS 60 /* for the engine to remove one */
+#define VERDICT_SECONDS 20 /* for Kubernetes to tell the server why a container has vanished */
 #define EXIT_PAUSE_US 5000
 
 /* Says whether the child exited with 0 in time. In either case it is gone. */
@@ -98,7 +99,8 @@ static struct run_plan complete_plan(struct steps *s, const struct image *image)
                        s->plan.command.count ? s->plan.command.items : image->cmd.items);
     }
     /* What concerns the engine stays outside: its variables may hold a proxy's password. */
-    plan.container = (struct container_plan){.user = image->user, .workdir = image->workdir};
+    plan.container = (struct container_plan){
+        .buckets = c->buckets, .user = image->user, .workdir = image->workdir};
     words_add_each(&s->arena, &plan.container.defaults, image->env.items);
     words_add_each(&s->arena, &plan.container.defaults, c->defaults.items);
     return plan;
@@ -124,9 +126,18 @@ static bool replace_plan(struct steps *s, const struct image *image, struct err 
     return ok;
 }
 
-static bool admit(const struct container_plan *c, int door)
+static bool hand_in(int guest)
 {
     static const int handed[] = KEEPER_HANDS_IN;
+    bool ok = true;
+    for (size_t i = 0; ok && i < COUNT_OF(handed); i++)
+        ok = report_enclose(guest, 0, handed[i]);
+    dup2(STDIN_FILENO, LISTENER_FD); /* so that connections are refused once the replica ends */
+    return ok;
+}
+
+static bool admit(const struct container_plan *c, int door)
+{
     int guest = accept4(door, NULL, NULL, SOCK_CLOEXEC);
     if (guest < 0)
         return false;
@@ -135,11 +146,8 @@ static bool admit(const struct container_plan *c, int door)
     getsockopt(guest, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     (void)!file_replace(path_join(c->folder, KEEPER_PID).text,
                         slice_of(path_format("%d", peer.pid).text), &ignored);
-    bool ok = true;
-    for (size_t i = 0; ok && i < COUNT_OF(handed); i++)
-        ok = report_enclose(guest, 0, handed[i]);
+    bool ok = hand_in(guest);
     close(guest);
-    dup2(STDIN_FILENO, LISTENER_FD); /* so that connections are refused once the replica ends */
     return ok;
 }
 
@@ -183,6 +191,54 @@ static bool run_container(struct steps *s, const struct image *image, struct err
            err_set(err, ERR_ABORTED, "its container could not be started; the log says why");
 }
 
+static void report_pulled(void)
+{
+    report_send(REPORT_FINISHED, (struct slice){(const char *)&(int){0}, sizeof(int)});
+}
+
+/* Says whether `fd` is readable before the runner has let go. */
+static bool await_unless_let_go(int fd, int timeout_ms)
+{
+    struct pollfd sources[] = {{fd, POLLIN}, {PARENT_FD, 0}};
+    poll(sources, COUNT_OF(sources), timeout_ms);
+    return sources[0].revents;
+}
+
+/* With cgroup v2, a container that meets its memory limit is killed whole, and says no farewell. */
+static void attend_lodger(int guest)
+{
+    if (!await_unless_let_go(guest, -1))
+        poll(&(struct pollfd){guest, POLLIN}, 1, LINGER_SECONDS * 1000);
+    else if (read(guest, &(char){0}, 1) != 1)
+        await_unless_let_go(-1, VERDICT_SECONDS * 1000);
+}
+
+/* The kubelet has pulled the image, and applies its ENV and its WORKDIR. */
+static bool keep_in_pod(struct steps *s, const char *stem, struct err *err)
+{
+    const struct container_plan *c = &s->plan.container;
+    struct image image = {.user = ""};
+    if (c->description && !(image_parse(&s->arena, slice_of(c->description), &image, err) &&
+                            record_image(s, stem, image.id, err)))
+        return false;
+    image.workdir = ".";
+    if (!c->only_pulls && !replace_plan(s, &image, err))
+        return false;
+    int door = unix_socket_listen(c->door);
+    if (door < 0)
+        return err_system(err, "cannot listen on %s", c->door);
+    int guest = await_unless_let_go(door, -1) ? accept4(door, NULL, NULL, SOCK_CLOEXEC) : -1;
+    close(door);
+    if (guest < 0)
+        return err_set(err, ERR_ABORTED, "its container did not start");
+    if (c->only_pulls)
+        report_pulled();
+    else if (hand_in(guest))
+        attend_lodger(guest);
+    close(guest);
+    return true;
+}
+
 static bool keep(struct steps *s, const char *stem, struct err *err)
 {
     const struct container_plan *c = &s->plan.container;
@@ -195,7 +251,7 @@ static bool keep(struct steps *s, const char *stem, struct err *err)
         return false;
     if (!c->only_pulls)
         return replace_plan(s, &image, err) && run_container(s, &image, err);
-    report_send(REPORT_FINISHED, (struct slice){(const char *)&(int){0}, sizeof(int)});
+    report_pulled();
     return true;
 }
 
@@ -207,7 +263,7 @@ int keeper_main(const char *stem, const char *network)
     if (ok && s.plan.enclave)
         WORDS_ADD(&s.arena, &s.plan.container.run, "--network",
                   word_format(&s.arena, "ns:%s", network));
-    ok = ok && keep(&s, stem, &err);
+    ok = ok && (s.plan.container.door ? keep_in_pod : keep)(&s, stem, &err);
     keeper_clean_up(&s.plan.container);
     if (!ok)
         report_send(REPORT_FAILED, slice_of(err.message));

@@ -28,7 +28,9 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], "build") == 0)
         return init_build_main();
     if (argc == 2 && strcmp(argv[1], "enter") == 0)
-        return tenant_main();
+        return tenant_main(NULL);
+    if (argc == 3 && strcmp(argv[1], "lodge") == 0)
+        return tenant_main(argv[2]);
     if (argc == 2 && strcmp(argv[1], "sweep") == 0)
         return keeper_sweep_main();
     if (argc == 2 && strcmp(argv[1], "--version") == 0)

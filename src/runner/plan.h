@@ -65,6 +65,10 @@ struct container_plan {
     uint64_t lacks_command; /* the plan's command is only arguments, for the image's ENTRYPOINT */
     struct words defaults;  /* variables that the image's and the job's own replace */
 
+    /* In a pod, which has no command lines. See pod.h. */
+    const char *door, *description;
+    const char *buckets; /* what /gcs is to lead to */
+
     const char *user, *workdir; /* the image's, in the plan that is handed in; else NULL */
 };
 
@@ -95,6 +99,7 @@ struct run_plan {
     struct container_plan container;
     struct porter_plan porter;
     struct cgroup cgroup;
+    uint64_t is_in_pod;              /* and so in a cgroup that the kubelet has made */
     const char *scratch, *temporary; /* folders that the runner makes and removes */
     const char *shim; /* to link to as SHIM_LINK, if LD_PRELOAD cannot hold its own path */
 

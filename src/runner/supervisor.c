@@ -172,7 +172,8 @@ static void judge(struct supervisor *s, const struct stage_result *result)
     if (finished)
         s->status.code = exited ? WEXITSTATUS(result->wait_status) : WTERMSIG(result->wait_status);
     const char *at_limit = NULL;
-    if (s->was_at_limit || cgroup_oom_kills(&s->plan.cgroup))
+    if (s->was_at_limit || cgroup_oom_kills(&s->plan.cgroup) ||
+        (s->plan.is_in_pod && cgroup_container_oom_kills()))
         at_limit = word_format(&s->arena, "was killed at the memory limit of %.0f MiB",
                                (double)s->plan.cgroup.memory_bytes / MIB);
 

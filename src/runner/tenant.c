@@ -19,6 +19,7 @@
 #include "runner/account.h"
 #include "runner/descendants.h"
 #include "runner/keeper.h"
+#include "runner/pod.h"
 #include "runner/report.h"
 #include "shim/gcs.h"
 
@@ -51,19 +52,38 @@ static bool become(const struct account *a, struct err *err)
            err_system(err, "cannot become the image's user, %u", (unsigned)a->uid);
 }
 
-static void add_defaults(struct arena *arena, const struct words *defaults)
+static void add_defaults(struct arena *arena, const char *const *defaults)
 {
-    for (size_t i = 0; i < defaults->count; i++) {
-        struct slice value = slice_of(defaults->items[i]), name = slice_take_until(&value, '=');
+    for (; defaults && *defaults; defaults++) {
+        struct slice value = slice_of(*defaults), name = slice_take_until(&value, '=');
         setenv(arena_copy(arena, name).data, value.data, false);
     }
 }
 
-bool tenant_settle(struct arena *arena, const struct run_plan *plan, struct err *err)
+/* In a pod, the kubelet has applied the image's ENV, and has added root's HOME if that had none. */
+static void add_inherited(struct arena *arena, char **inherited)
+{
+    for (; *inherited; inherited++)
+        if (strcmp(*inherited, "HOME=/root") != 0)
+            add_defaults(arena, (const char *[]){*inherited, NULL});
+}
+
+/* A pod that may not have root has started us as the user that we stay. */
+static bool take_account(struct arena *arena, const struct container_plan *c, struct account *a,
+                         struct err *err)
+{
+    *a = (struct account){.home = "/"};
+    return geteuid() != 0 || (account_find(arena, "/etc", c->user, a, err) && become(a, err));
+}
+
+bool tenant_settle(struct arena *arena, const struct run_plan *plan, char **inherited,
+                   struct err *err)
 {
     const struct container_plan *c = &plan->container;
     struct account account;
-    if (!account_find(arena, "/etc", c->user, &account, err) || !become(&account, err))
+    if (c->buckets)
+        pod_furnish(c->buckets);
+    if (!take_account(arena, c, &account, err))
         return false;
     const char *work = plan->source  ? word_format(arena, "%s/work", plan->job_folder)
                        : *c->workdir ? c->workdir
@@ -72,26 +92,30 @@ bool tenant_settle(struct arena *arena, const struct run_plan *plan, struct err 
         return false;
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
-    add_defaults(arena, &c->defaults);
+    if (c->buckets)
+        add_inherited(arena, inherited);
+    add_defaults(arena, c->defaults.items);
     setenv("HOME", account.home, false);
     setenv("HOSTNAME", host, false);
     return chdir(work) == 0 || err_system(err, "cannot enter %s", work);
 }
 
-static bool take_descriptors(void)
+/* Returns the connection to the keeper, or -1. */
+static int take_descriptors(const char *pod_door)
 {
     static const int places[] = KEEPER_HANDS_IN;
     for (int fd = CLAIM_FD; fd < FIRST_FREE_FD; fd++) /* so that none arrives in another's place */
         dup2(STDIN_FILENO, fd);
-    int door = unix_socket_connect(CONTAINER_DOOR, 0);
+    int door = pod_door ? pod_await_door(pod_door) : unix_socket_connect(CONTAINER_DOOR, 0);
     bool ok = door >= 0;
     for (size_t i = 0; ok && i < COUNT_OF(places); i++) {
         char packet[REPORT_MAX_BYTES];
         int fd;
         ok = report_receive(door, packet, &fd) > 0 && dup2(fd, places[i]) >= 0;
     }
-    closefrom(FIRST_FREE_FD);
-    return ok;
+    ok = ok && dup2(door, FIRST_FREE_FD) >= 0;
+    closefrom(FIRST_FREE_FD + 1);
+    return ok ? FIRST_FREE_FD : -1;
 }
 
 static void hand_files_back(uid_t writer)
@@ -99,20 +123,13 @@ static void hand_files_back(uid_t writer)
     struct stat top;
     if (stat(GCS, &top) != 0 || top.st_uid == writer)
         return;
-    FTS *walk = fts_open((char *[]){GCS, NULL}, FTS_PHYSICAL | FTS_XDEV, NULL);
+    FTS *walk = fts_open((char *[]){GCS, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_XDEV, NULL);
     if (!walk)
         return;
     for (const FTSENT *entry; (entry = fts_read(walk));)
         if (entry->fts_info != FTS_NS && entry->fts_statp->st_uid != top.st_uid)
             (void)!lchown(entry->fts_accpath, top.st_uid, top.st_gid); /* it may be gone by now */
     fts_close(walk);
-}
-
-/* Engines show a container the group that it is in. Their own word on this is often wrong. */
-static uint64_t count_memory_kills(void)
-{
-    return cgroup_oom_kills(&(struct cgroup){2, .memory_folder = "/sys/fs/cgroup"}) +
-           cgroup_oom_kills(&(struct cgroup){1, .memory_folder = "/sys/fs/cgroup/memory"});
 }
 
 static uid_t find_writer(void)
@@ -127,27 +144,37 @@ static uid_t find_writer(void)
     return ok ? account.uid : 0;
 }
 
-int tenant_main(void)
+int tenant_main(const char *pod_door)
 {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    if (getpid() != 1 || prctl(PR_SET_DUMPABLE, 0) != 0 || !take_descriptors()) {
+    bool is_first = getpid() == 1 && prctl(PR_SET_DUMPABLE, 0) == 0;
+    int keeper = is_first ? take_descriptors(pod_door) : -1;
+    if (keeper < 0 && is_first &&
+        pod_door) /* nothing is to run, as when the image is only pulled */
+        return 0;
+    if (keeper < 0) {
         fputs(RUNNER_NAME " must be the container's first process, and reach its keeper.\n",
               stderr);
         return 1;
     }
     uid_t writer = find_writer();
-    uint64_t earlier_kills = count_memory_kills(); /* without limits, the group is not ours alone */
+    uint64_t earlier_kills = cgroup_container_oom_kills(); /* the group may not be ours alone */
     pid_t init = fork();
-    if (init == 0)
+    if (init == 0) {
+        close(keeper);
         _exit(init_job_main());
+    }
     close(LISTENER_FD);
-    while (init > 0 && waitpid(-1, NULL, __WALL) != init)
+    if (pod_door)
+        pod_await_init(init, pod_door);
+    while (!pod_door && init > 0 && waitpid(-1, NULL, __WALL) != init)
         continue;
     descendants_end();
     hand_files_back(writer);
-    if (count_memory_kills() > earlier_kills)
+    if (cgroup_container_oom_kills() > earlier_kills)
         report_send(REPORT_AT_LIMIT, SLICE(""));
+    send(keeper, "", 1, MSG_NOSIGNAL); /* a pod's waits for this farewell */
     return 0;
 }

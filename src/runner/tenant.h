@@ -6,9 +6,9 @@
 #pragma once
 #include "runner/plan.h"
 
-int tenant_main(void); /* the runner's verb `enter` */
+int tenant_main(const char *pod_door); /* the runner's verb `lodge`, or with NULL `enter` */
 
 /* For the init process, once it has the job's variables: takes on the image's ENV, USER and
- * WORKDIR.
- */
-MUST_USE bool tenant_settle(struct arena *arena, const struct run_plan *plan, struct err *err);
+ * WORKDIR. `inherited` are the variables that the container was started with. */
+MUST_USE bool tenant_settle(struct arena *arena, const struct run_plan *plan, char **inherited,
+                            struct err *err);

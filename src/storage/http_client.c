@@ -66,7 +66,7 @@ struct http_client {
     struct curl_slist *connect_to, *tunnel_headers;
     struct buf authorization, headers, body;
     struct slice token; /* in `authorization` */
-    int trusted_fd;
+    int trusted_fd, identity_fd;
     bool is_foreign;
     double silence_seconds;
     char detail[CURL_ERROR_SIZE];
@@ -166,13 +166,19 @@ static const char *trusted_file(void)
 
 /* The GnuTLS build takes authorities only from a file, so they go into one that has no name. Both
  * builds go on trusting the system's folder of certificates. */
-static bool set_trust(struct http_client *c, const char *authority_pem, struct err *err)
+static bool set_trust(struct http_client *c, const struct http_client_settings *settings,
+                      struct err *err)
 {
+    const char *authority_pem = settings->authority_pem;
     const char *file = trusted_file();
     if (!authority_pem || !*authority_pem) {
         if (file)
             SET(c, CURLOPT_CAINFO, file);
         return true;
+    }
+    if (settings->trusts_only_authority) {
+        file = NULL;
+        SET(c, CURLOPT_CAPATH, NULL);
     }
     const char *what = "the trusted certificates";
     struct buf pem = BUF_WITH_LIMIT(MAX_TRUSTED_BYTES);
@@ -186,13 +192,25 @@ static bool set_trust(struct http_client *c, const char *authority_pem, struct e
     return ok;
 }
 
+static bool set_identity(struct http_client *c, const char *pem, struct err *err)
+{
+    if (!pem || !*pem)
+        return true;
+    const char *what = "the client's certificate";
+    if ((c->identity_fd = memfd_create("identity", MFD_CLOEXEC)) < 0)
+        return err_system(err, "cannot keep %s", what);
+    SET(c, CURLOPT_SSLCERT, path_format("/proc/self/fd/%d", c->identity_fd).text);
+    return file_write_all(c->identity_fd, slice_of(pem), what, err);
+}
+
 static void set_options(struct http_client *c, const struct http_client_settings *settings)
 {
     SET(c, CURLOPT_ERRORBUFFER, c->detail);
     SET(c, CURLOPT_USERAGENT, "trainyard/" TRAINYARD_VERSION);
     SET(c, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     SET(c, CURLOPT_PATH_AS_IS, 1L);
-    SET(c, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_MS);
+    SET(c, CURLOPT_CONNECTTIMEOUT_MS,
+        settings->connect_seconds > 0 ? (long)(settings->connect_seconds * 1000) : CONNECT_MS);
     SET(c, CURLOPT_BUFFERSIZE, TRANSFER_BUFFER_BYTES);
     SET(c, CURLOPT_UPLOAD_BUFFERSIZE, TRANSFER_BUFFER_BYTES);
     SET(c, CURLOPT_HEADERFUNCTION, on_header);
@@ -240,6 +258,7 @@ struct http_client *http_client_new(const struct http_client_settings *settings,
         .headers = BUF_WITH_LIMIT(MAX_HEADER_BYTES),
         .body = BUF_WITH_LIMIT(MAX_ANSWER_BYTES),
         .trusted_fd = -1,
+        .identity_fd = -1,
         .is_foreign = settings->is_foreign,
         .silence_seconds =
             settings->silence_seconds > 0 ? settings->silence_seconds : DEFAULT_SILENCE_SECONDS,
@@ -247,7 +266,7 @@ struct http_client *http_client_new(const struct http_client_settings *settings,
     if (dynlib_load(&library, &c->curl, err) &&
         ((c->handle = c->curl.easy_init()) || err_set(err, ERR_INTERNAL, "cannot start libcurl")) &&
         (!settings->token || !*settings->token || set_token(c, settings->token, err)) &&
-        set_trust(c, settings->authority_pem, err)) {
+        set_trust(c, settings, err) && set_identity(c, settings->identity_pem, err)) {
         set_options(c, settings);
         set_route(c, settings);
         return c;
@@ -267,6 +286,8 @@ void http_client_free(struct http_client *c)
     }
     if (c->trusted_fd >= 0)
         close(c->trusted_fd);
+    if (c->identity_fd >= 0)
+        close(c->identity_fd);
     buf_fini(&c->authorization);
     buf_fini(&c->headers);
     buf_fini(&c->body);

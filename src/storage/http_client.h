@@ -10,9 +10,12 @@ struct http_client;
 
 /* Copied. With all of it NULL, the usual proxy and CA variables apply. */
 struct http_client_settings {
-    const char *token;         /* sent as a bearer token */
-    const char *authority_pem; /* trusted beside the system's */
-    bool direct;               /* use no proxy, whatever the variables say */
+    const char *token;          /* sent as a bearer token */
+    const char *authority_pem;  /* trusted beside the system's */
+    bool trusts_only_authority; /* and, if there is one, not the system's */
+    const char *identity_pem;   /* a client's certificate and its key */
+    double connect_seconds;     /* 0 means 15 */
+    bool direct;                /* use no proxy, whatever the variables say */
     bool is_foreign;         /* the server is not Trainyard's, and other threads have clients too */
     bool unverified;         /* accept any certificate: only to fetch one for a person to check */
     const char *socket_path; /* a Unix socket to connect to, whatever host a URL names */

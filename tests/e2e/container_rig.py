@@ -28,8 +28,9 @@ def digest_of(data):
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
 
-def layer_of(files=None, links=None, copies=()):
-    """A tar archive of texts, symbolic links, and this machine's files at their own paths."""
+def layer_of(files=None, links=None, copies=(), placed=None):
+    """A tar archive of texts, symbolic links, and this machine's files: at their own paths, or
+    `placed` at others."""
 
     def wanted(member):
         unwanted = r"/(test|EXTERNALLY-MANAGED|config-[^/]*|sitecustomize.py)$"
@@ -37,8 +38,8 @@ def layer_of(files=None, links=None, copies=()):
 
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
-        for path in copies:
-            tar.add(Path(path).resolve(), str(path), filter=wanted)
+        for name, path in ({path: path for path in copies} | (placed or {})).items():
+            tar.add(Path(path).resolve(), str(name), filter=wanted)
         for name, text in (files or {}).items():
             member = tarfile.TarInfo(name)
             member.size, member.mode = len(text.encode()), 0o755
@@ -109,13 +110,13 @@ class Registry:
 
 
 @contextlib.contextmanager
-def running_registry(folder, login=None):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+def running_registry(folder, login=None, host="127.0.0.1"):
+    with socket.create_server((host, 0)) as probe:
         port = probe.getsockname()[1]
     config = {
         "version": "0.1",
         "storage": {"filesystem": {"rootdirectory": str(folder / "blobs")}},
-        "http": {"addr": f"127.0.0.1:{port}"},
+        "http": {"addr": f"{host}:{port}"},
     }
     if login:
         (folder / "users").write_bytes(subprocess.check_output(["htpasswd", "-Bbn", *login]))
@@ -124,14 +125,14 @@ def running_registry(folder, login=None):
 
     def listens():
         with socket.socket() as knock:
-            return knock.connect_ex(("127.0.0.1", port)) == 0
+            return knock.connect_ex((host, port)) == 0
 
     with (folder / "log").open("w") as log:
         command = ["docker-registry", "serve", folder / "config.yml"]
         process = subprocess.Popen(command, stdout=log, stderr=log)
     try:
         wait_for(listens, "the registry to listen")
-        yield Registry(f"127.0.0.1:{port}", login)
+        yield Registry(f"{host}:{port}", login)
     finally:
         process.kill()
         process.wait()

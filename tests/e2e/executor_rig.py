@@ -13,7 +13,7 @@ import pytest
 
 from job_rig import job_site
 
-RIGS = {"local": "executor_rig", "plugin": "plugin_rig", "slurm": "slurm_rig"}
+RIGS = {"local": "executor_rig"} | {n: f"{n}_rig" for n in ("plugin", "slurm", "kubernetes")}
 HEAVY = set(RIGS) - {"local", "plugin"}  # these run only under `scripts/test cluster`
 
 

@@ -5,7 +5,6 @@ files. It dies whole when its first process does, as all of them do with this on
 """
 
 import contextlib
-import os
 import shutil
 import subprocess
 import tempfile
@@ -15,14 +14,12 @@ import pytest
 
 from executor_rig import Rig, free_port
 from harness import wait_for
+from hosts_rig import APART, MORTAL, SEARCH_PATH, ip, need_own_network
 
 BRIDGE, SUBNET = "slurm0", "10.77.0"
 HEAD = f"{SUBNET}.254"
 NODES = {f"n{i}": f"{SUBNET}.{i}" for i in (1, 2, 3)}
 NODE_CPUS, NODE_MIB = 8, 32768  # what Slurm is told; nothing holds a job to them
-SEARCH_PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
-MORTAL = ["setpriv", "--pdeathsig=KILL"]
-APART = ["unshare", "--mount", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]
 
 # A shell stays the first process, to reap orphans. It is told when its network is there.
 BOOT = """
@@ -73,23 +70,12 @@ PartitionName=gpu Nodes=n3 State=UP
 """
 
 
-def need_own_network():
+def need_slurm():
     programs = ("slurmctld", "slurmd", "srun", "munged")
     missing = [name for name in programs if not shutil.which(name, path=SEARCH_PATH)]
     if missing:
         pytest.skip(f"{', '.join(missing)} must be installed; use scripts/test cluster")
-    routes = [line.split()[1] for line in Path("/proc/net/route").read_text().splitlines()[1:]]
-    if os.geteuid() or os.readlink("/proc/self/ns/net") == first_network() or "0" * 8 in routes:
-        pytest.skip("Slurm runs only as root in a network of its own; use scripts/test cluster")
-
-
-def first_network():
-    with contextlib.suppress(OSError):
-        return os.readlink("/proc/1/ns/net")
-
-
-def ip(words):
-    subprocess.run(["ip", *words.split()], check=True)
+    need_own_network()
 
 
 class Slurm(Rig):
@@ -237,7 +223,7 @@ class Slurm(Rig):
 @contextlib.contextmanager
 def rig(folder=None, scheduling=EAGER):
     """Its files are not in `folder`, since munged and other users must be able to reach them."""
-    need_own_network()
+    need_slurm()
     with tempfile.TemporaryDirectory(prefix="slurm-") as own:
         Path(own).chmod(0o755)
         slurm = Slurm(Path(own), scheduling)

@@ -6,6 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#define TLS_HELLO 0x16 /* which counts as a whole request */
+
 static bool read_more(int fd, struct buf *request)
 {
     char chunk[16 * KIB];
@@ -18,7 +20,7 @@ static bool read_more(int fd, struct buf *request)
 static void read_request(int fd, struct buf *request)
 {
     while (!strstr(buf_string(request), "\r\n\r\n"))
-        if (!read_more(fd, request))
+        if (!read_more(fd, request) || *request->data == TLS_HELLO)
             return;
     const char *text = buf_string(request), *length = strstr(text, "Content-Length: ");
     size_t size = (size_t)(strstr(text, "\r\n\r\n") - text) + strlen("\r\n\r\n");

@@ -19,7 +19,7 @@ const struct field_rule custom_job_rules[] = {
     {POOLS ".machineSpec.acceleratorType", HONOURED},
     {POOLS ".machineSpec.acceleratorCount", HONOURED},
     {POOLS ".machineSpec.gpuPartitionSize", HARMLESS, NO_PARTITIONS},
-    {POOLS ".machineSpec.tpuTopology", REFUSED, "there are no TPUs"},
+    {POOLS ".machineSpec.tpuTopology", HONOURED, "only that of one machine's TPUs"},
     {POOLS ".machineSpec.reservationAffinity", HARMLESS, "the machine is yours already"},
     {POOLS ".diskSpec", HARMLESS, "replicas share the disk that holds the server's home"},
     {POOLS ".nfsMounts", REFUSED, NO_MOUNTS},

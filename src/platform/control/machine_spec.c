@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/number.h"
 #include "base/text.h"
 
 #define ANY_GPU "a GPU"
@@ -71,12 +72,39 @@ static bool refuse_absent(const struct policy *p, const json_t *spec, const char
     return false;
 }
 
+/* Like 2x4. */
+static double count_chips(const char *topology)
+{
+    double chips = 1, side;
+    for (struct slice rest = slice_of(topology); rest.size;)
+        chips *= number_parse(slice_take_until(&rest, 'x'), &side) ? side : 0;
+    return chips;
+}
+
+/* Code for TPUs does not run without them, so they are never ignored. */
+static bool check_tpus(const struct policy *p, const json_t *spec, const struct machine *m,
+                       struct err *err)
+{
+    struct accelerators asked = accelerators_asked(p, spec);
+    bool is_tpu = accelerator_is_tpu(asked.name);
+    if ((is_tpu || strcmp(m->type, "cloud-tpu") == 0) &&
+        !(is_tpu && m->accelerators.count && count_on_site(p, asked.name)))
+        return err_set(err, ERR_UNIMPLEMENTED,
+                       "machineSpec asks for a TPU, and there are none such");
+    const char *topology = json_get_string(spec, "tpuTopology");
+    return !*topology || (is_tpu && count_chips(topology) == (double)asked.count) ||
+           err_set(
+               err, ERR_UNIMPLEMENTED,
+               "machineSpec.tpuTopology must be that of one machine's TPUs; for a larger slice, "
+               "leave it out and ask for a replica for each host");
+}
+
 bool machine_check(const struct policy *p, const json_t *spec, struct err *err)
 {
     struct machine m = machine_of(p, spec, DEFAULT_MACHINE_TYPE);
     struct accelerators asked = m.accelerators;
-    if (strstr(json_get_string(spec, "acceleratorType"), "TPU") || strcmp(m.type, "cloud-tpu") == 0)
-        return err_set(err, ERR_UNIMPLEMENTED, "machineSpec asks for a TPU, and there are none");
+    if (!check_tpus(p, spec, &m, err))
+        return false;
     if (!m.is_known && !p->scale_down)
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "machineSpec.machineType \"%s\" is unknown; `jobs.machine_types` in "

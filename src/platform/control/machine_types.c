@@ -49,8 +49,15 @@ static const char *const families[] = {"n1", "n2",  "n2d", "n4",  "e2",  "c2", "
 
 static const struct {
     const char *name;
-    int gib;
-} shared_core_types[] = {{"e2-micro", 1}, {"e2-small", 2}, {"e2-medium", 4}};
+    int cpus, gib, tpu_chips;
+} odd_types[] = {
+    {"e2-micro", 2, 1},
+    {"e2-small", 2, 2},
+    {"e2-medium", 2, 4},
+    {"ct5lp-hightpu-1t", 24, 48, 1},
+    {"ct5lp-hightpu-4t", 112, 192, 4},
+    {"ct5lp-hightpu-8t", 224, 384, 8},
+};
 
 static bool is_family(struct slice word)
 {
@@ -107,9 +114,10 @@ static const struct shape *find_shape(struct slice family, struct slice name)
 bool machine_type_parse(const char *name, struct machine_size *size)
 {
     struct slice rest = slice_of(name);
-    for (size_t i = 0; i < COUNT_OF(shared_core_types); i++) {
-        if (slice_is_word(rest, shared_core_types[i].name)) {
-            *size = (struct machine_size){2000, shared_core_types[i].gib * (int64_t)GIB};
+    for (size_t i = 0; i < COUNT_OF(odd_types); i++) {
+        if (slice_is_word(rest, odd_types[i].name)) {
+            *size = (struct machine_size){odd_types[i].cpus * INT64_C(1000),
+                                          odd_types[i].gib * (int64_t)GIB};
             return true;
         }
     }
@@ -125,6 +133,9 @@ bool machine_type_parse(const char *name, struct machine_size *size)
 
 struct accelerators machine_type_accelerators(const char *name)
 {
+    for (size_t i = 0; i < COUNT_OF(odd_types); i++)
+        if (odd_types[i].tpu_chips && slice_is_word(slice_of(name), odd_types[i].name))
+            return (struct accelerators){"TPU_V5_LITEPOD", odd_types[i].tpu_chips};
     struct machine_size size;
     if (!machine_type_parse(name, &size))
         return (struct accelerators){0};

@@ -5,10 +5,24 @@
 #include "base/text.h"
 
 const char *const accelerator_names[ACCELERATOR_KINDS] = {
-    "NVIDIA_TESLA_K80", "NVIDIA_TESLA_P100",   "NVIDIA_TESLA_V100",     "NVIDIA_TESLA_P4",
-    "NVIDIA_TESLA_T4",  "NVIDIA_TESLA_A100",   "NVIDIA_A100_80GB",      "NVIDIA_L4",
-    "NVIDIA_H100_80GB", "NVIDIA_H200_141GB",   "NVIDIA_H100_MEGA_80GB", "NVIDIA_B200",
-    "NVIDIA_GB200",     "NVIDIA_RTX_PRO_6000",
+    "NVIDIA_TESLA_K80",
+    "NVIDIA_TESLA_P100",
+    "NVIDIA_TESLA_V100",
+    "NVIDIA_TESLA_P4",
+    "NVIDIA_TESLA_T4",
+    "NVIDIA_TESLA_A100",
+    "NVIDIA_A100_80GB",
+    "NVIDIA_L4",
+    "NVIDIA_H100_80GB",
+    "NVIDIA_H200_141GB",
+    "NVIDIA_H100_MEGA_80GB",
+    "NVIDIA_B200",
+    "NVIDIA_GB200",
+    "NVIDIA_RTX_PRO_6000",
+    "TPU_V2",
+    "TPU_V3",
+    "TPU_V4_POD",
+    "TPU_V5_LITEPOD",
 };
 
 /* The first row that matches is taken. */
@@ -36,6 +50,11 @@ int accelerator_kind(const char *name)
         if (strcmp(name, accelerator_names[kind]) == 0)
             return kind;
     return -1;
+}
+
+bool accelerator_is_tpu(const char *name)
+{
+    return name && slice_starts_with(slice_of(name), SLICE("TPU_"));
 }
 
 bool accelerator_check_name(const char *name, struct err *err)

@@ -145,6 +145,8 @@ static void check_engine(struct host *host, json_t *findings)
                                  engine->why_not.message));
         return;
     }
+    if (engine->is_pod)
+        return;
     struct words command = engine_version_command(arena, engine);
     char said[2 * KIB];
     host_capture(&command, &engine->env, said, sizeof said);
@@ -167,7 +169,8 @@ json_t *local_executor_diagnose(const struct local_settings *settings)
     struct err err;
     if (host_init(&host, settings, false, &err)) {
         findings_add(findings, "runner", "ok", host.runner);
-        check_sandbox(&host, findings);
+        if (!host.engine.is_pod)
+            check_sandbox(&host, findings);
         check_limit(&host, "CPU limits", &host.cgroups.cpu, findings);
         check_limit(&host, "memory limits", &host.cgroups.memory, findings);
         check_gpus(&host, findings);

@@ -19,6 +19,7 @@
 #include "platform/executor/variables.h"
 #include "runner/image.h"
 #include "runner/keeper.h"
+#include "runner/pod.h"
 
 #define LOGIN_MAX_BYTES MIB
 #define DOCKER_HUB_KEY                                                                             \
@@ -56,9 +57,8 @@ static const char *const heeded_variables[] = {
     "no_proxy=*", "HTTP_PROXY=*", "HTTPS_PROXY=*", "NO_PROXY=*",
 };
 
-/* What the runner needs to become the image's USER, and what installing packages as root needs. */
-static const char *const capabilities[] = {"CHOWN",  "DAC_OVERRIDE", "FOWNER", "KILL",
-                                           "SETGID", "SETPCAP",      "SETUID"};
+const char *const engine_capabilities[] = {"CHOWN",  "DAC_OVERRIDE", "FOWNER", "KILL",
+                                           "SETGID", "SETPCAP",      "SETUID", NULL};
 
 static struct words gather_variables(struct arena *arena, const char *search_path)
 {
@@ -99,7 +99,8 @@ bool engine_find(struct arena *arena, const json_t *section, const char *search_
     struct containers_config c = {.enabled = true, .limits = true};
     if (!fields_read(section, containers_fields, &c, err))
         return false;
-    if (c.engine && !strstr(path_name(c.engine), "podman") &&
+    bool is_pod = c.engine && strcmp(c.engine, POD_ENGINE) == 0;
+    if (c.engine && !is_pod && !strstr(path_name(c.engine), "podman") &&
         !strstr(path_name(c.engine), "apptainer") && !strstr(path_name(c.engine), "docker"))
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "engine must be podman or docker, or the path of a program named after one");
@@ -110,6 +111,10 @@ bool engine_find(struct arena *arena, const json_t *section, const char *search_
                               .insecure_registries = c.insecure_registries,
                               .local_images = c.local_images,
                               .allowed_images = c.allowed_images};
+    if ((engine->is_pod = is_pod) && c.enabled) {
+        engine->program = POD_ENGINE;
+        return true;
+    }
     engine->program = find_program(arena, &c, search_path, &engine->why_not);
     engine->is_docker = engine->program && !strstr(path_name(engine->program), "podman");
     return !engine->is_docker || !json_array_size(c.insecure_registries) ||
@@ -133,10 +138,20 @@ static bool is_among(const json_t *patterns, const struct reference *image)
     return matches(patterns, image->repository) || matches(patterns, image->whole);
 }
 
-static bool is_local(const struct engine *engine, const struct reference *image)
+bool engine_is_local(const struct engine *engine, const struct reference *image)
 {
     return engine->local_images ? is_among(engine->local_images, image)
                                 : strcmp(image->registry, "localhost") == 0;
+}
+
+bool engine_is_insecure(const struct engine *engine, const struct reference *image)
+{
+    return matches(engine->insecure_registries, image->registry);
+}
+
+const char *engine_login_key(const char *registry)
+{
+    return strcmp(registry, DOCKER_HUB) == 0 ? DOCKER_HUB_KEY : registry;
 }
 
 bool engine_admit(struct arena *arena, const struct engine *engine, const char *image,
@@ -222,8 +237,8 @@ static void add_confinement(struct arena *arena, const struct container_wish *wi
     /* With SELinux's labels it could use neither the door nor /gcs. */
     WORDS_ADD(arena, run, "--security-opt", "no-new-privileges", "--security-opt", "label=disable",
               "--user", "0:0", "--cap-drop", "ALL");
-    for (size_t i = 0; i < COUNT_OF(capabilities); i++)
-        WORDS_ADD(arena, run, "--cap-add", capabilities[i]);
+    for (const char *const *name = engine_capabilities; *name; name++)
+        WORDS_ADD(arena, run, "--cap-add", *name);
     if (wish->has_own_network)
         WORDS_ADD(arena, run, "--cap-add", "NET_BIND_SERVICE");
 }
@@ -274,13 +289,13 @@ bool engine_plan(struct arena *arena, const struct engine *engine,
     variables_set(arena, &plan->env, "DOCKER_CONFIG", login);
     /* Otherwise podman reads a host named `dir` or `oci` as a way to reach this machine's files. */
     plan->transport = engine->is_docker ? "" : "docker://";
-    if (!is_local(engine, &wish->image)) {
+    if (!engine_is_local(engine, &wish->image)) {
         plan->pull = begin_command(arena, engine);
         words_add(arena, &plan->pull, "pull");
         if (!engine->is_docker)
             WORDS_ADD(arena, &plan->pull, "--authfile",
                       word_format(arena, "%s/" KEEPER_LOGIN_FILE, plan->folder));
-        if (matches(engine->insecure_registries, wish->image.registry))
+        if (engine_is_insecure(engine, &wish->image))
             words_add(arena, &plan->pull, "--tls-verify=false");
     }
     plan->inspect = begin_command(arena, engine);
@@ -297,7 +312,7 @@ bool engine_plan(struct arena *arena, const struct engine *engine,
 static void format_login(const char *registry, const json_t *login, struct buf *out)
 {
     buf_add(out, SLICE("{\"auths\": {"));
-    json_add_quoted(out, slice_of(strcmp(registry, DOCKER_HUB) == 0 ? DOCKER_HUB_KEY : registry));
+    json_add_quoted(out, slice_of(engine_login_key(registry)));
     buf_add(out, SLICE(": {\"auth\": \""));
     struct buf pair = BUF_WITH_LIMIT(LOGIN_MAX_BYTES);
     if (login)
@@ -310,6 +325,8 @@ static void format_login(const char *registry, const json_t *login, struct buf *
 
 bool engine_prepare(const struct container_plan *plan, const json_t *logins, struct err *err)
 {
+    if (plan->door) /* the kubelet pulls */
+        return true;
     struct path folder = path_join(plan->folder, KEEPER_LOGIN),
                 file = path_join(plan->folder, KEEPER_LOGIN_FILE),
                 registry =

@@ -11,6 +11,7 @@ struct engine {
     const char *program; /* NULL if there is none */
     struct err why_not;
     bool is_docker, has_limits;
+    bool is_pod;      /* there is no program to run: see runner/pod.h */
     struct words env; /* those of the server's variables that an engine heeds */
     const json_t *arguments, *run_arguments, *insecure_registries, *local_images, *allowed_images;
 };
@@ -22,6 +23,14 @@ MUST_USE bool engine_find(struct arena *arena, const json_t *section, const char
 /* Parses an image's name, and refuses one that the site does not allow. */
 MUST_USE bool engine_admit(struct arena *arena, const struct engine *engine, const char *image,
                            struct reference *reference, struct err *err);
+
+bool engine_is_local(const struct engine *engine, const struct reference *image); /* never pulled */
+bool engine_is_insecure(const struct engine *engine, const struct reference *image);
+const char *engine_login_key(const char *registry); /* in a config.json of Docker's */
+
+/* What the runner needs to become the image's USER, and what installing packages as root needs. It
+ * ends in NULL. */
+extern const char *const engine_capabilities[];
 
 struct container_wish {
     const char *name;

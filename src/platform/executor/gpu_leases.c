@@ -88,10 +88,12 @@ bool gpu_lease_take(const struct gpus *gpus, const char *gangs_folder, const cha
         return false;
     for (size_t i = 0; i < gpus->count && lease->count < replica->accelerator_count; i++) {
         const struct gpu *gpu = &gpus->items[i];
-        if (!is_held[i] && gpu->accelerator && strcmp(gpu->accelerator, replica->accelerator) == 0)
+        if (!is_held[i] &&
+            (gpus->are_allotted ||
+             (gpu->accelerator && strcmp(gpu->accelerator, replica->accelerator) == 0)))
             lease->items[lease->count++] = gpu;
     }
-    if (lease->count < replica->accelerator_count)
+    if (lease->count < replica->accelerator_count && !gpus->are_allotted)
         return err_set(err, ERR_UNAVAILABLE, "it needs %u %s, and this machine has %zu free",
                        replica->accelerator_count, replica->accelerator, lease->count);
     return save(lease, stem, err);

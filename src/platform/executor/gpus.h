@@ -20,6 +20,7 @@ struct gpu {
 /* Start from zeros. */
 struct gpus {
     bool has_library, has_driver;
+    bool are_allotted; /* a cluster has given replicas what they ask for, seen from here or not */
     struct err why_no_driver;
     char driver[NVML_TEXT_BYTES];
     int cuda; /* the newest that the driver was made for, as in cuda_need.h */

@@ -261,6 +261,7 @@ bool host_init(struct host *host, const struct local_settings *settings, bool ma
         !staging_config_read(settings->staging, &host->staging, err) ||
         !images_check(settings->images, err))
         return err_wrap(err, "in the configuration");
+    host->gpus.are_allotted = host->engine.is_pod;
     if (!find_programs(host, err))
         return false;
     host->cgroups =

@@ -1,4 +1,5 @@
 #include "platform/executor/launch.h"
+#include "base/number.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,6 +19,7 @@
 #include "runner/descendants.h"
 #include "runner/door.h"
 #include "runner/keeper.h"
+#include "runner/pod.h"
 #include "runner/portage.h"
 #include "runner/protocol.h"
 
@@ -244,7 +246,10 @@ bool launch_cpu_seconds(const char *plan_path, double *seconds)
     struct flock runner = {.l_type = F_WRLCK}; /* which holds a lock on its plan while it lives */
     bool ok = fcntl(fd, F_GETLK, &runner) == 0 && runner.l_type != F_UNLCK &&
               run_plan_read(&arena, fd, &plan, &ignored);
-    if (ok && plan.container.folder) {
+    if (ok && plan.container.door) {
+        struct path file = path_format("%s" POD_CPU_SUFFIX, plan.container.door);
+        ok = number_parse(slice_trim(slice_of(kernel_file_read("", file.text).text)), seconds);
+    } else if (ok && plan.container.folder) {
         long first = strtol(kernel_file_read(plan.container.folder, KEEPER_PID).text, NULL, 10);
         *seconds = first > 0 ? descendants_cpu_seconds((pid_t)first, NULL) : 0;
         ok = first > 0;

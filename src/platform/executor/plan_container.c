@@ -84,6 +84,10 @@ bool plan_container(struct planner *p, struct err *err)
     c->folder = word_format(p->arena, "%s" CONTAINER_SUFFIX, p->places->stem);
     c->only_pulls = r->only_pulls;
     c->lacks_command = !r->python_module && !json_array_size(r->command);
+    if (p->host->engine.is_pod) {
+        plan_pod_container(p);
+        return true;
+    }
     struct container_wish wish = {
         .name = word_format(p->arena, "trainyard-%s-%s-%08" PRIx32, p->places->gang->id, r->name,
                             (uint32_t)hash_of(p->places->stem)),

@@ -153,8 +153,9 @@ bool plan_service(struct planner *p, struct err *err)
     bool inherits = p->runtime.is_our_server && !service->startup.command.count &&
                     !service->health.command.count && !service->liveness.command.count;
     /* The built-in server opens no port and runs no user's code, so it is spared the time. */
-    service->has_own_network = p->is_contained || (p->host->has_network_namespaces &&
-                                                   !(inherits && p->runtime.kind == RUNS_BUILT_IN));
+    service->has_own_network = (p->is_contained && p->has_own_root) ||
+                               (!p->is_contained && p->host->has_network_namespaces &&
+                                !(inherits && p->runtime.kind == RUNS_BUILT_IN));
     if (inherits)
         return true;
     if (service->has_own_network && !p->runtime.is_our_server)
@@ -164,7 +165,7 @@ bool plan_service(struct planner *p, struct err *err)
     service->port = r->http_port;
     variables_set(p->arena, &p->plan->job.env, "AIP_HTTP_PORT",
                   word_format(p->arena, "%u", r->http_port));
-    return (service->has_own_network &&
+    return ((service->has_own_network || plan_pod_has_one_server(p)) &&
             (p->is_contained || service->port >= FIRST_UNPRIVILEGED_PORT) &&
             service->port != service->server_port) ||
            move_port(p, err);

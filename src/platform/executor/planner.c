@@ -109,7 +109,9 @@ static void plan_banner(struct planner *p)
     if (p->is_contained) {
         p->plan->banner =
             word_format(p->arena, "Runtime: a container of %s, under %s.", r->reference.whole,
-                        p->host->engine.is_docker ? "Docker" : "podman");
+                        p->host->engine.is_pod      ? "Kubernetes"
+                        : p->host->engine.is_docker ? "Docker"
+                                                    : "podman");
         return;
     }
     const char *what = "the built-in program, trainyard " TRAINYARD_VERSION, *caveat = "";
@@ -121,9 +123,11 @@ static void plan_banner(struct planner *p)
     if (r->image.python_version && strcmp(r->image.python_version, r->python.version) != 0)
         caveat = word_format(p->arena, " The image names Python %s, which cannot be had here.",
                              r->image.python_version);
-    p->plan->banner =
-        word_format(p->arena, "Runtime: %s, %s.%s", what,
-                    p->plan->bubblewrap ? "in a sandbox" : "without a sandbox", caveat);
+    p->plan->banner = word_format(p->arena, "Runtime: %s, %s.%s", what,
+                                  p->plan->bubblewrap  ? "in a sandbox"
+                                  : p->plan->is_in_pod ? "in a pod"
+                                                       : "without a sandbox",
+                                  caveat);
 }
 
 static struct words common_variables(struct planner *p)
@@ -145,6 +149,8 @@ static struct words common_variables(struct planner *p)
     variables_set(p->arena, &env, "HOME", path_join(plan->job_folder, "home").text);
     variables_set(p->arena, &env, "PWD", path_join(plan->job_folder, "work").text);
     variables_set(p->arena, &env, "TMPDIR", plan->bubblewrap ? "/tmp" : plan->temporary);
+    if (plan->is_in_pod)
+        plan_pod_variables(p, &env);
     return env;
 }
 
@@ -284,9 +290,10 @@ static void plan_metric_file(struct planner *p)
     if (!variables_get(env, TRIAL_ID_VARIABLE))
         return;
     if (!variables_get(env, METRIC_FILE_VARIABLE))
-        variables_set(
-            p->arena, env, METRIC_FILE_VARIABLE,
-            path_join(p->has_own_root ? "/tmp" : p->plan->temporary, METRIC_FILE_NAME).text);
+        variables_set(p->arena, env, METRIC_FILE_VARIABLE,
+                      path_join(p->has_own_root || p->is_contained ? "/tmp" : p->plan->temporary,
+                                METRIC_FILE_NAME)
+                          .text);
     p->plan->metric_file = variables_get(env, METRIC_FILE_VARIABLE);
 }
 
@@ -341,7 +348,7 @@ static void plan_job_variables(struct planner *p)
     if (p->replica->network == NETWORK_OF_MACHINE &&
         (!p->replica->http_port || !p->host->has_network_namespaces)) /* else it has no other way */
         bypass_proxy_for_indexes(p);
-    if (!p->has_own_root)
+    if (!p->has_own_root && !p->is_contained)
         add_shim(p);
 }
 
@@ -400,9 +407,10 @@ bool plan_replica(struct arena *arena, const struct host *host, const struct rep
         !plan_check_network(host, replica, &p.runtime, err))
         return false;
     p.is_contained = p.runtime.kind == RUNS_IN_CONTAINER;
-    p.has_own_root = p.is_contained || plan->bubblewrap;
+    plan->is_in_pod = host->engine.is_pod;
     if (p.is_contained)
         plan->bubblewrap = NULL;
+    p.has_own_root = (p.is_contained && !plan->is_in_pod) || plan->bubblewrap;
     plan_banner(&p);
     plan_folders(&p);
     plan_limits(&p);

@@ -25,6 +25,11 @@ struct words plan_bucket_mounts(struct planner *p); /* those that make /gcs */
 /* The engine's command lines, once all else is planned. */
 MUST_USE bool plan_container(struct planner *p, struct err *err);
 
+/* In a pod, whose network is its own, and whose variables the cluster has set. */
+void plan_pod_container(struct planner *p);
+void plan_pod_variables(struct planner *p, struct words *env);
+bool plan_pod_has_one_server(const struct planner *p); /* false if it is no pod */
+
 /* For a replica that answers HTTP: the command of one of our servers, and then, once its command
  * and variables are known, how it is reached. */
 void plan_server_command(struct planner *p);

@@ -3,9 +3,12 @@
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+#include "runner/pod.h"
 
 #include "base/mem.h"
 #include "platform/executor/ports.h"
@@ -82,6 +85,8 @@ json_t *reach_describe(int socket, const char *chosen)
     const char *address = chosen ? chosen : dialled_from.text;
     char host[256] = "";
     gethostname(host, sizeof host - 1);
-    return json_pack("{so so so}", "host", json_of_slice(slice_of(host)), "address",
+    const char *node = getenv(POD_NODE_VARIABLE);
+    return json_pack("{so so* so so}", "host", json_of_slice(slice_of(node ? node : host)), "pod",
+                     node ? json_of_slice(slice_of(host)) : NULL, "address",
                      json_of_slice(slice_of(address)), "interface", new_interface_name(address));
 }

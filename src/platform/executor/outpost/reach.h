@@ -11,5 +11,6 @@ struct port_hold {
 MUST_USE bool port_hold_take(struct port_hold *hold, unsigned count, struct err *err);
 void port_hold_release(struct port_hold *hold); /* accepts zeros */
 
-/* A new {"host", "address", "interface"}. The address is `chosen`, or else the socket's own. */
+/* A new {"host", "address", "interface"}, and in one "pod". The address is `chosen`, or else the
+ * socket's own. */
 json_t *reach_describe(int socket, const char *chosen);

@@ -44,10 +44,41 @@ bool booking_foresee(struct arena *arena, const struct node_outlook *outlook,
     if (!runtime_foresee(arena, &outlook->settings, replica, &runtime, err) ||
         !check_means(&outlook->settings, replica, runtime.kind == RUNS_IN_CONTAINER, err))
         return false;
-    *out = (struct post_replica){keep(arena, replica->name), keep(arena, replica->image),
-                                 runtime.kind == RUNS_IN_CONTAINER, replica->http_port != 0};
-    return !out->needs_container ||
-           engine_admit(arena, &outlook->engine, replica->image, &runtime.reference, err);
+    *out = (struct post_replica){keep(arena, replica->name),
+                                 keep(arena, replica->image),
+                                 runtime.kind == RUNS_IN_CONTAINER,
+                                 replica->http_port != 0,
+                                 .is_our_server =
+                                     runtime.is_our_server && runtime.kind != RUNS_IN_CONTAINER,
+                                 .is_isolated = replica->network != NETWORK_OF_MACHINE,
+                                 .cpus = replica->cpus,
+                                 .memory_bytes = replica->memory_bytes,
+                                 .accelerator_count = replica->accelerator_count};
+    if (!out->needs_container)
+        return true;
+    if (!engine_admit(arena, &outlook->engine, out->image, &out->reference, err))
+        return false;
+    out->is_local = engine_is_local(&outlook->engine, &out->reference);
+    out->is_insecure = engine_is_insecure(&outlook->engine, &out->reference);
+    out->needs_entrypoint =
+        !replica->only_pulls && !replica->python_module && !json_array_size(replica->command);
+    return true;
+}
+
+static void add_login_and_pin(struct arena *arena, const struct gang_plan *plan,
+                              struct post_replica *r)
+{
+    if (!r->needs_container)
+        return;
+    const json_t *login = json_object_get(plan->logins, r->reference.registry);
+    if (login)
+        r->login = word_format(arena, "%s:%s", json_get_string(login, "username"),
+                               json_get_string(login, "password"));
+    const char *digest = json_get_string(plan->pins, r->image);
+    if (*digest && !r->is_local) {
+        r->reference.digest = keep(arena, digest);
+        r->reference.whole = word_format(arena, "%s@%s", r->reference.repository, digest);
+    }
 }
 
 bool booking_post(struct arena *arena, const struct node_outlook *outlook,
@@ -72,6 +103,8 @@ struct cluster_order *booking_of_gang(struct arena *arena, const struct node_out
     for (size_t i = 0; i < count; i++)
         if (!booking_post(arena, outlook, plan->replicas + i * each, each, &posts[i], err))
             return NULL;
+    for (size_t i = 0; i < plan->replica_count; i++)
+        add_login_and_pin(arena, plan, (struct post_replica *)&posts[i / each].replicas[i % each]);
     struct cluster_order *order = arena_alloc(arena, sizeof *order);
     *order = (struct cluster_order){.id = keep(arena, plan->id),
                                     .project_id = keep(arena, plan->project_id),

@@ -16,11 +16,21 @@
  * repeated. Any other failure of `place` fails the job with that message. */
 #pragma once
 #include "base/json.h"
+#include "runner/reference.h"
 
 struct post_replica {
     const char *name, *image;
     bool needs_container; /* its image is not one that the outpost can stand in for */
     bool serves;          /* it answers HTTP */
+    bool is_our_server, is_isolated;
+    double cpus;
+    uint64_t memory_bytes;
+    unsigned accelerator_count;
+
+    /* If it needs a container, for a cluster that pulls images itself. */
+    struct reference reference; /* with the digest that is to run, if that is known */
+    const char *login;          /* USER:PASSWORD at its registry, or NULL */
+    bool is_local, is_insecure, needs_entrypoint;
 };
 
 /* What one outpost runs, and so what must be on one node. That is one replica, unless a gang's
@@ -77,6 +87,8 @@ struct sighting {
     char reason[400];      /* a clause, such as "Slurm says Priority" or "its node n2 has failed" */
     int post;              /* the one that is lost or has failed; at first -1, for all */
     bool is_out_of_memory; /* with LOST: the cluster has killed it at its limit */
+    const json_t
+        *lines; /* more, for the log of a post that never began; good until the next call */
 };
 
 /* Some nodes that are alike. */

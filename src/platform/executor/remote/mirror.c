@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/mem.h"
 #include "runner/protocol.h"
 
 static int open_file(const struct remote_gang *g, const char *replica, const char *suffix)
@@ -32,6 +33,19 @@ bool mirror_log(const struct remote_gang *g, const char *replica, const json_t *
               (ssize_t)bytes.size;
     close(fd);
     return ok;
+}
+
+void mirror_add_lines(const struct remote_gang *g, const char *replica, const json_t *lines)
+{
+    struct transcript *log = NEW(struct transcript);
+    struct err ignored; /* its status says the most of it */
+    if (json_array_size(lines) && transcript_open(log, gang_file(g, replica, LOG_SUFFIX).text,
+                                                  TRANSCRIPT_MAX_BYTES, &ignored)) {
+        for (size_t i = 0; i < json_array_size(lines); i++)
+            transcript_say(log, STREAM_WARNING, "%s", json_slice(json_array_get(lines, i)).data);
+        transcript_close(log);
+    }
+    free(log);
 }
 
 /* The control loop reads it only after the status that it comes with. */

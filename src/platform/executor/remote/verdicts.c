@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "platform/executor/remote/mirror.h"
 
 #define SUSPECT_SECONDS 600.0
 #define LAG_SECONDS 30.0        /* for which a cluster may not know what it has just been given */
@@ -26,9 +27,13 @@ static void condemn(struct remote_gangs *gangs, struct remote_gang *g, const str
         struct seat *seat = &g->seats[i];
         if (!is_for_all && i != (size_t)s->post)
             continue;
-        if (s->state == CLUSTER_FAILED && !has_begun(g, seat)) {
+        bool never_began = !g->is_launched || (s->state == CLUSTER_FAILED && !has_begun(g, seat));
+        if (never_began && !seat_has_ended(g, seat))
+            EACH_IN_SEAT(r, g, seat)
+                mirror_add_lines(g, r->name, s->lines);
+        if (s->state == CLUSTER_FAILED && never_began) {
             seat_end(gangs, g, seat, END_NOT_STARTED, reason);
-        } else if (!g->is_launched) {
+        } else if (never_began) {
             seat_end(gangs, g, seat, END_LOST, reason);
         } else {
             seat->doom = (struct replica_status){
@@ -91,7 +96,9 @@ static void judge_seat(struct remote_gangs *gangs, struct remote_gang *g, struct
 {
     double now = clock_seconds();
     bool has_hung_up = seat->was_heard && seat->wake_fd < 0;
-    if (seat->doom.phase == REPLICA_ENDED && (has_hung_up || now > seat->heard + DOOMED_SECONDS))
+    /* An outpost may outlive a container beside it, and not know what killed that. */
+    if (seat->doom.phase == REPLICA_ENDED &&
+        (has_hung_up || now > seat->heard + DOOMED_SECONDS || seat->doom.end == END_OUT_OF_MEMORY))
         seat_end(gangs, g, seat, seat->doom.end, seat->doom.detail);
     else if (now > fmax(seat->heard, answering_since) + lost_seconds && !seat_has_ended(g, seat))
         give_up(gangs, g, seat, lost_seconds);

@@ -1,0 +1,17 @@
+/* registry.h: what a registry says of an image, by the OCI distribution specification.
+ *
+ * Our runner takes the place of an image's ENTRYPOINT, and Kubernetes tells nobody what that was.
+ * So we ask, and on the way a tag is resolved once for all the pods of a gang. No layer is fetched.
+ */
+#pragma once
+#include "platform/executor/remote/cluster.h"
+
+/* The replica's image, in the form that image_parse reads, with the registry's digest as its id.
+ * Each of a few requests takes some seconds at most. */
+MUST_USE bool registry_describe(struct arena *arena, const struct post_replica *replica,
+                                const char **digest, const char **description, struct err *err);
+
+/* A parameter of a WWW-Authenticate header, or "". */
+const char *registry_challenge_get(struct arena *arena, struct slice header, const char *name);
+/* `settings` is an image's configuration, as OCI has it. */
+const char *registry_description(struct arena *arena, const char *digest, const json_t *settings);
