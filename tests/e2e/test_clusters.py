@@ -284,6 +284,23 @@ def test_the_executor_cannot_change_under_a_job_and_replicas_move(tmp_path, chur
 
 
 @slow
+def test_a_python_model_server_runs_on_a_node(tmp_path):
+    import joblib
+    from sklearn.linear_model import LinearRegression
+
+    (tmp_path / "model").mkdir()
+    joblib.dump(LinearRegression().fit([[0], [1]], [1, 3]), tmp_path / "model/model.joblib")
+    with (
+        plugin_rig.rig(tmp_path / "rig") as rig,
+        serving_site(tmp_path, rig.config(tmp_path)) as site,
+    ):
+        endpoint = create_endpoint(site)
+        endpoint.deploy(upload(site, tmp_path / "model", "trainyard/sklearn"))
+        assert len(rig.outposts()) == 1
+        assert endpoint.predict([[2]])["predictions"] == [pytest.approx(5)]
+
+
+@slow
 def test_the_cluster_is_believed_only_when_the_outpost_is_silent(rig, site):
     job = running(site, scheduling={"disableRetries": True})
     rig.say(job, state="lost", reason="its node has failed")

@@ -32,7 +32,9 @@ static int claim_port(unsigned port)
 bool port_hold_take(struct port_hold *hold, unsigned count, struct err *err)
 {
     for (int i = 0; i < PORT_TRIES; i++) {
-        *hold = (struct port_hold){(unsigned)ports_pick((int)count), 0, NEW_ARRAY(int, count)};
+        hold->first = (unsigned)ports_pick((int)count);
+        hold->count = 0;
+        hold->fds = NEW_ARRAY(int, count);
         while (hold->count < count &&
                (hold->fds[hold->count] = claim_port(hold->first + hold->count)) >= 0)
             hold->count++;
@@ -48,7 +50,8 @@ void port_hold_release(struct port_hold *hold)
     for (unsigned i = 0; i < hold->count; i++)
         close(hold->fds[i]);
     free(hold->fds);
-    *hold = (struct port_hold){0};
+    hold->fds = NULL;
+    hold->count = 0;
 }
 
 struct numeric {

@@ -290,6 +290,11 @@ struct seat *gang_seat_of(const struct remote_gang *g, const struct remote_repli
     return &g->seats[(size_t)(r - g->replicas) / gang_seat_size(g)];
 }
 
+struct remote_replica *seat_first(const struct remote_gang *g, const struct seat *seat)
+{
+    return g->replicas + (size_t)(seat - g->seats) * gang_seat_size(g);
+}
+
 void gang_wake_sessions(const struct remote_gang *g)
 {
     for (size_t i = 0; i < g->seat_count; i++)

@@ -96,11 +96,10 @@ size_t gang_seat_size(const struct remote_gang *g);
 struct seat *gang_seat_of(const struct remote_gang *g, const struct remote_replica *r);
 void gang_wake_sessions(const struct remote_gang *g);
 
+struct remote_replica *seat_first(const struct remote_gang *g, const struct seat *seat);
+
 #define EACH_IN_SEAT(r, g, seat)                                                                   \
-    for (struct remote_replica *r =                                                                \
-             (g)->replicas + (size_t)((seat) - (g)->seats) * gang_seat_size(g),                    \
-                               *r##_end = r + gang_seat_size(g);                                   \
-         r < r##_end; r++)
+    for (struct remote_replica * (r) = seat_first(g, seat); (r) < seat_first(g, (seat) + 1); (r)++)
 
 bool seat_has_ended(const struct remote_gang *g, const struct seat *seat); /* all its replicas */
 /* Ends those of its replicas that have not, at the word of someone other than their outpost. */
