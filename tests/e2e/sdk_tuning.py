@@ -8,6 +8,8 @@ import pytest
 from google.api_core import exceptions
 from google.cloud import aiplatform
 from google.cloud.aiplatform import hyperparameter_tuning as hpt
+from google.cloud.aiplatform.vizier import Study
+from google.cloud.aiplatform.vizier import pyvizier as vz
 from google.cloud.aiplatform_v1 import VizierServiceClient, types
 
 [IMAGE] = sys.argv[1:]
@@ -146,11 +148,25 @@ def every_method_of_vizier(transport):
         client.get_study(name=study.name)
 
 
+def the_wrapper_of_vizier():
+    problem = vz.StudyConfig(algorithm=vz.Algorithm.GRID_SEARCH)
+    goal = vz.ObjectiveMetricGoal.MAXIMIZE
+    problem.metric_information.append(vz.MetricInformation("score", goal=goal))
+    problem.search_space.root.add_int_param("n", 1, 3)
+    Study.create_or_load("wrapped", problem)
+    study = Study.create_or_load("wrapped", problem)
+    for trial in [*study.suggest(), *study.suggest(count=2, worker="me")]:
+        trial.complete(vz.Measurement({"score": trial.parameters["n"].value % 3}))
+    assert len(study.trials()) == 3
+    assert [trial.parameters["n"].value for trial in study.optimal_trials()] == [2]
+
+
 aiplatform.init(project="demo", location="us-central1", staging_bucket="gs://staging")
 aiplatform.jobs._JOB_WAIT_TIME = 0.2  # between two looks at a job, in place of 5 s
 with ThreadPoolExecutor(6) as threads:
     jobs = [a_space_smaller_than_the_budget, nothing_is_feasible, too_many_failures]
-    futures = [threads.submit(scenario) for scenario in [*jobs, a_log_scale_from_zero]]
+    others = [a_log_scale_from_zero, the_wrapper_of_vizier]
+    futures = [threads.submit(scenario) for scenario in [*jobs, *others]]
     futures += [threads.submit(every_method_of_vizier, way) for way in ("grpc", "rest")]
     for future in futures:
         future.result()

@@ -86,6 +86,8 @@ const char *rpc_resource_field(const struct rpc *rpc)
 bool rpc_accept(struct rpc *rpc, json_t *request, struct err *err)
 {
     rpc->request = request;
+    if (rpc->method->add_defaults)
+        rpc->method->add_defaults(request);
     if (!check_required(rpc->facts.request, request, err))
         return false;
     const char *field = rpc_resource_field(rpc);

@@ -34,6 +34,8 @@ struct rpc_method {
     const char *note; /* for the documentation; may be NULL */
     /* Rewrites a REST body that has members from before our descriptors; may be NULL. */
     void (*modernise)(json_t *body);
+    /* Fills in required fields that Google's own clients leave out; may be NULL. */
+    void (*add_defaults)(json_t *request);
 };
 
 struct rpc_service {

@@ -167,6 +167,13 @@ static json_t *ask(const struct rpc *rpc, const struct name *owner, json_t *requ
     return operation;
 }
 
+/* The SDK's Study.suggest() sends neither unless it is told to. */
+static void ask_for_one(json_t *request)
+{
+    json_object_update_missing_new(
+        request, json_pack("{si ss}", "suggestionCount", 1, "clientId", "default"));
+}
+
 static json_t *suggest_trials(struct rpc *rpc, struct err *err)
 {
     struct name study;
@@ -274,7 +281,9 @@ static const struct rpc_method study_methods[] = {
 
 static const struct rpc_method trial_methods[] = {
     {VIZIER "SuggestTrials", STUDIES "update", suggest_trials, request_rules,
-     "A context's `description` is harmless, as a trial has no field for it."},
+     "A context's `description` is harmless, as a trial has no field for it. Without them, "
+     "`suggestionCount` is 1 and `clientId` is `default`.",
+     .add_defaults = ask_for_one},
     {VIZIER "CreateTrial", TRIALS "create", create_trial, standard_rules,
      "It takes `parameters`, `state`, `measurements`, `finalMeasurement`, `clientId` and "
      "`infeasibleReason`."},
