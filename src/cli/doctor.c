@@ -92,6 +92,17 @@ static void check_buckets(json_t *findings, const char *folder)
         check_disk(findings, "buckets", folder);
 }
 
+static void check_backing(json_t *findings, struct backing *b)
+{
+    struct err err;
+    struct path check = path_format("gs://%s", b->bucket);
+    if (backing_check(b, &err))
+        note(findings, check.text, "ok", "%s can be read%s", b->place,
+             b->is_read_only ? "" : " and written to");
+    else
+        note(findings, check.text, "failed", "%s", err.message);
+}
+
 static void check_machine(json_t *findings, const char *home)
 {
     struct err err;
@@ -102,6 +113,8 @@ static void check_machine(json_t *findings, const char *home)
         check_disk(findings, "home", plan.home.text);
         if (plan.config.buckets)
             check_buckets(findings, plan.buckets.text);
+        for (size_t i = 0; i < plan.backings.count; i++)
+            check_backing(findings, &plan.backings.items[i]);
         json_t *more = plan.remote.section ? remote_executor_diagnose(&plan.remote)
                                            : local_executor_diagnose(&plan.executor);
         json_array_extend(findings, more);

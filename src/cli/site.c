@@ -12,6 +12,7 @@
 #include "platform/access/passes.h"
 #include "platform/api/front.h"
 #include "platform/executor/handover.h"
+#include "platform/executor/paths.h"
 #include "platform/executor/remote/settings.h"
 #include "platform/registry/registry.h"
 #include "platform/router/router.h"
@@ -80,10 +81,36 @@ static bool plan_executor(struct site_plan *plan, bool is_ephemeral, struct err 
     return true;
 }
 
+/* Jobs see all of a backing's folder, and nothing of the home. */
+static bool check_backing(const struct site_plan *plan, const struct backing *b, struct err *err)
+{
+    const char *own[] = {plan->home.text, plan->buckets.text};
+    for (size_t i = 0; !b->services && i < COUNT_OF(own); i++)
+        if (path_is_within(own[i], b->place) || path_is_within(b->place, own[i]))
+            return err_set(err, ERR_INVALID_ARGUMENT,
+                           "its folder must lie apart from %s, which is the server's own", own[i]);
+    return !b->key_file || path_is_within(b->key_file, plan->home.text) ||
+           err_set(err, ERR_INVALID_ARGUMENT,
+                   "\"key_file\" must lie in the server's home, %s, where no job can read it",
+                   plan->home.text);
+}
+
+static bool plan_backings(struct site_plan *plan, struct err *err)
+{
+    const struct config *c = &plan->config;
+    struct backings *all = &plan->backings;
+    bool ok = backings_init(all, c->backed_buckets, c->project, err);
+    for (size_t i = 0; ok && i < all->count; i++)
+        ok = check_backing(plan, &all->items[i], err) ||
+             err_wrap(err, "backed_buckets: %s", all->items[i].bucket);
+    return ok || err_wrap(err, "%s", c->path.text);
+}
+
 bool site_plan_init(struct site_plan *plan, const struct site_options *o, struct err *err)
 {
     struct config *c = &plan->config;
     c->document = NULL;
+    plan->backings = (struct backings){0};
     if (!home_find(o->home, &plan->home, err) ||
         !config_load(c, folder_or(o->config, &plan->home, HOME_CONFIG).text, o->config, err))
         return false;
@@ -95,11 +122,12 @@ bool site_plan_init(struct site_plan *plan, const struct site_options *o, struct
     c->project = o->project ? o->project : c->project;
     return project_check_id(slice_of(c->project), err) &&
            address_of_host(&plan->address, c->host, (unsigned)c->port, err) &&
-           plan_executor(plan, o->is_ephemeral, err);
+           plan_executor(plan, o->is_ephemeral, err) && plan_backings(plan, err);
 }
 
 void site_plan_fini(struct site_plan *plan)
 {
+    backings_fini(&plan->backings);
     config_fini(&plan->config);
 }
 
@@ -178,7 +206,7 @@ static bool open_state(struct site *site, struct err *err)
         return false;
     p->authority_pem = authority_pem(site->authority);
     p->default_project = site->plan.config.project;
-    return (p->buckets = buckets_open(p->db, site->plan.buckets.text, err)) &&
+    return (p->buckets = buckets_open(p->db, site->plan.buckets.text, &site->plan.backings, err)) &&
            (p->registry = registry_open(p->db, p->buckets, path_join(home, HOME_MODELS).text, err));
 }
 
@@ -222,6 +250,7 @@ static bool start_threads(struct site *site, struct err *err)
     site->gateway_settings =
         (struct gateway_settings){site->authority, c->certificate, c->key, c->proxy,
                                   .loopback = site->loopback.fd >= 0 ? &site->loopback : NULL};
+    site->gateway_settings.extra_workers = site->plan.backings.count * BACKING_MOST_CALLERS;
     site->service = front_service(p);
     return (p->control = control_start(&site->control_settings, err)) &&
            (site->gateway =

@@ -24,6 +24,7 @@ struct site_plan {
     struct config config;
     struct path home, gangs, remote_gangs, cache, buckets;
     struct address address;
+    struct backings backings;
     struct local_settings executor;
     struct remote_settings remote; /* if its section is not NULL, jobs go to a cluster */
 };

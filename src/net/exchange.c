@@ -163,12 +163,19 @@ void exchange_fail(struct exchange *x, const struct err *err)
     exchange_fail_with(x, err_http_status(err->code), err);
 }
 
+static ssize_t read_piece(const struct exchange *x, char *room, size_t size)
+{
+    if (x->file.fill)
+        return x->file.fill(x->file.context, room, size) ? (ssize_t)size : -1;
+    return pread(x->file.fd, room, size, (off_t)x->file.offset);
+}
+
 void exchange_read_file(struct exchange *x)
 {
     size_t size = (size_t)MIN(x->file.unread_bytes, PIECE_BYTES);
     buf_clear(&x->far_piece);
     char *room = buf_reserve(&x->far_piece, size);
-    ssize_t got = room ? pread(x->file.fd, room, size, (off_t)x->file.offset) : -1;
+    ssize_t got = room ? read_piece(x, room, size) : -1;
     x->errand_failed = got <= 0;
     if (x->errand_failed)
         return;
@@ -183,15 +190,30 @@ static void close_file(void *owner)
     close(x->file.fd);
 }
 
-void exchange_respond_file(struct exchange *x, unsigned status, const char *content_type, int fd,
-                           uint64_t offset, uint64_t size_bytes)
+static void respond_in_pieces(struct exchange *x, unsigned status, const char *content_type,
+                              uint64_t size_bytes)
 {
     describe_reply(x, status, content_type, size_bytes);
-    x->file.fd = fd;
-    x->file.offset = offset;
     x->file.unread_bytes = x->reply.is_bodiless ? 0 : size_bytes;
-    exchange_defer(x, close_file, x);
     if (x->file.unread_bytes)
         exchange_read_file(x); /* so that a small file needs no second turn on a worker */
     give_up(x, STAGE_ANSWERING, NULL);
+}
+
+void exchange_respond_file(struct exchange *x, unsigned status, const char *content_type, int fd,
+                           uint64_t offset, uint64_t size_bytes)
+{
+    x->file.fd = fd;
+    x->file.offset = offset;
+    exchange_defer(x, close_file, x);
+    respond_in_pieces(x, status, content_type, size_bytes);
+}
+
+void exchange_respond_pieces(struct exchange *x, unsigned status, const char *content_type,
+                             uint64_t size_bytes,
+                             bool (*fill)(void *context, char *room, size_t size), void *context)
+{
+    x->file.fill = fill;
+    x->file.context = context;
+    respond_in_pieces(x, status, content_type, size_bytes);
 }

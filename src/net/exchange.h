@@ -79,6 +79,11 @@ void exchange_respond_json(struct exchange *x, unsigned status, const json_t *bo
 /* Takes `fd`. Workers read it piece by piece; if it turns out short, the connection is cut. */
 void exchange_respond_file(struct exchange *x, unsigned status, const char *content_type, int fd,
                            uint64_t offset, uint64_t size_bytes);
+/* Workers call `fill` for each piece in turn, and it fills all of `room`. If it fails, the
+ * connection is cut. */
+void exchange_respond_pieces(struct exchange *x, unsigned status, const char *content_type,
+                             uint64_t size_bytes,
+                             bool (*fill)(void *context, char *room, size_t size), void *context);
 /* {"error": {"code", "message", "status"}} as Google's APIs answer, or a gRPC status. */
 void exchange_fail(struct exchange *x, const struct err *err);
 /* The same, with an HTTP status other than the usual one for the error's code. */

@@ -74,6 +74,8 @@ struct exchange {
     } wish;
     struct {
         int fd;
+        bool (*fill)(void *context, char *room, size_t size); /* if set, in place of the file */
+        void *context;
         uint64_t offset, unread_bytes;
     } file;
 

@@ -126,6 +126,7 @@ static bool assemble(struct gateway *g, const struct listener *listener,
     struct gateway_limits limits = with_defaults(settings->limits);
     size_t affordable = claim_descriptors();
     limits.members = MIN(limits.members, affordable);
+    limits.workers += settings->extra_workers;
     unsigned port = port_of(&listener->address);
     g->proxy = proxy_new(settings->proxy, settings->authority, port, err);
     g->loop = g->proxy ? loop_new(&limits, err) : NULL;

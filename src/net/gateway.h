@@ -48,6 +48,7 @@ struct gateway_settings {
     struct gateway_limits limits;
     /* Optional: the same port on loopback, when the main listener has one other address. */
     const struct listener *loopback;
+    size_t extra_workers; /* past the limit, for as many as the service may keep waiting */
 };
 
 /* Borrows the listener, and raises the process's soft limit on descriptors. */

@@ -83,6 +83,22 @@ static bool unpack_source(struct steps *s, struct err *err)
            err_wrap(err, "cannot unpack %s", s->plan.source);
 }
 
+/* The server makes them only in the buckets that it keeps itself. A job that needs one that cannot
+ * be made will say so. */
+static void make_output_folders(void)
+{
+    static const char *const variables[] = {"AIP_MODEL_DIR", "AIP_CHECKPOINT_DIR",
+                                            "AIP_TENSORBOARD_LOG_DIR"};
+    const char *top = getenv(GCS_VARIABLE);
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *uri = getenv(variables[i]);
+        struct slice name = slice_of(uri ? uri : "");
+        struct err ignored;
+        if (slice_take_prefix(&name, SLICE("gs://")))
+            (void)!folder_create(path_join(top ? top : GCS, name.data).text, &ignored);
+    }
+}
+
 static void report_packages(const struct run_plan *plan)
 {
     if (!plan->interpreter)
@@ -142,6 +158,7 @@ static bool run_job(struct steps *s, int *wait_status, struct err *err)
         service_open_way_out(&s->plan.service);
     if (s->plan.has_secrets)
         confidant_fetch(&s->arena);
+    make_output_folders();
     if (!unpack_source(s, err) || !python_install_packages(s, err) || !mpi_prepare(s, err))
         return false;
     report_packages(&s->plan); /* now as well, in case we are killed with the job */

@@ -37,9 +37,10 @@ def send_unfinished(site, method, target, headers, start_of_body):
 
 
 class Bucket:
-    def __init__(self, site, project=PROJECT):
-        self.site, self.name = site, f"bucket-{next(NUMBERS)}"
-        self.folder = site.make_bucket(self.name, project)
+    def __init__(self, site, project=PROJECT, name=None):
+        """With a name, one that exists."""
+        self.site, self.name = site, name or f"bucket-{next(NUMBERS)}"
+        self.folder = None if name else site.make_bucket(self.name, project)
         self.path, self.uri = f"/storage/v1/b/{self.name}", f"gs://{self.name}"
         self.upload_path = f"/upload{self.path}/o"
 

@@ -17,7 +17,8 @@ static void check(bool ok, const struct err *err)
 static void open_store(struct sample_bucket *s)
 {
     struct err err;
-    s->store = s->bucket.store = buckets_open(s->db, scratch_path("site/buckets").text, &err);
+    s->store = s->bucket.store =
+        buckets_open(s->db, scratch_path("site/buckets").text, &s->backings, &err);
     check(s->store, &err);
 }
 

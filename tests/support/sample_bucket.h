@@ -7,6 +7,7 @@ struct sample_bucket {
     struct db *db;
     struct buckets *store;
     struct bucket bucket;
+    struct backings backings; /* none, unless a test fills them and restarts */
 };
 
 /* As cmocka's setup and teardown. The state is a `struct sample_bucket`. */

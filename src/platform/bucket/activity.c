@@ -4,6 +4,7 @@
 
 #include "base/timestamp.h"
 #include "platform/bucket/beneath.h"
+#include "platform/bucket/store.h"
 #include "platform/bucket/walk.h"
 
 #define GLANCE_NAMES 32
@@ -37,6 +38,36 @@ static bool visit(void *context, const char *name, struct err *err)
     return true;
 }
 
+/* Among the object of that name, and the first `most` in the folder of that name. */
+static int64_t last_recorded_change(const struct bucket *bucket, struct slice name, int most)
+{
+    slice_take_suffix(&name, SLICE("/"));
+    struct txn *t = db_begin_read(bucket->store->db);
+    struct cursor c = sql_query(
+        t,
+        "WITH own AS NOT MATERIALIZED (SELECT name, generation FROM objects WHERE bucket = "
+        "(SELECT id FROM buckets WHERE name = ?1)) SELECT max(generation) FROM "
+        "(SELECT generation FROM own WHERE name = ?2 UNION ALL "
+        "SELECT generation FROM own WHERE name >= ?3 AND name < ?4 LIMIT ?5)",
+        sql_text(bucket->name), sql_slice(name),
+        sql_text(path_format("%.*s%s", (int)name.size, name.data, name.size ? "/" : "").text),
+        sql_text(path_format("%.*s%s", (int)name.size, name.data, name.size ? "0" : "\xff").text),
+        sql_int(most));
+    int64_t last_us = cursor_next(&c) ? cursor_int(&c, 0) : 0;
+    struct err ignored;
+    return db_end(t, true, &ignored) ? last_us : 0;
+}
+
+static struct bucket bucket_named(struct buckets *buckets, const struct project *project,
+                                  struct slice name)
+{
+    struct bucket bucket = {.store = buckets, .project = *project};
+    snprintf(bucket.name, sizeof bucket.name, "%.*s", (int)name.size, name.data);
+    struct backing *backing = backings_find(&buckets->backings, name);
+    bucket.backing = backing && strcmp(backing->project, project->id) == 0 ? backing : NULL;
+    return bucket;
+}
+
 bool activity_since(struct buckets *buckets, const struct project *project, const char *folder_uri,
                     int64_t time_us)
 {
@@ -44,8 +75,10 @@ bool activity_since(struct buckets *buckets, const struct project *project, cons
     struct slice name, prefix;
     if (!bucket_uri_parse(folder_uri, &name, &prefix, &ignored))
         return false;
-    struct bucket bucket = {.store = buckets, .project = *project};
-    snprintf(bucket.name, sizeof bucket.name, "%.*s", (int)name.size, name.data);
+    struct bucket bucket = bucket_named(buckets, project, name);
+    if (bucket.backing) /* jobs write to a folder directly */
+        return !bucket_is_hosted(&bucket) ||
+               last_recorded_change(&bucket, prefix, ACTIVITY_MOST_NAMES) > time_us;
     struct search s = {{&bucket, prefix.data, .visit = visit, .context = &s}, time_us};
     return !walk_run(&s.walk, &ignored) || s.walk.is_over;
 }
@@ -59,8 +92,9 @@ int64_t activity_last_change(struct buckets *buckets, const struct project *proj
         path_format("%.*s", (int)(uri[plain.size] ? name_folder(plain) : plain).size, uri);
     if (!bucket_uri_parse(fixed.text, &name, &object, &ignored))
         return 0;
-    struct bucket bucket = {.store = buckets, .project = *project};
-    snprintf(bucket.name, sizeof bucket.name, "%.*s", (int)name.size, name.data);
+    struct bucket bucket = bucket_named(buckets, project, name);
+    if (bucket.backing)
+        return last_recorded_change(&bucket, object, GLANCE_NAMES);
     struct path whole = bucket_path(&bucket, object.data);
     struct slice path = slice_of(whole.text);
     slice_take_suffix(&path, SLICE("/"));

@@ -1,10 +1,12 @@
-/* activity.h: whether anything has lately been written below a gs:// folder. */
+/* activity.h: whether anything has lately been written below a gs:// folder.
+ *
+ * No backing is touched, so there only what has passed through the server is known. */
 #pragma once
 #include "platform/bucket/buckets.h"
 
 #define ACTIVITY_MOST_NAMES 10000
 
-/* Reads only the files, so it may be called inside a transaction. If there are more names than
+/* It may be called inside a transaction. If there are more names than
  * ACTIVITY_MOST_NAMES, or they cannot be read, it takes it that something has. */
 bool activity_since(struct buckets *buckets, const struct project *project, const char *folder_uri,
                     int64_t time_us);

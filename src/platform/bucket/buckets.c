@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/timestamp.h"
 #include "platform/bucket/beneath.h"
 #include "platform/bucket/draft.h"
 #include "platform/bucket/folders.h"
@@ -35,9 +36,41 @@ static bool open_folders(struct buckets *store, const char *root, struct err *er
         return false;
     if (!realpath(root, store->root.text) ||
         (store->root_fd = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        (store->top_fd = open("/", O_PATH | O_CLOEXEC)) < 0 ||
         (store->staging_fd = beneath_make_folders(store->root_fd, SLICE(STAGING_FOLDER), 0700)) < 0)
         return err_system(err, "cannot keep buckets in %s", root);
     return true;
+}
+
+static bool add_backed(struct buckets *store, struct txn *t, const struct backing *backing,
+                       struct err *err)
+{
+    struct project project, owner;
+    if (!project_ensure(t, slice_of(backing->project), &project, err))
+        return false;
+    sql_run(t, "INSERT OR IGNORE INTO buckets VALUES (NULL, ?1, ?2, 1, ?3, ?3, '{}', 0)",
+            sql_text(backing->bucket), sql_int(project.number), sql_int(timestamp_now()));
+    if (!bucket_find_project(t, slice_of(backing->bucket), &owner) ||
+        owner.number != project.number)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "backed_buckets: %s: a bucket of that name exists outside the project %s",
+                       backing->bucket, project.id);
+    struct path own = path_join(project.id, backing->bucket);
+    if (beneath_holds_file(store->root_fd, slice_of(own.text), PATH_MAX, NULL))
+        log_warning("the files in %s/%s are out of sight while that bucket is backed by %s",
+                    store->root.text, own.text, backing->place);
+    return true;
+}
+
+static bool add_all_backed(struct buckets *store, struct err *err)
+{
+    if (!store->backings.count)
+        return true;
+    struct txn *t = db_begin_write(store->db);
+    bool ok = true;
+    for (size_t i = 0; ok && i < store->backings.count; i++)
+        ok = add_backed(store, t, &store->backings.items[i], err);
+    return db_end(t, ok, err);
 }
 
 /* A crash can fall between a bucket's row and its folder, or leave a project's folder writable. */
@@ -53,17 +86,20 @@ static bool restore_folders(struct buckets *store, struct err *err)
     return db_end(t, true, err);
 }
 
-struct buckets *buckets_open(struct db *db, const char *root, struct err *err)
+struct buckets *buckets_open(struct db *db, const char *root, const struct backings *backings,
+                             struct err *err)
 {
     struct buckets *store = NEW(struct buckets);
     store->db = db;
-    store->root_fd = store->staging_fd = -1;
+    store->backings = backings ? *backings : (struct backings){0};
+    store->root_fd = store->staging_fd = store->top_fd = -1;
     store->sealed_fd = -1;
     holds_init(&store->holds);
     pthread_mutex_init(&store->folders_lock, NULL);
     pthread_mutex_init(&store->uploads_lock, NULL);
 
-    if (open_folders(store, root, err) && restore_folders(store, err)) {
+    if (open_folders(store, root, err) && add_all_backed(store, err) &&
+        restore_folders(store, err)) {
         folder_remove_matching(path_join(root, STAGING_FOLDER).text, DRAFT_PREFIX "*");
         store->janitor = janitor_start(store, err);
     }
@@ -83,6 +119,8 @@ void buckets_close(struct buckets *buckets)
         close(buckets->staging_fd);
     if (buckets->sealed_fd >= 0)
         close(buckets->sealed_fd);
+    if (buckets->top_fd >= 0)
+        close(buckets->top_fd);
     if (buckets->root_fd >= 0)
         close(buckets->root_fd);
     pthread_mutex_destroy(&buckets->uploads_lock);
@@ -97,6 +135,11 @@ bool buckets_project_folder(struct buckets *buckets, const struct project *proje
     *folder = path_join(buckets->root.text, project->id);
     folders_restore_modes(buckets, project->id);
     return folders_make_bucket(buckets, project->id, NULL, err);
+}
+
+const struct backings *buckets_backings(const struct buckets *buckets)
+{
+    return &buckets->backings;
 }
 
 bool bucket_uri_parse(const char *uri, struct slice *bucket, struct slice *name, struct err *err)
@@ -120,7 +163,8 @@ bool buckets_make_folder(struct buckets *buckets, const struct project *project,
 
     struct bucket bucket = {0};
     bool ok = bucket_find_in_project(buckets, project, bucket_name, &bucket, err) &&
-              bucket_check_writable(&bucket, err) && folders_keep(&bucket, folder.text, err);
+              bucket_check_writable(&bucket, err) &&
+              (bucket.backing || folders_keep(&bucket, folder.text, err));
     bucket_fini(&bucket);
     return ok;
 }

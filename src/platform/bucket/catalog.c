@@ -35,6 +35,7 @@ static bool read_bucket(struct buckets *store, struct cursor c, struct bucket *b
     };
     snprintf(bucket->name, sizeof bucket->name, "%s", cursor_text(&c, 1));
     snprintf(bucket->project.id, sizeof bucket->project.id, "%s", cursor_text(&c, 3));
+    bucket->backing = store ? backings_find(&store->backings, slice_of(bucket->name)) : NULL;
     return true;
 }
 
@@ -98,11 +99,15 @@ bool bucket_find_in_project(struct buckets *store, const struct project *project
 
 int bucket_root(const struct bucket *bucket)
 {
+    if (bucket->backing)
+        return bucket->store->top_fd;
     return bucket->is_sealed ? bucket->store->sealed_fd : bucket->store->root_fd;
 }
 
 struct path bucket_path(const struct bucket *bucket, const char *name)
 {
+    if (bucket->backing)
+        return path_format("%s/%s", bucket->backing->real_folder + 1, name);
     return bucket->is_sealed ? path_format("%s/%s", bucket->name, name)
                              : path_format("%s/%s/%s", bucket->project.id, bucket->name, name);
 }
@@ -177,6 +182,11 @@ static bool delete_held(struct bucket *bucket, const struct change *change, stru
 
 bool bucket_delete(struct bucket *bucket, const struct change *change, struct err *err)
 {
+    if (bucket->backing)
+        return err_set(
+            err, ERR_FAILED_PRECONDITION,
+            "the bucket \"%s\" stays for as long as the server's config.yaml backs it with %s",
+            bucket->name, bucket->backing->place);
     struct hold hold = {bucket->id};
     hold_take(&bucket->store->holds, &hold);
     bool ok = delete_held(bucket, change, err);

@@ -10,11 +10,18 @@ struct bucket {
     char name[BUCKET_NAME_MAX + 1];
     struct project project;
     int64_t metageneration, create_time_us, update_time_us;
-    bool is_sealed;   /* see sealed.h */
-    json_t *settings; /* owned; an object whose meaning is the caller's */
+    bool is_sealed;          /* see sealed.h */
+    struct backing *backing; /* or NULL */
+    json_t *settings;        /* owned; an object whose meaning is the caller's */
 };
 
 void bucket_fini(struct bucket *bucket); /* accepts a zeroed one */
+
+/* Whether its objects are not files. See hosted.h. */
+static inline bool bucket_is_hosted(const struct bucket *bucket)
+{
+    return bucket->backing && bucket->backing->services;
+}
 
 static inline struct revision bucket_revision(const struct bucket *bucket)
 {
@@ -40,9 +47,10 @@ MUST_USE bool bucket_create(struct buckets *store, const struct project *project
 /* Stores the settings of a bucket that was reloaded in `t`, as its next metageneration. */
 void bucket_save(struct txn *t, struct bucket *bucket);
 
-/* Fails with FAILED_PRECONDITION unless it is empty. */
+/* Fails with FAILED_PRECONDITION unless it is empty, and has no backing. */
 MUST_USE bool bucket_delete(struct bucket *bucket, const struct change *change, struct err *err);
 
-/* Where an object lies beneath the bucket's root. With "" it is the bucket's folder and a slash. */
+/* Where an object lies beneath the bucket's root. With "" it is the bucket's folder and a slash.
+ * Not for a hosted bucket, and for another that is backed only after backing_enter. */
 int bucket_root(const struct bucket *bucket);
 struct path bucket_path(const struct bucket *bucket, const char *name);

@@ -35,6 +35,11 @@ void digest_add(struct digest *digest, struct slice bytes);
 MUST_USE bool digest_add_file(struct digest *digest, int fd, uint64_t size, struct err *err);
 struct checksums digest_so_far(const struct digest *digest);
 
+struct sink {
+    bool (*take)(void *context, struct slice piece, struct err *err);
+    void *context;
+};
+
 /* Hands `take` the bytes [offset, offset + size) in pieces. A file that turns out short is
  * UNAVAILABLE, as someone is changing it. */
 MUST_USE bool read_in_pieces(int fd, uint64_t offset, uint64_t size,

@@ -81,7 +81,7 @@ bool folders_remove_bucket(const struct bucket *bucket, struct err *err)
 
 bool folders_in_use(struct txn *t, const struct bucket *bucket, const char *folder)
 {
-    int root = bucket->store->root_fd;
+    int root = bucket_root(bucket);
     struct path path = bucket_path(bucket, folder);
     if (beneath_holds_file(root, slice_of(path.text), strlen(path.text) + OBJECT_NAME_MAX, NULL))
         return true;
@@ -109,7 +109,7 @@ static bool refuse_blocked(const struct bucket *bucket, const char *name, struct
     for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/')) {
         struct path part = path_format("%.*s", (int)(slash - name), name);
         struct stat status;
-        if (beneath_stat(bucket->store->root_fd, bucket_path(bucket, part.text).text, &status) &&
+        if (beneath_stat(bucket_root(bucket), bucket_path(bucket, part.text).text, &status) &&
             !S_ISDIR(status.st_mode))
             return refuse_beside(name, slice_of(part.text),
                                  S_ISREG(status.st_mode) ? "an object, not a folder"
@@ -123,7 +123,7 @@ bool folders_check_way(struct txn *t, const struct bucket *bucket, const char *n
                        struct err *err)
 {
     struct stat status;
-    if (!beneath_stat(bucket->store->root_fd, bucket_path(bucket, name).text, &status))
+    if (!beneath_stat(bucket_root(bucket), bucket_path(bucket, name).text, &status))
         return errno == ENOENT || refuse_blocked(bucket, name, err);
     if (name_is_folder(name) || !S_ISDIR(status.st_mode))
         return true;
@@ -145,17 +145,21 @@ static void set_prunable(int fd, bool is_prunable)
         fchmod(fd, (status.st_mode & ALLPERMS) ^ PRUNABLE);
 }
 
+static pthread_mutex_t *lock_of(const struct bucket *bucket)
+{
+    return bucket->backing ? &bucket->backing->folders_lock : &bucket->store->folders_lock;
+}
+
 /* Takes the lock, and returns the folder that `name` lies in, or that it is. */
 static int begin_filling(const struct bucket *bucket, const char *name, struct err *err)
 {
-    struct buckets *store = bucket->store;
-    bool has_bucket = folders_make_bucket(store, bucket->project.id, bucket->name, err);
-    pthread_mutex_lock(&store->folders_lock);
+    bool has_bucket = folders_make_bucket(bucket->store, bucket->project.id, bucket->name, err);
+    pthread_mutex_lock(lock_of(bucket));
     if (!has_bucket)
         return -1;
     struct path path = bucket_path(bucket, name);
-    int fd =
-        beneath_make_folders(store->root_fd, name_folder(slice_of(path.text)), 0777 | PRUNABLE);
+    int fd = beneath_make_folders(bucket_root(bucket), name_folder(slice_of(path.text)),
+                                  0777 | PRUNABLE);
     if (fd < 0)
         cannot_store(bucket, name, err);
     return beneath_writable(fd);
@@ -163,7 +167,7 @@ static int begin_filling(const struct bucket *bucket, const char *name, struct e
 
 static void end_filling(const struct bucket *bucket, int fd)
 {
-    pthread_mutex_unlock(&bucket->store->folders_lock);
+    pthread_mutex_unlock(lock_of(bucket));
     if (fd >= 0)
         close(fd);
 }
@@ -206,7 +210,7 @@ bool folders_sync(const struct bucket *bucket, const char *name, struct err *err
 {
     struct path path = bucket_path(bucket, name);
     struct slice whole = slice_of(path.text);
-    return beneath_sync_folders(bucket->store->root_fd, name_folder(whole),
+    return beneath_sync_folders(bucket_root(bucket), name_folder(whole),
                                 whole.size - strlen(name)) ||
            err_system(err, "cannot sync the folder of \"%s\"", text_shown(slice_of(name)).text);
 }
@@ -225,20 +229,20 @@ static bool prune_one(int root, const char *path)
 
 void folders_prune(const struct bucket *bucket, const char *name)
 {
-    struct buckets *store = bucket->store;
+    int root = bucket_root(bucket);
     struct path path = bucket_path(bucket, name);
     char *inside = path.text + strlen(path.text) - strlen(name);
 
-    pthread_mutex_lock(&store->folders_lock);
-    int fd = name_is_folder(name) ? beneath_open_folder(store->root_fd, slice_of(path.text)) : -1;
+    pthread_mutex_lock(lock_of(bucket));
+    int fd = name_is_folder(name) ? beneath_open_folder(root, slice_of(path.text)) : -1;
     if (fd >= 0) {
         set_prunable(fd, true);
         close(fd);
     }
     for (char *slash; (slash = strrchr(inside, '/'));) {
         *slash = '\0';
-        if (!prune_one(store->root_fd, path.text))
+        if (!prune_one(root, path.text))
             break;
     }
-    pthread_mutex_unlock(&store->folders_lock);
+    pthread_mutex_unlock(lock_of(bucket));
 }

@@ -7,7 +7,7 @@
  * in a folder with one writer. Only those are pruned once empty. One that a job made, or was
  * promised, stays, since the job may be about to write there; while empty, no listing shows it.
  *
- * Threads: any. These take `folders_lock` themselves. */
+ * Threads: any. These take `folders_lock` themselves: the backing's, if there is one. */
 #pragma once
 #include "platform/bucket/catalog.h"
 

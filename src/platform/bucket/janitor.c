@@ -93,6 +93,8 @@ void janitor_sweep(struct janitor *janitor, int64_t now_us)
     struct sweep s = {.bucket.store = janitor->store};
     while (!janitor->is_stopping && next_bucket(&s.bucket)) {
         *s.name = '\0';
+        if (s.bucket.backing) /* it may not answer, and a row whose object has gone does no harm */
+            continue;
         /* If the whole folder is away, its disk may be too, and the files may come back. */
         for (bool more = !is_missing(&s.bucket, ""); more && !janitor->is_stopping;) {
             more = find_missing(&s);

@@ -6,6 +6,7 @@
 #include "base/timestamp.h"
 #include "platform/bucket/beneath.h"
 #include "platform/bucket/glob.h"
+#include "platform/bucket/hosted.h"
 #include "platform/bucket/store.h"
 #include "platform/bucket/walk.h"
 
@@ -39,6 +40,8 @@ static void end_page(struct lister *l, const char *next_name)
 /* A file that has changed since the listing began is probably still being written. */
 static bool should_hash(const struct lister *l, const struct file_mark *file)
 {
+    if (bucket_is_hosted(l->walk.bucket))
+        return false;
     if (l->query.needs_checksums)
         return (uint64_t)file->size <= OBJECT_HASH_LIMIT;
     return l->query.wants_checksums && file->ctime_ns / 1000 <= l->start_us &&
@@ -114,6 +117,75 @@ static bool visit(void *context, const char *name, struct err *err)
     return ok;
 }
 
+/* One that disagrees with its row may only have been replaced since it was listed. */
+static bool look_at_listed(const struct bucket *bucket, const struct item *item,
+                           struct object *object, struct err *err)
+{
+    if (item->kind == ITEM_FILE) {
+        hosted_describe(item, object);
+        struct txn *t = db_begin_read(bucket->store->db);
+        hosted_recall(t, bucket, object);
+        bool ok = db_end(t, true, err);
+        if (!ok || !object->is_news)
+            return ok;
+        object_fini(object);
+    }
+    return object_look(bucket, item->name, object, NULL, err);
+}
+
+static bool is_wanted(const struct listing_query *q, const struct item *item, struct slice entry)
+{
+    bool holds_start =
+        item->kind == ITEM_FOLDER && slice_starts_with(slice_of(q->start), slice_of(item->name));
+    return (holds_start || strcmp(item->name, q->start) >= 0) &&
+           object_name_is_valid(slice_of(item->name)) &&
+           (!*q->glob || glob_matches(slice_of(q->glob), entry));
+}
+
+/* `*last` is the last entry that names were rolled up into. */
+static bool add_listed(struct lister *l, const struct item *item, struct slice *last,
+                       struct err *err)
+{
+    struct slice name = slice_of(item->name), prefix = rolled_up(&l->query, item->name);
+    if (!is_wanted(&l->query, item, prefix.size ? prefix : name) ||
+        (prefix.size && slice_equal(prefix, *last)))
+        return true;
+    if (l->entries == l->query.max_entries)
+        return err_set(err, ERR_UNKNOWN, "it listed more than it was asked to") ||
+               backing_blame(l->walk.bucket->backing, err);
+    struct object object = {0};
+    bool may_be_object =
+        !prefix.size || (l->query.include_trailing_delimiter && prefix.size == name.size);
+    bool ok = !may_be_object || look_at_listed(l->walk.bucket, item, &object, err);
+    if (ok && (prefix.size || object.revision.generation))
+        add_entry(l, item->name, prefix, &object);
+    *last = prefix.size ? prefix : *last;
+    object_fini(&object);
+    return ok;
+}
+
+/* A page of the store's makes one of ours, which may so be short or empty. It is resumed at the
+ * last rolled-up entry, a line break, and the store's token. */
+static bool list_hosted(struct lister *l, struct err *err)
+{
+    const struct listing_query *q = &l->query;
+    struct slice token = slice_of(q->resume_at), last = slice_take_until(&token, '\n');
+    struct store_page page = {q->start, q->max_entries};
+    snprintf(page.token, sizeof page.token, "%.*s", (int)token.size, token.data);
+    unsigned flags = LIST_CHECKSUMS | (strcmp(q->delimiter, "/") == 0 ? 0 : LIST_DEEP);
+    struct inventory listed = {0};
+    bool ok = hosted_list(l->walk.bucket, l->walk.prefix, flags, &page, &listed, err);
+    inventory_sort(&listed);
+    for (size_t i = 0; ok && i < listed.count && !l->walk.is_over; i++) {
+        l->walk.is_over = l->walk.end && strcmp(listed.items[i].name, l->walk.end) >= 0;
+        ok = l->walk.is_over || add_listed(l, &listed.items[i], &last, err);
+    }
+    if (ok && *page.token && !l->walk.is_over)
+        end_page(l, path_format("%.*s\n%s", (int)last.size, last.data, page.token).text);
+    inventory_fini(&listed);
+    return ok;
+}
+
 static const char *or_empty(const char *text)
 {
     return text ? text : "";
@@ -131,9 +203,10 @@ bool listing_read(const struct bucket *bucket, const struct listing_query *query
     if (!glob_check(slice_of(q->glob), err))
         return false;
 
-    const char *start = or_empty(q->start), *resume_at = or_empty(q->resume_at);
+    q->start = or_empty(q->start);
+    q->resume_at = or_empty(q->resume_at);
     snprintf(l.walk.from, sizeof l.walk.from, "%s",
-             strcmp(start, resume_at) > 0 ? start : resume_at);
+             strcmp(q->start, q->resume_at) > 0 ? q->start : q->resume_at);
     l.walk.end = *or_empty(q->end) ? q->end : NULL;
     struct slice literal = glob_literal_prefix(slice_of(q->glob));
     l.walk.prefix = slice_starts_with(literal, slice_of(q->prefix))
@@ -141,7 +214,9 @@ bool listing_read(const struct bucket *bucket, const struct listing_query *query
                         : q->prefix;
 
     listing->prefixes = arena_alloc(&listing->arena, q->max_entries * sizeof *listing->prefixes);
-    bool ok = walk_run(&l.walk, err);
+    bool ok = bucket_is_hosted(bucket) ? backing_enter(bucket->backing, err) &&
+                                             backing_leave(bucket->backing, list_hosted(&l, err))
+                                       : walk_run(&l.walk, err);
     objects_remember(bucket, listing->objects, listing->object_count);
     return ok;
 }

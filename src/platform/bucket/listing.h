@@ -4,6 +4,7 @@
 #include "platform/bucket/objects.h"
 
 #define LISTING_MAX_ENTRIES 1000
+#define LISTING_RESUME_MAX 4000 /* bytes of `resume_at` */
 
 /* Texts that are NULL or empty ask for nothing. */
 struct listing_query {

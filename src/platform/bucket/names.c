@@ -50,7 +50,9 @@ static const char *fault_of(struct slice name)
     while (name.size) {
         struct slice segment = slice_take_until(&name, '/');
         if (segment.size == 0)
-            return "objects are files here, so it cannot start with a slash or have two in a row";
+            return "objects are files here, so it cannot start with a slash or have two in a row. "
+                   "Google's SDK makes such names if staging_bucket, or another folder's URI, "
+                   "ends in a slash; leave that slash out";
         if (slice_equal(segment, SLICE(".")) || slice_equal(segment, SLICE("..")))
             return "objects are files here, so no part of it can be \".\" or \"..\"";
         if (segment.size > NAME_MAX)

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "platform/bucket/beneath.h"
+#include "platform/bucket/hosted.h"
 #include "platform/bucket/records.h"
 #include "platform/bucket/store.h"
 
@@ -55,19 +56,30 @@ static bool find_file(const struct bucket *bucket, struct object *object, int *f
     return S_ISREG(status.st_mode);
 }
 
-bool object_look_held(const struct bucket *bucket, const char *name, struct object *object, int *fd,
-                      struct err *err)
+/* Finding nothing is no failure. */
+static bool find(const struct bucket *bucket, const char *name, struct object *object, int *fd,
+                 bool *is_there, struct err *err)
 {
+    *is_there = false;
     if (fd)
         *fd = -1;
     if (!object_name_is_valid(slice_of(name)))
         return true;
     snprintf(object->name, sizeof object->name, "%s", name);
-    if (!find_file(bucket, object, fd))
-        return beneath_was_absent() ||
-               err_system(err, "cannot read \"%s\"", text_shown(slice_of(name)).text);
+    if (bucket_is_hosted(bucket))
+        return (*is_there = hosted_find(bucket, object, err)) || err->code == ERR_NOT_FOUND;
+    return (*is_there = find_file(bucket, object, fd)) || beneath_was_absent() ||
+           err_system(err, "cannot read \"%s\"", text_shown(slice_of(name)).text);
+}
+
+bool object_look_held(const struct bucket *bucket, const char *name, struct object *object, int *fd,
+                      struct err *err)
+{
+    bool is_there, ok = find(bucket, name, object, fd, &is_there, err);
+    if (!is_there)
+        return ok;
     struct txn *t = db_begin_read(bucket->store->db);
-    record_recall(t, bucket, object);
+    (bucket_is_hosted(bucket) ? hosted_recall : record_recall)(t, bucket, object);
     if (db_end(t, true, err))
         return true;
     close_contents(fd);
@@ -92,16 +104,26 @@ bool object_look(const struct bucket *bucket, const char *name, struct object *o
     return ok;
 }
 
-bool object_require(const struct bucket *bucket, const char *name, const struct object *object,
-                    const struct conditions *conditions, struct err *err)
+static bool no_such_object(const struct bucket *bucket, const char *name, struct err *err)
 {
-    if (object->revision.generation)
-        return conditions_check(conditions, object->revision, name, err);
     if (object_check_name(slice_of(name), err)) /* otherwise that says why there is none */
         err_format(err, ERR_NOT_FOUND, "No such object: %s/%s", bucket->name,
                    text_shown(slice_of(name)).text);
     err->code = ERR_NOT_FOUND;
     return false;
+}
+
+bool object_require(const struct bucket *bucket, const char *name, const struct object *object,
+                    const struct conditions *conditions, struct err *err)
+{
+    return object->revision.generation ? conditions_check(conditions, object->revision, name, err)
+                                       : no_such_object(bucket, name, err);
+}
+
+bool object_has_changed(const struct object *object, struct err *err)
+{
+    return err_set(err, ERR_UNAVAILABLE, "\"%s\" changed while it was being read",
+                   text_shown(slice_of(object->name)).text);
 }
 
 /* Replacing an object changes the old file's ctime but not its bytes, so that is not compared. */
@@ -115,8 +137,7 @@ bool object_check_unchanged(const struct object *object, int fd, struct err *err
     struct file_mark now = file_mark_of(&status);
     return (now.inode == object->file.inode && now.size == object->file.size &&
             now.mtime_ns == object->file.mtime_ns) ||
-           err_set(err, ERR_UNAVAILABLE, "\"%s\" changed while it was being read",
-                   text_shown(slice_of(object->name)).text);
+           object_has_changed(object, err);
 }
 
 void file_mark_settle(const struct file_mark *mark)
@@ -128,6 +149,8 @@ void file_mark_settle(const struct file_mark *mark)
 
 void object_hash(const struct bucket *bucket, struct object *object)
 {
+    if (bucket_is_hosted(bucket)) /* it would have to be downloaded */
+        return;
     file_mark_settle(&object->file);
     struct stat status;
     int fd =
@@ -161,7 +184,7 @@ void objects_remember(const struct bucket *bucket, const struct object *objects,
         records_end_optional(t);
 }
 
-bool object_get(const struct bucket *bucket, const char *name, const struct conditions *conditions,
+static bool get(const struct bucket *bucket, const char *name, const struct conditions *conditions,
                 uint64_t hash_limit, struct object *object, int *fd, struct err *err)
 {
     if (!object_look(bucket, name, object, fd, err))
@@ -172,5 +195,58 @@ bool object_get(const struct bucket *bucket, const char *name, const struct cond
     else if (!object->checksums.has_crc32c && (uint64_t)object->file.size <= hash_limit)
         object_hash(bucket, object);
     objects_remember(bucket, object, 1);
+    return ok;
+}
+
+bool object_get(const struct bucket *bucket, const char *name, const struct conditions *conditions,
+                uint64_t hash_limit, struct object *object, int *fd, struct err *err)
+{
+    if (fd)
+        *fd = -1;
+    return backing_enter(bucket->backing, err) &&
+           backing_leave(bucket->backing,
+                         get(bucket, name, conditions, hash_limit, object, fd, err));
+}
+
+bool object_open(const struct bucket *bucket, const char *name, struct object *object, int *fd,
+                 struct err *err)
+{
+    *object = (struct object){0};
+    *fd = -1;
+    bool is_there;
+    return backing_enter(bucket->backing, err) &&
+           backing_leave(bucket->backing, find(bucket, name, object, fd, &is_there, err)) &&
+           ((is_there && !name_is_folder(name)) || no_such_object(bucket, name, err));
+}
+
+bool object_read(const struct bucket *bucket, const struct object *object, int fd, uint64_t offset,
+                 uint64_t size, struct sink sink, struct err *err)
+{
+    return backing_enter(bucket->backing, err) &&
+           backing_leave(bucket->backing,
+                         bucket_is_hosted(bucket)
+                             ? hosted_read(bucket, object, offset, size, sink, err)
+                             : read_in_pieces(fd, offset, size, sink.take, sink.context, err));
+}
+
+static bool append(void *out, struct slice piece, struct err *err)
+{
+    buf_add(out, piece);
+    return buf_check(out, "it", err);
+}
+
+bool object_read_whole(const struct bucket *bucket, const char *name, struct buf *out,
+                       struct err *err)
+{
+    struct object object;
+    int fd;
+    if (!object_open(bucket, name, &object, &fd, err))
+        return false;
+    uint64_t size = (uint64_t)object.file.size;
+    bool ok =
+        size < out->limit - out->size
+            ? object_read(bucket, &object, fd, 0, size, (struct sink){append, out}, err)
+            : err_set(err, ERR_INVALID_ARGUMENT, "it has more than %zu MiB", out->limit / MIB);
+    close_contents(&fd);
     return ok;
 }

@@ -41,7 +41,7 @@ void record_recall(struct txn *t, const struct bucket *bucket, struct object *ob
             return;
         }
     }
-    if (name_is_folder(object->name))
+    if (name_is_folder(object->name) && !bucket_is_hosted(bucket))
         return;
     object->update_time_us = MAX(file->ctime_ns / 1000, object->newest_on_record + 1);
     object->revision = (struct revision){object->update_time_us, 1};

@@ -31,6 +31,9 @@ struct bucket_name bucket_ensure_sealed(struct txn *t, const struct project *pro
 
 bool bucket_check_writable(const struct bucket *bucket, struct err *err)
 {
+    if (bucket->backing && bucket->backing->is_read_only)
+        return err_set(err, ERR_PERMISSION_DENIED, "the bucket \"%s\" is a read-only view of %s",
+                       bucket->name, bucket->backing->place);
     return !bucket->is_sealed ||
            err_set(err, ERR_PERMISSION_DENIED,
                    "the bucket \"%s\" shows the files of registered models, which never change",

@@ -15,5 +15,5 @@ struct bucket_name {
 /* The project's one sealed bucket, which is made if need be. Its folder is the caller's to make. */
 struct bucket_name bucket_ensure_sealed(struct txn *t, const struct project *project);
 
-/* Fails with PERMISSION_DENIED for a sealed one. */
+/* Fails with PERMISSION_DENIED for a sealed one, and for one whose backing is read-only. */
 MUST_USE bool bucket_check_writable(const struct bucket *bucket, struct err *err);

@@ -16,6 +16,9 @@ struct buckets {
     int root_fd, staging_fd;
     atomic_int sealed_fd;
 
+    struct backings backings; /* borrowed */
+    int top_fd; /* of "/": a backing's own descriptor would go stale when it is mounted again */
+
     struct holds holds;
     /* Held while folders are made, removed or opened for writing, so that none is pruned between
      * its making and its filling. */

@@ -345,7 +345,7 @@ static bool finish(struct upload *u, const struct bucket *bucket, const struct o
             cancel(u);
         return false;
     }
-    if (*u->draft.name) /* a placeholder has no use for it */
+    if (*u->draft.name) /* a placeholder has no use for it, and a backing has its own copy */
         unlinkat(u->store->staging_fd, u->draft.name, 0);
     u->saved =
         (struct upload_progress){object->file.size, object->file.size, object->revision.generation};

@@ -5,10 +5,12 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "platform/bucket/beneath.h"
+#include "platform/bucket/hosted.h"
 #include "platform/bucket/store.h"
 
 #define BATCH_NAMES ((size_t)2048) /* more than a page, so that most need one reading */
-#define PAST_ALL "\xff"            /* greater than any byte of UTF-8 */
+#define HOSTED_PAGE_NAMES 1000
+#define PAST_ALL "\xff" /* greater than any byte of UTF-8 */
 
 /* The least of a folder's wanted names. */
 struct batch {
@@ -76,6 +78,8 @@ static bool read_batch(const struct walk *w, const char *folder, const char *aft
     char name[OBJECT_NAME_MAX + NAME_MAX + 2], *leaf = stpcpy(name, folder);
     bool is_folder;
     for (const char *entry; (entry = beneath_next_entry(stream, &is_folder));) {
+        if (w->bucket->backing && starts_with(entry, BACKING_ARRIVAL_PREFIX))
+            continue;
         char *end = stpcpy(stpcpy(leaf, entry), is_folder ? "/" : "");
         if (starts_with(name, w->prefix) && is_in_range(w, name) && strcmp(name, after) > 0 &&
             object_name_is_valid(slice_between(name, end)))
@@ -120,12 +124,35 @@ static bool walk_name(struct walk *w, const char *name, struct err *err)
            walk_folder(w, name, err);
 }
 
-bool walk_run(struct walk *walk, struct err *err)
+static bool walk_files(struct walk *w, struct err *err)
 {
-    struct slice start = name_folder(slice_of(walk->prefix));
+    struct slice start = name_folder(slice_of(w->prefix));
     if (start.size && !object_name_is_valid(start))
         return true;
-    return walk_name(walk, path_format("%.*s", (int)start.size, start.data).text, err);
+    return walk_name(w, path_format("%.*s", (int)start.size, start.data).text, err);
+}
+
+static bool walk_hosted(struct walk *w, struct err *err)
+{
+    struct store_page page = {.most = HOSTED_PAGE_NAMES};
+    bool ok;
+    do {
+        struct inventory listed = {0};
+        ok = hosted_list(w->bucket, w->prefix, LIST_DEEP, &page, &listed, err);
+        for (size_t i = 0; ok && i < listed.count && !w->is_over; i++)
+            ok = !object_name_is_valid(slice_of(listed.items[i].name)) ||
+                 w->visit(w->context, listed.items[i].name, err);
+        inventory_fini(&listed);
+    } while (ok && *page.token && !w->is_over);
+    return ok;
+}
+
+bool walk_run(struct walk *walk, struct err *err)
+{
+    const struct bucket *bucket = walk->bucket;
+    return backing_enter(bucket->backing, err) &&
+           backing_leave(bucket->backing,
+                         (bucket_is_hosted(bucket) ? walk_hosted : walk_files)(walk, err));
 }
 
 void walk_skip(struct walk *walk, struct slice prefix)

@@ -2,7 +2,9 @@
  *
  * A folder's name ends in a slash, so it sorts just before what is in it, and a walk in depth is in
  * order. Only folders that can hold a wanted name are read, in bounded memory however large they
- * are. Links, special files and names that no object can have are passed over. */
+ * are. Links, special files and names that no object can have are passed over.
+ *
+ * In a hosted bucket it visits each object under the prefix, whatever `from` and `end` are. */
 #pragma once
 #include "platform/bucket/catalog.h"
 

@@ -8,6 +8,10 @@
  * A row counts only while its file is there. So a crash or a full disk before step 3 leaves the
  * old object as it was, and one after it leaves the new one, each with its own attributes.
  *
+ * For a backing that is a folder, step 1 copies the file to its file system. For a hosted bucket,
+ * step 3 is an upload, and the row learns its version only in step 4: a crash between the two
+ * leaves the new object without its attributes.
+ *
  * Each call that fills an object takes a zeroed one, which needs object_fini whatever the result.
  * Threads: any but the network loop, with no write transaction open. */
 #pragma once

@@ -61,6 +61,8 @@ bool dispatch_start(const struct yard *yard, const struct workload *w, const str
               w->kind->complete(yard, w, roster.owner, &placement, &roster, err);
     struct gang_plan plan = {a->gang.text, w->project.id, buckets.text, roster.replicas,
                              roster.count};
+    json_t *backed = backings_for_jobs(buckets_backings(site->buckets), w->project.id);
+    plan.backed_buckets = backed;
     plan.pins = pins;
     plan.lineage = w->log;
     plan.pool = w->pool;
@@ -75,5 +77,6 @@ bool dispatch_start(const struct yard *yard, const struct workload *w, const str
     roster_fini(&roster);
     json_decref(variables);
     json_decref(pins);
+    json_decref(backed);
     return ok;
 }

@@ -183,14 +183,17 @@ static task_function *function_of(const char *kind)
     return strcmp(kind, "upload") == 0 ? upload : strcmp(kind, "export") == 0 ? export : verify;
 }
 
-/* Work that was stopped for any reason but a cancel is left for the next start. */
+/* Unless it is cancelled, work that was stopped is left for the next start, and work whose store is
+ * away for the next try. */
 static bool give_up(const struct task *task, const struct err *why, struct err *err)
 {
     struct txn *t = db_begin_write(task->yard->site.db);
-    bool ok = true;
-    if (!*task->is_stopping || operation_is_cancelling(t, task->operation)) {
+    bool is_held_up = why->code == ERR_UNAVAILABLE, ok = !is_held_up;
+    *err = *why;
+    if ((!*task->is_stopping && !is_held_up) || operation_is_cancelling(t, task->operation)) {
         drop(t, task);
-        ok = operation_fail(t, task->operation, why->code, why->message, err);
+        ok = operation_fail(t, task->operation, is_held_up ? ERR_CANCELLED : why->code,
+                            why->message, err);
     }
     return db_end(t, ok, err);
 }

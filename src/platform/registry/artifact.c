@@ -43,7 +43,8 @@ static bool write_piece(void *context, struct slice piece, struct err *err)
     return file_write_all(((struct copy *)context)->file, piece, "the copy", err);
 }
 
-static bool write_file(struct copy *c, const struct surveyed_file *file, int from, struct err *err)
+static bool write_file(struct copy *c, const struct surveyed_file *file, struct contents from,
+                       struct err *err)
 {
     int parent = beneath_make_folders(c->folder, name_folder(slice_of(file->name)), 0700);
     if (parent < 0)
@@ -51,8 +52,7 @@ static bool write_file(struct copy *c, const struct surveyed_file *file, int fro
     c->file = openat(parent, path_name(file->name), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     struct contents_reader reader = {write_piece, c, c->is_stopping};
     struct sha256_text sha256;
-    bool ok = (c->file >= 0 || cannot_store(err)) &&
-              contents_read(from, (uint64_t)file->mark.size, &reader, &sha256, err) &&
+    bool ok = (c->file >= 0 || cannot_store(err)) && contents_read(from, &reader, &sha256, err) &&
               (fchmod(c->file, FILE_MODE) == 0 || cannot_store(err));
     if (ok) /* the disk starts now, and files that are synced later share their commits */
         sync_file_range(c->file, 0, 0, SYNC_FILE_RANGE_WRITE);
@@ -60,7 +60,7 @@ static bool write_file(struct copy *c, const struct surveyed_file *file, int fro
         json_array_append_new(c->artifact->files,
                               json_pack("{ss sI ss}", "name", file->name, "size",
                                         (json_int_t)file->mark.size, "sha256", sha256.text));
-    c->artifact->written_us = MAX(c->artifact->written_us, file->mark.ctime_ns / 1000);
+    c->artifact->written_us = MAX(c->artifact->written_us, file->written_us);
     if (c->file >= 0 && close(c->file) != 0)
         ok = ok && cannot_store(err);
     close(parent);
@@ -70,18 +70,17 @@ static bool write_file(struct copy *c, const struct surveyed_file *file, int fro
 static bool copy_file(struct copy *c, const struct surveyed_file *file, struct err *err)
 {
     const struct bucket *bucket = &c->source->bucket;
-    struct stat status;
-    int from =
-        beneath_open_file(bucket_root(bucket), bucket_path(bucket, file->object).text, &status);
-    if (from < 0)
-        return beneath_was_absent()
-                   ? has_changed(file->name, err)
-                   : err_system(err, "cannot read \"%s\"", text_shown(slice_of(file->name)).text);
-    bool ok = file_mark_of(&status).inode == file->mark.inode
-                  ? write_file(c, file, from, err) ||
-                        (err->code == ERR_UNAVAILABLE && has_changed(file->name, err))
-                  : has_changed(file->name, err);
-    close(from);
+    struct object object;
+    struct contents from = {-1, (uint64_t)file->mark.size, bucket, &object};
+    if (!object_open(bucket, file->object, &object, &from.fd, err))
+        return err->code == ERR_NOT_FOUND && has_changed(file->name, err);
+    bool ok =
+        object.file.inode == file->mark.inode
+            ? write_file(c, file, from, err) ||
+                  (err->code == ERR_UNAVAILABLE && !bucket->backing && has_changed(file->name, err))
+            : has_changed(file->name, err);
+    if (from.fd >= 0)
+        close(from.fd);
     return ok;
 }
 

@@ -4,8 +4,6 @@
 #include <openssl/sha.h>
 #include <stdio.h>
 
-#include "platform/bucket/digest.h"
-
 struct reading {
     const struct contents_reader *reader;
     EVP_MD_CTX *hash;
@@ -29,14 +27,16 @@ static bool take(void *context, struct slice piece, struct err *err)
            (!r->reader->take || r->reader->take(r->reader->context, piece, err));
 }
 
-bool contents_read(int fd, uint64_t size, const struct contents_reader *reader,
+bool contents_read(struct contents from, const struct contents_reader *reader,
                    struct sha256_text *sha256, struct err *err)
 {
     struct reading r = {reader, EVP_MD_CTX_new()};
     unsigned char sum[SHA256_DIGEST_LENGTH];
     bool ok = check_not_stopping(reader->is_stopping, err) &&
               check_hashed(r.hash && EVP_DigestInit_ex(r.hash, EVP_sha256(), NULL), err) &&
-              read_in_pieces(fd, 0, size, take, &r, err) &&
+              (from.bucket ? object_read(from.bucket, from.object, from.fd, 0, from.size,
+                                         (struct sink){take, &r}, err)
+                           : read_in_pieces(from.fd, 0, from.size, take, &r, err)) &&
               check_hashed(EVP_DigestFinal_ex(r.hash, sum, NULL), err);
     EVP_MD_CTX_free(r.hash);
     for (size_t i = 0; ok && i < sizeof sum; i++)

@@ -29,7 +29,7 @@ static bool read_checked(int folder, const json_t *file, const struct contents_r
     bool ok = ((uint64_t)status.st_size == size ||
                err_set(err, ERR_DATA_LOSS, "it has %lld bytes, and had %lld",
                        (long long)status.st_size, (long long)size)) &&
-              contents_read(fd, size, reader, &sha256, err) &&
+              contents_read((struct contents){fd, size}, reader, &sha256, err) &&
               (strcmp(sha256.text, json_get_string(file, "sha256")) == 0 ||
                err_set(err, ERR_DATA_LOSS, "its contents have changed"));
     close(fd);

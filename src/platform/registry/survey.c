@@ -13,7 +13,11 @@ static bool add(struct survey *s, const struct object *object, size_t folder_siz
         s->files = mem_resize(s->files, s->count, s->capacity, sizeof *s->files);
     }
     const char *name = arena_copy(&s->arena, slice_of(object->name)).data;
-    s->files[s->count++] = (struct surveyed_file){name, name + folder_size, object->file};
+    /* A store's own times are only to the second. */
+    int64_t written_us =
+        bucket_is_hosted(&s->bucket) ? object->update_time_us : object->file.ctime_ns / 1000;
+    s->files[s->count++] =
+        (struct surveyed_file){name, name + folder_size, object->file, written_us};
     s->bytes += MIN((uint64_t)object->file.size, UINT64_MAX - s->bytes);
     return true;
 }

@@ -12,6 +12,7 @@ struct surveyed_file {
     const char *object; /* its name in the bucket */
     const char *name;   /* the end of that, below the folder */
     struct file_mark mark;
+    int64_t written_us;
 };
 
 struct survey {

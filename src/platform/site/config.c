@@ -9,13 +9,29 @@
     }
 
 static const struct field settings[] = {
-    SETTING(host, FIELD_TEXT),        SETTING(port, FIELD_COUNT),   SETTING(names, FIELD_TEXTS),
-    SETTING(certificate, FIELD_TEXT), SETTING(key, FIELD_TEXT),     SETTING(project, FIELD_TEXT),
-    SETTING(buckets, FIELD_TEXT),     SETTING(cache, FIELD_TEXT),   SETTING(runtime, FIELD_TEXT),
-    SETTING(images, FIELD_MAP),       SETTING(gpus, FIELD_MAP), SETTING(staging, FIELD_MAP),     SETTING(quotas, FIELD_MAP),
-    SETTING(python, FIELD_MAP),       SETTING(sandbox, FIELD_MAP),  SETTING(containers, FIELD_MAP),
-    SETTING(jobs, FIELD_MAP),         SETTING(roles, FIELD_MAP),    SETTING(proxy, FIELD_MAP),
-    SETTING(prices, FIELD_MAP),       SETTING(executor, FIELD_MAP), {0},
+    SETTING(host, FIELD_TEXT),
+    SETTING(port, FIELD_COUNT),
+    SETTING(names, FIELD_TEXTS),
+    SETTING(certificate, FIELD_TEXT),
+    SETTING(key, FIELD_TEXT),
+    SETTING(project, FIELD_TEXT),
+    SETTING(buckets, FIELD_TEXT),
+    SETTING(backed_buckets, FIELD_MAP),
+    SETTING(cache, FIELD_TEXT),
+    SETTING(runtime, FIELD_TEXT),
+    SETTING(images, FIELD_MAP),
+    SETTING(gpus, FIELD_MAP),
+    SETTING(staging, FIELD_MAP),
+    SETTING(quotas, FIELD_MAP),
+    SETTING(python, FIELD_MAP),
+    SETTING(sandbox, FIELD_MAP),
+    SETTING(containers, FIELD_MAP),
+    SETTING(jobs, FIELD_MAP),
+    SETTING(roles, FIELD_MAP),
+    SETTING(proxy, FIELD_MAP),
+    SETTING(prices, FIELD_MAP),
+    SETTING(executor, FIELD_MAP),
+    {0},
 };
 
 /* The server may be started from anywhere, so a relative path would mean nothing. */

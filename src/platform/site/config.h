@@ -16,6 +16,7 @@ struct config {
     const char *certificate, *key;
     const char *project; /* "default" */
     const char *buckets, *cache;
+    json_t *backed_buckets;
     const char *runtime; /* "auto" */
     json_t *images, *python, *sandbox, *containers, *jobs, *roles, *proxy;
     json_t *executor, *staging, *gpus, *quotas, *prices;

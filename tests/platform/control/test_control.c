@@ -61,7 +61,7 @@ static int set_up(void **state)
     struct path token_path = scratch_path("home/token");
     assert_ok(folder_create(scratch_path("home").text, &err));
     assert_ok(s->db = db_open(scratch_path("home/db").text, &err));
-    assert_ok(s->buckets = buckets_open(s->db, scratch_path("home/buckets").text, &err));
+    assert_ok(s->buckets = buckets_open(s->db, scratch_path("home/buckets").text, NULL, &err));
     assert_ok(s->access = rig->access = access_new(NULL, &err));
     assert_ok(access_bootstrap(s->db, token_path.text, &err));
 

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "platform/api/mlflow/request.h"
+#include "platform/api/storage/outflow.h"
 #include "platform/bucket/listing.h"
 #include "platform/bucket/sealed.h"
 #include "platform/bucket/writes.h"
@@ -145,9 +146,10 @@ static void download(struct mlflow_request *r)
     struct spot *s = open_file(r, &err);
     bool ok = s && s->has_bucket &&
               object_get(&s->bucket, s->name, &(struct conditions){0}, 0, &object, &fd, &err);
-    uint64_t size = (uint64_t)object.file.size;
+    struct byte_range all = {0, object.file.size};
+    struct outflow *outflow = ok ? outflow_open(x, &s->bucket, &object, fd, all, &err) : NULL;
     object_fini(&object);
-    if (!ok) {
+    if (!outflow) {
         if (err.code == ERR_NOT_FOUND)
             err_format(&err, ERR_NOT_FOUND, "there is no artifact %s", r->parts[0]);
         mlflow_respond(r, false, &err);
@@ -155,7 +157,7 @@ static void download(struct mlflow_request *r)
     }
     exchange_add_header(x, "Content-Disposition", "attachment"); /* so that no browser runs it */
     exchange_add_header(x, "X-Content-Type-Options", "nosniff");
-    exchange_respond_file(x, 200, "application/octet-stream", fd, 0, size);
+    outflow_respond(outflow, 200, "application/octet-stream");
 }
 
 static const char *folder_of(struct spot *s)

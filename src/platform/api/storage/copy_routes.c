@@ -12,6 +12,7 @@
 #define REWRITE_BYTES_PER_CALL ((int64_t)GIB) /* so that a call ends within clients' timeouts */
 
 struct source {
+    const struct bucket *bucket;
     struct object object;
     int fd;
 };
@@ -19,6 +20,7 @@ struct source {
 static bool source_open(struct source *s, const struct bucket *bucket, const char *name,
                         const struct conditions *conditions, struct err *err)
 {
+    s->bucket = bucket;
     return object_get(bucket, name, conditions, 0, &s->object, &s->fd, err);
 }
 
@@ -27,6 +29,13 @@ static void source_close(struct source *s)
     if (s->fd >= 0)
         close(s->fd);
     s->fd = -1;
+}
+
+static bool source_read(const struct source *s, uint64_t offset, uint64_t size, struct sink sink,
+                        struct err *err)
+{
+    return object_read(s->bucket, &s->object, s->fd, offset, size, sink, err) &&
+           object_check_unchanged(&s->object, s->fd, err);
 }
 
 static bool add_to_draft(void *draft, struct slice piece, struct err *err)
@@ -38,8 +47,7 @@ static bool add_source(struct draft *draft, const struct source *s, struct err *
 {
     uint64_t size = (uint64_t)s->object.file.size;
     return draft_check_space(draft->store, size, err) &&
-           read_in_pieces(s->fd, 0, size, add_to_draft, draft, err) &&
-           object_check_unchanged(&s->object, s->fd, err);
+           source_read(s, 0, size, (struct sink){add_to_draft, draft}, err);
 }
 
 struct copy {
@@ -156,8 +164,8 @@ static bool rewrite_some(struct rewrite *w, struct copy *c, int64_t most, struct
         return false;
     w->offset = progress.size;
     int64_t size = MIN(most, progress.total - progress.size);
-    if (!read_in_pieces(c->source.fd, (uint64_t)w->offset, (uint64_t)size, add_to_upload, w, err) ||
-        !object_check_unchanged(&c->source.object, c->source.fd, err))
+    if (!source_read(&c->source, (uint64_t)w->offset, (uint64_t)size,
+                     (struct sink){add_to_upload, w}, err))
         return false;
     if (w->offset < progress.total)
         return upload_save(w->upload, &progress, err);

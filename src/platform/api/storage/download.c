@@ -6,7 +6,7 @@
 #include "base/crc32c.h"
 #include "base/timestamp.h"
 #include "platform/api/storage/gunzip.h"
-#include "platform/api/storage/ranges.h"
+#include "platform/api/storage/outflow.h"
 #include "platform/api/storage/resources.h"
 #include "platform/api/storage/routes.h"
 
@@ -91,23 +91,35 @@ static bool add_unpacked(void *context, struct slice piece, struct err *err)
            draft_add(draft, piece, err);
 }
 
+static void close_contents(const struct download *d)
+{
+    if (d->fd >= 0)
+        close(d->fd);
+}
+
 /* Puts the unpacked bytes in the object's place, as Cloud Storage does for a client that does not
  * accept gzip. If they are too many, or the disk is full, the object goes out as it is stored. */
 static bool unpack(struct download *d)
 {
     if (strcmp(attribute_or(d, "contentEncoding", ""), "gzip") != 0 || accepts_gzip(d->request) ||
-        strstr(attribute_or(d, "cacheControl", ""), "no-transform") || d->fd < 0)
+        strstr(attribute_or(d, "cacheControl", ""), "no-transform") ||
+        name_is_folder(d->object.name))
         return false;
     struct draft draft;
     struct err ignored;
     if (!draft_open(&draft, request_store(d->request), &ignored))
         return false;
     digest_fini(&draft.digest);
+    int fd;
     struct gunzip *gunzip = gunzip_new(add_unpacked, &draft);
-    bool ok = read_in_pieces(d->fd, 0, (uint64_t)d->range.size, gunzip_add, gunzip, &ignored) &&
-              gunzip_end(gunzip, &ignored) && dup3(draft.fd, d->fd, O_CLOEXEC) >= 0;
-    if (ok)
+    bool ok = object_read(&d->request->bucket, &d->object, d->fd, 0, (uint64_t)d->range.size,
+                          (struct sink){gunzip_add, gunzip}, &ignored) &&
+              gunzip_end(gunzip, &ignored) && (fd = fcntl(draft.fd, F_DUPFD_CLOEXEC, 0)) >= 0;
+    if (ok) {
+        close_contents(d);
+        d->fd = fd;
         d->range.size = (int64_t)draft.size;
+    }
     gunzip_free(gunzip);
     draft_discard(&draft);
     return ok;
@@ -139,38 +151,36 @@ static bool choose_range(struct download *d, struct err *err)
 }
 
 /* Nobody can check a part against the whole's checksum, so a part is not worth hashing for. */
-static bool prepare(struct download *d, struct err *err)
+static struct outflow *prepare(struct download *d, struct err *err)
 {
     struct storage_request *r = d->request;
     uint64_t hash_limit = request_header(r, "Range") ? 0 : OBJECT_HASH_LIMIT;
     if (!object_get(&r->bucket, r->object_name, &r->change.conditions, hash_limit, &d->object,
                     &d->fd, err))
-        return false;
+        return NULL;
     d->range = (struct byte_range){0, d->object.file.size};
-    if (!unpack(d)) {
-        if (!choose_range(d, err))
-            return false;
-        describe_stored_bytes(d);
+    bool is_unpacked = unpack(d);
+    if (!is_unpacked && !choose_range(d, err)) {
+        close_contents(d);
+        return NULL;
     }
-    describe_object(d);
-    return true;
+    struct outflow *outflow = outflow_open(r->call->exchange, is_unpacked ? NULL : &r->bucket,
+                                           &d->object, d->fd, d->range, err);
+    if (outflow && !is_unpacked)
+        describe_stored_bytes(d);
+    if (outflow)
+        describe_object(d);
+    return outflow;
 }
 
 void storage_download(struct storage_request *r)
 {
     struct download d = {r, .fd = -1, .status = 200};
     struct err err;
-    if (!prepare(&d, &err)) {
-        if (d.fd >= 0)
-            close(d.fd);
+    struct outflow *outflow = prepare(&d, &err);
+    if (outflow)
+        outflow_respond(outflow, d.status, object_content_type(&d.object));
+    else
         request_answer(r, false, &err);
-    } else {
-        const char *type = call_format(r->call, "%s", object_content_type(&d.object));
-        if (d.fd < 0)
-            exchange_respond(r->call->exchange, d.status, type, SLICE(""));
-        else
-            exchange_respond_file(r->call->exchange, d.status, type, d.fd, (uint64_t)d.range.offset,
-                                  (uint64_t)d.range.size);
-    }
     object_fini(&d.object);
 }

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "platform/api/storage/multipart.h"
 #include "platform/api/storage/ranges.h"
+#include "platform/bucket/listing.h"
 #include "platform/bucket/sealed.h"
 
 #define PAGE_TOKEN_VERSION "1"
@@ -105,7 +106,7 @@ bool request_read_page(const struct storage_request *r, size_t most, size_t *siz
     const char *token = request_parameter(r, "pageToken");
     if (!token || !*token)
         return true;
-    struct buf decoded = BUF_WITH_LIMIT(2 * OBJECT_NAME_MAX);
+    struct buf decoded = BUF_WITH_LIMIT(2 * LISTING_RESUME_MAX);
     bool ok = base64_decode(&decoded, slice_of(token)) && !decoded.failed;
     struct slice name = buf_slice(&decoded);
     ok = ok && slice_take_prefix(&name, SLICE(PAGE_TOKEN_VERSION ":"));
@@ -117,7 +118,7 @@ bool request_read_page(const struct storage_request *r, size_t most, size_t *siz
 
 void request_set_next_page(struct storage_request *r, const char *resume_at)
 {
-    struct buf token = BUF_WITH_LIMIT(2 * OBJECT_NAME_MAX);
+    struct buf token = BUF_WITH_LIMIT(2 * LISTING_RESUME_MAX);
     base64url_encode(&token, slice_of(call_format(r->call, PAGE_TOKEN_VERSION ":%s", resume_at)));
     json_object_set_new(r->reply, "nextPageToken", json_of_slice(buf_slice(&token)));
     buf_fini(&token);

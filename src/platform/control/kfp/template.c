@@ -1,6 +1,4 @@
 /* Reads a pipeline from the file that a job's templateUri names. */
-#include <unistd.h>
-
 #include "base/text.h"
 #include "platform/bucket/objects.h"
 #include "platform/control/kfp/pipeline_job.h"
@@ -64,32 +62,14 @@ json_t *pipeline_job_parse_template(struct slice text, struct err *err)
     return file;
 }
 
-static bool read_all(int fd, struct buf *text, struct err *err)
-{
-    char block[16 * KIB];
-    ssize_t size = 0;
-    while (!text->failed && (size = read(fd, block, sizeof block)) > 0)
-        buf_add(text, (struct slice){block, (size_t)size});
-    if (text->failed)
-        return err_set(err, ERR_INVALID_ARGUMENT, "it is larger than %zu MiB", text->limit / MIB);
-    return size == 0 || err_system(err, "cannot read it");
-}
-
 static bool download(struct buckets *buckets, const struct project *project, const char *text,
                      struct buf *out, struct err *err)
 {
     struct uri uri;
     struct bucket bucket = {0};
-    struct object object = {0};
-    int fd = -1;
     bool ok = uri_parse(text, &uri, err) &&
               bucket_find_in_project(buckets, project, uri.bucket, &bucket, err) &&
-              object_get(&bucket, uri.name, &(struct conditions){0}, 0, &object, &fd, err) &&
-              (fd >= 0 || err_set(err, ERR_INVALID_ARGUMENT, "it is a folder")) &&
-              read_all(fd, out, err);
-    if (fd >= 0)
-        close(fd);
-    object_fini(&object);
+              object_read_whole(&bucket, uri.name, out, err);
     bucket_fini(&bucket);
     return ok;
 }

@@ -14,6 +14,7 @@
 #define REST_RATIO 100 /* of the pause after a round to the CPU time that it took */
 #define LONGEST_REST_SECONDS 10.0
 #define TURN_SECONDS 0.1   /* that one job's backlog keeps the others waiting */
+#define HOSTED_LOOKS 5     /* a bucket in S3 or Google is looked at in one of so many rounds */
 #define QUIET_SECONDS 60.0 /* between two warnings */
 
 #define SELECT_SOURCES "SELECT workload, since, number, p.id, owner, uri, tensorboard, is_owed "
@@ -29,6 +30,7 @@ struct lookout {
 
     /* The thread's own, by clock_seconds. */
     double next_look, quiet_until;
+    unsigned look_count;
 };
 
 struct round {
@@ -78,6 +80,16 @@ static bool plan_round(struct lookout *w, struct round *r, bool is_time, struct 
     return db_end(t, true, err);
 }
 
+/* Each look at a store takes requests, which are slow and may be paid for. */
+static bool can_wait(const struct lookout *w, const struct entry *e)
+{
+    struct slice rest = slice_of(e->source.uri);
+    slice_take_prefix(&rest, SLICE("gs://"));
+    const struct backing *backing =
+        backings_find(buckets_backings(w->yard->site.buckets), slice_take_until(&rest, '/'));
+    return !e->is_owed && backing && backing->services && w->look_count % HOSTED_LOOKS;
+}
+
 static bool look(struct lookout *w, struct round *r, const struct entry *e, struct err *err)
 {
     bool is_drained;
@@ -110,7 +122,8 @@ static double make_round(struct lookout *w)
     double cpu_before = cpu_seconds();
     bool ok = plan_round(w, &r, is_time, &err);
     for (const struct entry *e = r.first; e && !w->is_stopping; e = e->next)
-        ok &= look(w, &r, e, &err);
+        ok &= can_wait(w, e) || look(w, &r, e, &err);
+    w->look_count += is_time;
     arena_fini(&r.arena);
 
     double now = clock_seconds(), rest = REST_RATIO * (cpu_seconds() - cpu_before);

@@ -8,11 +8,12 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "base/timestamp.h"
-#include "platform/bucket/beneath.h"
+#include "platform/bucket/objects.h"
 #include "platform/bucket/walk.h"
 
-#define FINGERPRINT_BYTES 64 /* they hold the time of the first event */
-#define POINTS_AT_ONCE 20000 /* every other writer waits meanwhile */
+#define FINGERPRINT_BYTES 64           /* they hold the time of the first event */
+#define POINTS_AT_ONCE 20000           /* every other writer waits meanwhile */
+#define STORE_SLACK_US (2 * SECOND_US) /* objects are stamped to the second, by another clock */
 #define CLOCK_SLACK_US 10000 /* files are stamped from a clock that lags by up to a tick */
 
 struct trawler {
@@ -27,6 +28,7 @@ struct trawler {
 
 struct event_file {
     const char *name; /* below the folder */
+    struct object object;
     int fd;
     int64_t size;
     struct slice head; /* its first bytes */
@@ -53,6 +55,12 @@ static bool warn(struct trawler *tr, const char *text, struct err *err)
     struct txn *t = db_begin_write(tr->db);
     source_warn(t, tr->source, "%s", text);
     return end(tr, t, true, err);
+}
+
+/* A failure becomes the job's warning, unless it will pass, and a later look can do better. */
+static bool bear(struct trawler *tr, struct err *err)
+{
+    return !tr->has_database_failed && err->code != ERR_UNAVAILABLE && warn(tr, err->message, err);
 }
 
 /* A file is known by its first bytes, since some writers upload the whole of it at each flush. One
@@ -125,9 +133,27 @@ static bool store(struct trawler *tr, const struct event_file *file, const struc
     return end(tr, t, haul_store(t, &found->haul, source, run, err), err);
 }
 
-static bool cannot_read(const struct event_file *file, struct err *err)
+static bool copy_piece(void *end, struct slice piece, struct err *err)
 {
-    return err_system(err, "cannot read %s", text_shown(slice_of(file->name)).text);
+    *(char **)end = mempcpy(*(char **)end, piece.data, piece.size);
+    return true;
+}
+
+/* As pread: a file that is being written again may be short. */
+static ssize_t read_at(struct trawler *tr, const struct event_file *file, char *room, size_t size,
+                       int64_t offset, struct err *err)
+{
+    char *end = room;
+    if (file->fd < 0)
+        return object_read(&tr->bucket, &file->object, -1, (uint64_t)offset,
+                           MIN(size, (uint64_t)(file->size - offset)),
+                           (struct sink){copy_piece, &end}, err)
+                   ? end - room
+                   : -1;
+    ssize_t got = pread(file->fd, room, size, offset);
+    if (got < 0)
+        err_format_errno(err, "cannot read %s", text_shown(slice_of(file->name)).text);
+    return got;
 }
 
 static bool read_window(struct trawler *tr, struct event_file *file, struct err *err)
@@ -136,8 +162,8 @@ static bool read_window(struct trawler *tr, struct event_file *file, struct err 
     size_t size = MIN((size_t)(file->size - from), EVENT_MAX_BYTES);
     char *window = mem_new(size, 1);
     struct findings found = {0};
-    ssize_t got = pread(file->fd, window, size, from);
-    bool ok = got >= 0 || cannot_read(file, err);
+    ssize_t got = read_at(tr, file, window, size, from, err);
+    bool ok = got >= 0;
     if (ok)
         gather(file, (struct slice){window, (size_t)got}, &found);
     free(window);
@@ -149,9 +175,9 @@ static bool read_window(struct trawler *tr, struct event_file *file, struct err 
 static bool read_file(struct trawler *tr, struct event_file *file, struct err *err)
 {
     char head[FINGERPRINT_BYTES];
-    ssize_t got = pread(file->fd, head, sizeof head, 0);
+    ssize_t got = read_at(tr, file, head, sizeof head, 0, err);
     if (got < 0)
-        return cannot_read(file, err);
+        return false;
     file->head = (struct slice){head, (size_t)got};
     file->size = got < FINGERPRINT_BYTES ? MIN(file->size, got) : file->size;
     bool ok = recall(tr, file, err);
@@ -191,21 +217,19 @@ static bool visit(void *context, const char *name, struct err *err)
         return stop_at_limit(tr, TRAWL_MAX_ENTRIES, "entries", err);
     if (!is_event_file(name))
         return true;
-    struct stat status;
-    struct event_file file = {
-        name + strlen(tr->walk.prefix),
-        beneath_open_file(bucket_root(&tr->bucket), bucket_path(&tr->bucket, name).text, &status)};
-    bool ok = file.fd >= 0 || beneath_was_absent() || cannot_read(&file, err);
-    if (file.fd >= 0 && status.st_ctim.tv_sec * SECOND_US + status.st_ctim.tv_nsec / 1000 >=
-                            tr->source->since_us - CLOCK_SLACK_US) {
-        file.size = status.st_size;
+    struct event_file file = {name + strlen(tr->walk.prefix)};
+    bool is_there = object_open(&tr->bucket, name, &file.object, &file.fd, err);
+    bool ok = is_there || err->code == ERR_NOT_FOUND;
+    int64_t slack_us = tr->bucket.backing ? STORE_SLACK_US : CLOCK_SLACK_US;
+    if (is_there && file.object.file.ctime_ns / 1000 >= tr->source->since_us - slack_us) {
+        file.size = file.object.file.size;
         ok = ++tr->file_count > TRAWL_MAX_FILES
                  ? stop_at_limit(tr, TRAWL_MAX_FILES, "event files", err)
                  : read_file(tr, &file, err);
     }
     if (file.fd >= 0)
         close(file.fd);
-    return ok || (!tr->has_database_failed && warn(tr, err->message, err));
+    return ok || bear(tr, err);
 }
 
 bool trawl(const struct yard *yard, const struct event_source *source, double deadline,
@@ -221,5 +245,5 @@ bool trawl(const struct yard *yard, const struct event_source *source, double de
     }
     bucket_fini(&tr.bucket);
     *is_drained = !tr.is_cut_short;
-    return ok || (!tr.has_database_failed && warn(&tr, err->message, err));
+    return ok || bear(&tr, err);
 }

@@ -63,8 +63,12 @@ static json_t *warm_prefix(const struct yard *yard, const struct project *projec
     struct bucket bucket = {0};
     struct err err;
     pass->files = pass->bytes = pass->cached_bytes = 0;
-    bool ok = bucket_uri_parse(uri, &bucket_name, &prefix, &err) &&
-              bucket_find_in_project(yard->site.buckets, project, bucket_name, &bucket, &err);
+    bool ok =
+        bucket_uri_parse(uri, &bucket_name, &prefix, &err) &&
+        bucket_find_in_project(yard->site.buckets, project, bucket_name, &bucket, &err) &&
+        (!bucket_is_hosted(&bucket) ||
+         err_set(&err, ERR_FAILED_PRECONDITION,
+                 "it is kept in %s, so jobs get it from the node cache", bucket.backing->place));
     if (ok) {
         struct path start = path_format("%.*s", (int)prefix.size, prefix.data);
         pass->walk = (struct walk){&bucket, start.text, .visit = visit, .context = pass};

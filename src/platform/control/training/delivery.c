@@ -1,7 +1,5 @@
 #include "platform/control/training/delivery.h"
 
-#include <unistd.h>
-
 #include "platform/access/audit.h"
 #include "platform/bucket/objects.h"
 #include "platform/control/lineage/lineage.h"
@@ -18,37 +16,22 @@ struct delivery {
     json_t *evaluation, *split; /* NULL where there is none */
 };
 
-static json_t *parse_report(int fd, const struct object *object, struct err *err)
-{
-    struct buf text = BUF_WITH_LIMIT(MAX_REPORT_BYTES);
-    size_t size = (size_t)object->file.size;
-    char *room = buf_reserve(&text, size);
-    bool ok = buf_check(&text, "it", err) && (read(fd, room, size) == (ssize_t)size ||
-                                              err_set(err, ERR_DATA_LOSS, "it is cut short"));
-    json_t *report = ok ? codec_parse_json((struct slice){room, size}, err) : NULL;
-    buf_fini(&text);
-    return report;
-}
-
 /* What one of our own jobs wrote. Any job of the project could have changed it since. */
 static json_t *read_report(struct buckets *buckets, const struct project *project, const char *uri,
                            struct err *err)
 {
     struct slice bucket_name, name;
     struct bucket bucket = {0};
-    struct object object = {0};
-    int fd = -1;
+    struct buf text = BUF_WITH_LIMIT(MAX_REPORT_BYTES);
     bool ok =
         bucket_uri_parse(uri, &bucket_name, &name, err) &&
         bucket_find(buckets, path_format("%.*s", (int)bucket_name.size, bucket_name.data).text,
                     &bucket, err) &&
         (bucket.project.number == project->number ||
          err_set(err, ERR_NOT_FOUND, "the project has no such bucket")) &&
-        object_get(&bucket, name.data, &(struct conditions){0}, 0, &object, &fd, err);
-    json_t *report = ok ? parse_report(fd, &object, err) : NULL;
-    if (fd >= 0)
-        close(fd);
-    object_fini(&object);
+        object_read_whole(&bucket, name.data, &text, err);
+    json_t *report = ok ? codec_parse_json(buf_slice(&text), err) : NULL;
+    buf_fini(&text);
     bucket_fini(&bucket);
     if (!report)
         err_prefix(err, "cannot read %s", uri);
@@ -90,8 +73,9 @@ static bool gather(struct delivery *d, const struct pipeline_progress *p,
     const char *model = json_get_string(p->plan, "modelUri");
     const char *split = json_get_string(p->plan, "splitUri");
     const char *evaluation = json_get_string(p->plan, "evaluationUri");
-    if (*split)
-        d->split = read_report(site->buckets, project, split, err);
+    if (*split && !(d->split = read_report(site->buckets, project, split, err)) &&
+        err->code == ERR_UNAVAILABLE)
+        return false;
     if (*evaluation && !(d->evaluation = read_evaluation(site->buckets, project, evaluation, err)))
         return false;
     d->artifact = artifact_copy(site->registry, project, model, is_stopping, err);
@@ -171,9 +155,9 @@ bool pipeline_deliver(const struct yard *yard, const char *name, const atomic_bo
     struct txn *t = db_begin_read(yard->site.db);
     bool is_wanted = load_waiting(t, name, &p), ok = db_end(t, true, err);
     if (ok && is_wanted)
-        ok = gather(&d, &p, is_stopping, err)
-                 ? conclude(&d, err)
-                 : !*is_stopping && pipeline_give_up(yard->site.db, name, err);
+        ok = gather(&d, &p, is_stopping, err) ? conclude(&d, err)
+                                              : !*is_stopping && err->code != ERR_UNAVAILABLE &&
+                                                    pipeline_give_up(yard->site.db, name, err);
     pipeline_fini(&p);
     artifact_free(d.artifact);
     json_decref(d.evaluation);

@@ -32,8 +32,9 @@ static bool read_verdict(struct db *db, struct collection *c, struct err *err)
     return db_end(t, true, err);
 }
 
-static void read_files(const struct yard *yard, struct collection *c,
-                       const atomic_bool *is_stopping)
+/* Fails only while their store is away, which is no fault of the step. */
+static bool read_files(const struct yard *yard, struct collection *c,
+                       const atomic_bool *is_stopping, struct err *err)
 {
     const struct step *s = &c->step;
     const json_t *ticket = json_object_get(s->plan, "ticket");
@@ -42,6 +43,8 @@ static void read_files(const struct yard *yard, struct collection *c,
         outputs_read(yard->site.buckets, s, json_object_get(s->plan, "promised"), &c->failure);
     if (c->outputs && ticket)
         c->entry = cache_entry_new(&reader, s, ticket, c->outputs);
+    *err = c->failure;
+    return c->outputs || s->is_cancelled || c->failure.code != ERR_UNAVAILABLE;
 }
 
 /* A job that somebody cancels by itself fails its task, which may then be retried. */
@@ -67,9 +70,9 @@ bool step_collect(const struct yard *yard, const char *key, const atomic_bool *i
     struct db *db = yard->site.db;
     struct collection c = {0};
     bool ok = step_load_for_chore(db, key, &c.step, err);
-    if (ok && c.step.phase == STEP_COLLECTING && (ok = read_verdict(db, &c, err))) {
-        if (!c.failure.code)
-            read_files(yard, &c, is_stopping);
+    if (ok && c.step.phase == STEP_COLLECTING &&
+        (ok = read_verdict(db, &c, err) &&
+              (c.failure.code || read_files(yard, &c, is_stopping, err)))) {
         struct txn *t = db_begin_write(db);
         if (!*is_stopping && step_is_unmoved(t, &c.step))
             conclude(t, &c);

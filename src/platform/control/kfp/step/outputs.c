@@ -1,11 +1,7 @@
 #include "platform/control/kfp/step/outputs.h"
 
-#include <unistd.h>
-
 #include "base/text.h"
-#include "platform/bucket/beneath.h"
-#include "platform/bucket/catalog.h"
-#include "platform/bucket/digest.h"
+#include "platform/bucket/objects.h"
 #include "platform/control/kfp/step/inputs.h"
 #include "platform/control/kfp/step/value.h"
 
@@ -153,28 +149,14 @@ struct folder {
     struct slice name;
 };
 
-static bool take_piece(void *context, struct slice piece, struct err *err)
-{
-    buf_add(context, piece);
-    return buf_check(context, "the file", err);
-}
-
 static bool read_from_folder(void *context, const char *name, struct buf *out, struct err *err)
 {
     const struct folder *folder = context;
-    struct path object = path_join(folder->name.data, name);
-    struct stat status;
-    int fd = beneath_open_file(bucket_root(&folder->bucket),
-                               bucket_path(&folder->bucket, object.text).text, &status);
-    if (fd < 0)
-        return beneath_was_absent() ? err_set(err, ERR_NOT_FOUND, "it has no file")
-                                    : err_system(err, "cannot read its file");
-    bool ok = (size_t)status.st_size < out->limit
-                  ? read_in_pieces(fd, 0, (uint64_t)status.st_size, take_piece, out, err)
-                  : invalid(err, "it has more than %zu MiB; pass large outputs as artifacts' files",
-                            out->limit / MIB);
-    close(fd);
-    return ok;
+    if (object_read_whole(&folder->bucket, path_join(folder->name.data, name).text, out, err))
+        return true;
+    if (err->code == ERR_INVALID_ARGUMENT)
+        err_append(err, "; pass large outputs as artifacts' files");
+    return false;
 }
 
 json_t *outputs_read(struct buckets *buckets, const struct step *step, const json_t *promised,
