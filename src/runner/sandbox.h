@@ -3,6 +3,8 @@
 #pragma once
 #include "runner/plan.h"
 
+#define HOSTNAME_VARIABLE "TRAINYARD_HOSTNAME" /* with which a replica asks for a name */
+
 /* Returns only if it fails. */
 void sandbox_exec(struct arena *arena, const struct run_plan *plan, bool is_build, struct err *err);
 

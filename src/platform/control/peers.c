@@ -7,6 +7,7 @@
 #include "runner/metric_file.h"
 #include "runner/mpi/gang.h"
 #include "runner/mpi/mpi.h"
+#include "runner/sandbox.h"
 
 #define MAX_LIST_BYTES (64 * KIB)
 #define SHELL_SEPARATORS " \t\n;&|()`'\""
@@ -142,6 +143,8 @@ static void add_jax(const struct peers *p)
     set_number(p, "OMPI_COMM_WORLD_SIZE", p->world);
     set_number(p, "OMPI_COMM_WORLD_RANK", p->seat->position);
     set(p, "OMPI_COMM_WORLD_LOCAL_RANK", "0");
+    /* On CPUs it listens at whatever the host's name resolves to, which is often loopback. */
+    set(p, HOSTNAME_VARIABLE, late_host(p->seat->ports, (size_t)p->seat->position).text);
     struct buf devices = BUF_WITH_LIMIT(MAX_LIST_BYTES);
     for (unsigned i = 0; i < MAX(p->own->accelerator_count, 1); i++)
         buf_printf(&devices, "%s%u", i ? "," : "", i);

@@ -17,6 +17,7 @@
 #include "runner/mpi/gang.h"
 #include "runner/protocol.h"
 #include "runner/python.h"
+#include "runner/sandbox.h"
 #include "shim/gcs.h"
 
 #define JOB_FOLDER "/job"
@@ -297,6 +298,16 @@ static void plan_metric_file(struct planner *p)
     p->plan->metric_file = variables_get(env, METRIC_FILE_VARIABLE);
 }
 
+static void plan_hostname(struct planner *p)
+{
+    const struct words *env = &p->plan->job.env;
+    const char *asked = variables_get(env, HOSTNAME_VARIABLE);
+    p->plan->hostname = asked && *asked
+                            ? asked
+                            : mpi_gang_hostname(p->arena, variables_get(env, MPI_HOSTS_VARIABLE),
+                                                variables_get(env, MPI_SELF_VARIABLE));
+}
+
 /* Our MLflow variables yield to a server that the replica names, and to an image's ENV. */
 static void add_own_variable(struct planner *p, struct words *own, const char *name,
                              const char *value)
@@ -419,8 +430,7 @@ bool plan_replica(struct arena *arena, const struct host *host, const struct rep
     plan_command(&p);
     plan_job_variables(&p);
     plan_metric_file(&p);
-    plan->hostname = mpi_gang_hostname(arena, variables_get(&plan->job.env, MPI_HOSTS_VARIABLE),
-                                       variables_get(&plan->job.env, MPI_SELF_VARIABLE));
+    plan_hostname(&p);
     plan_object_cache(&p);
     if (replica->http_port && !plan_service(&p, err))
         return false;
