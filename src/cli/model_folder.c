@@ -153,6 +153,7 @@ bool model_folder_stage(struct model_folder *f, struct remote *r, struct err *er
         return false;
     f->uri = path_format(URI_SCHEME "%s/uploads/%.24s/", bucket.text, entropy_text().text);
     f->is_staged = true;
+    f->store.servers_folder = f->uri.text;
     for (size_t i = 0; i < f->files.count; i++) {
         const struct item *file = &f->files.items[i];
         struct path to = path_format("%s%s", f->uri.text, file->name + f->prefix_size);

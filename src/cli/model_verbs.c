@@ -216,6 +216,7 @@ static bool export_to_folder(const struct model_errand *e, const struct store *s
     struct errand copying = {.store = *store, .is_quiet = true};
     json_t *details = check_vacant(store, e->argument, err) ? verify(e, err) : NULL;
     const char *from = json_get_string(details, "storageUri");
+    copying.store.servers_folder = from;
     bool ok = details &&
               (*from || err_set(err, ERR_FAILED_PRECONDITION, "%s has no files to export",
                                 path_name(e->name))) &&

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/mem.h"
 #include "base/number.h"
 #include "base/stop.h"
 #include "base/strset.h"
@@ -57,26 +58,43 @@ static bool plan_folder(const struct errand *e, struct plan *plan, const char *f
     return ok;
 }
 
-static bool is_there(const struct errand *e, const char *name, bool *exists, struct err *err)
+static bool is_there(const struct store *s, const char *name, bool *exists, struct err *err)
 {
     struct item object;
-    *exists = is_uri(name) ? store_get(&e->store, name, 0, &object, err) : file_exists(name);
+    *exists = is_uri(name) ? store_get(s, name, 0, &object, err) : file_exists(name);
     return *exists || !is_uri(name) || err->code == ERR_NOT_FOUND;
+}
+
+struct execution {
+    const struct errand *errand;
+    const struct plan *plan;
+    bool *is_skipped; /* for each source */
+};
+
+static bool carry_out_one(void *context, const struct store *s, size_t i, struct err *err)
+{
+    const struct execution *x = context;
+    const char *to = x->plan->targets.items[i].data;
+    if (x->errand->options.no_clobber && !is_there(s, to, &x->is_skipped[i], err))
+        return false;
+    if (x->is_skipped[i])
+        log_info("Skipping %s, which exists", to);
+    return x->is_skipped[i] || errand_transfer(x->errand, s, &x->plan->sources.items[i], to, err);
 }
 
 static bool carry_out(struct errand *e, const struct plan *plan, struct err *err)
 {
-    for (size_t i = 0; i < plan->sources.count; i++) {
-        const char *to = plan->targets.items[i].data;
-        bool exists = false;
-        if (e->options.no_clobber && !is_there(e, to, &exists, err))
-            return false;
-        if (exists)
-            log_info("Skipping %s, which exists", to);
-        else if (!errand_copy(e, &plan->sources.items[i], to, err))
-            return false;
-    }
-    return true;
+    struct execution x = {e, plan, NEW_ARRAY(bool, plan->sources.count + 1)};
+    bool ok = true;
+    for (size_t i = 0; ok && e->options.dry_run && i < plan->sources.count; i++) /* in order */
+        ok = carry_out_one(&x, &e->store, i, err);
+    if (!e->options.dry_run)
+        ok = transfer_each(&e->store, &plan->sources, carry_out_one, &x, err);
+    for (size_t i = 0; ok && i < plan->sources.count; i++)
+        if (!x.is_skipped[i])
+            errand_report_copy(e, &plan->sources.items[i], plan->targets.items[i].data);
+    free(x.is_skipped);
+    return ok;
 }
 
 bool errand_copy_folder(struct errand *e, const char *from, const char *to, struct err *err)
@@ -151,7 +169,7 @@ static bool plan_copies(const struct errand *e, const struct inventory *sources,
 static bool print_all(struct errand *e, const struct inventory *sources, struct err *err)
 {
     for (size_t i = 0; i < sources->count; i++)
-        if (!errand_copy(e, &sources->items[i], "-", err))
+        if (!errand_transfer(e, &e->store, &sources->items[i], "-", err))
             return false;
     return true;
 }

@@ -103,8 +103,9 @@ static bool list(struct errand *e, struct err *err)
 
 static enum exit_status run(int argc, char **argv)
 {
-    return storage_verb_run(&(struct storage_verb){&storage_ls_command, errand_needs_uris, list},
-                            argc, argv);
+    return storage_verb_run(
+        &(struct storage_verb){&storage_ls_command, errand_needs_uris, list, .takes_scheme = true},
+        argc, argv);
 }
 
 static const struct flag flags[] = {

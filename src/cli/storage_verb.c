@@ -42,12 +42,13 @@ static size_t gather_operands(int argc, char **argv)
 }
 
 /* Turns file:// URIs into paths, and refuses other schemes. */
-static bool check_names(const struct errand *e, struct arena *arena, struct err *err)
+static bool check_names(const struct storage_verb *verb, const struct errand *e,
+                        struct arena *arena, struct err *err)
 {
     for (size_t i = 0; i < e->count; i++) {
         struct uri uri;
         struct path path;
-        if (is_scheme(e->names[i]))
+        if (verb->takes_scheme && is_scheme(e->names[i]))
             continue;
         if (is_uri(e->names[i]) ? !uri_parse(e->names[i], &uri, err)
                                 : !source_local_path(e->names[i], &path, err))
@@ -75,7 +76,7 @@ static bool needs_server(const struct errand *e)
             return true;
         has_uri |= is_uri(e->names[i]);
     }
-    return !has_uri;
+    return !has_uri && store_is_servers(&e->store, URI_SCHEME);
 }
 
 static enum exit_status run_errand(const struct storage_verb *verb, struct errand *e)
@@ -108,9 +109,9 @@ enum exit_status storage_verb_run(const struct storage_verb *verb, int argc, cha
 
     struct err err;
     struct arena arena = {0};
-    const char *misuse = !check_names(&e, &arena, &err) ? err.message
-                         : verb->find_misuse            ? verb->find_misuse(&e)
-                                                        : NULL;
+    const char *misuse = !check_names(verb, &e, &arena, &err) ? err.message
+                         : verb->find_misuse                  ? verb->find_misuse(&e)
+                                                              : NULL;
     enum exit_status status =
         misuse ? command_misused(verb->command, misuse) : run_errand(verb, &e);
     arena_fini(&arena);
@@ -132,19 +133,22 @@ json_t *errand_list(const struct errand *e, const char *name)
     return json_object_get(e->report, name);
 }
 
-bool errand_copy(struct errand *e, const struct item *from, const char *to, struct err *err)
+bool errand_transfer(const struct errand *e, const struct store *s, const struct item *from,
+                     const char *to, struct err *err)
 {
     bool is_piped = strcmp(from->name, "-") == 0 || strcmp(to, "-") == 0;
     if (!e->is_quiet && !is_piped)
         log_info("%s %s to %s", e->options.dry_run ? "Would copy" : "Copying", from->name, to);
-    if (!e->options.dry_run && !transfer(&e->store, from, to, err))
-        return false;
+    return e->options.dry_run || transfer(s, from, to, err);
+}
+
+void errand_report_copy(struct errand *e, const struct item *from, const char *to)
+{
     e->copied++;
     e->copied_bytes += from->size;
     json_array_append_new(errand_list(e, "copied"),
                           json_pack("{so so}", "from", json_of_slice(slice_of(from->name)), "to",
                                     json_of_slice(slice_of(to))));
-    return true;
 }
 
 bool errand_remove(struct errand *e, const struct item *file, struct err *err)

@@ -33,15 +33,18 @@ struct storage_verb {
     /* What is wrong with the command line, or NULL. May itself be NULL. */
     const char *(*find_misuse)(const struct errand *e);
     bool (*run)(struct errand *e, struct err *err);
+    bool takes_scheme; /* alone, as an operand */
 };
 
 enum exit_status storage_verb_run(const struct storage_verb *verb, int argc, char **argv);
 
 const char *errand_needs_uris(const struct errand *e); /* a find_misuse */
 
-/* These do the thing, unless it is a dry run, and report it. */
-MUST_USE bool errand_copy(struct errand *e, const struct item *from, const char *to,
-                          struct err *err);
+/* Copies, unless it is a dry run. Threads: any. */
+MUST_USE bool errand_transfer(const struct errand *e, const struct store *s,
+                              const struct item *from, const char *to, struct err *err);
+void errand_report_copy(struct errand *e, const struct item *from, const char *to);
+/* Removes, unless it is a dry run, and reports it. */
 MUST_USE bool errand_remove(struct errand *e, const struct item *file, struct err *err);
 
 /* The array of that name in the report, which is made if need be; NULL without a report. */

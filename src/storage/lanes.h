@@ -16,7 +16,8 @@ struct lane {
 };
 
 struct lane_work {
-    const char *name; /* of the object, which is not on Trainyard's server */
+    const char
+        *name; /* of the object, which is not on Trainyard's server; or "", to connect to none */
     size_t lanes;
     uint64_t parts; /* at most */
     bool (*move)(void *context, struct lane *lane, struct err *err);
@@ -25,7 +26,7 @@ struct lane_work {
 
 MUST_USE bool lanes_run(const struct store *s, const struct lane_work *work, struct err *err);
 
-/* A `move` that succeeds has called both. The first fails only if another lane has. */
+/* If one `move` takes a turn, all must. The first fails only if another lane has. */
 MUST_USE bool lane_await_turn(struct lane *lane, struct err *err);
 /* After the last part, lanes that have already begun later ones still get their turns. */
 void lane_pass_turn(struct lane *lane, bool is_last);

@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "storage/finder.h"
 #include "storage/source.h"
+#include "storage/transfer.h"
 #include "storage/wildcard.h"
 
 #define FETCH_TRIES 5
@@ -117,8 +118,17 @@ bool file_set_has(const struct file_set *set, const char *path)
     return false;
 }
 
-static bool fetch_item(struct mirror *m, const struct item *item, struct err *err)
+struct fetching {
+    const struct mirror *mirror;
+    const struct inventory *wanted;
+    struct copy *made; /* for each of those; zeroed if none was */
+};
+
+static bool fetch_item(void *context, const struct store *s, size_t index, struct err *err)
 {
+    const struct fetching *f = context;
+    const struct mirror *m = f->mirror;
+    const struct item *item = &f->wanted->items[index];
     struct path path;
     if (!uri_local_path(item->name, m->root.text, &path, err) || !folder_create_for(path.text, err))
         return false;
@@ -129,12 +139,11 @@ static bool fetch_item(struct mirror *m, const struct item *item, struct err *er
     if (fd < 0)
         return err_system(err, "cannot make a temporary copy of %s", item->name);
     struct copy copy = {item->version};
-    bool ok =
-        store_download(&m->store, item, 0, item->size, (struct channel){fd, "its copy"}, err) &&
-        (fstat(fd, &copy.status) == 0 || err_system(err, "cannot read %s", path.text));
+    bool ok = store_download(s, item, 0, item->size, (struct channel){fd, "its copy"}, err) &&
+              (fstat(fd, &copy.status) == 0 || err_system(err, "cannot read %s", path.text));
     close(fd);
     if (ok)
-        remember(m, path.text, &copy);
+        f->made[index] = copy;
     else
         unlink(path.text);
     return ok;
@@ -145,10 +154,19 @@ static bool fetch_all(struct mirror *m, const struct inventory *wanted, struct e
     uint64_t bytes = 0;
     for (size_t i = 0; i < wanted->count; i++)
         bytes += wanted->items[i].size;
-    bool ok = folder_check_space(m->temporary.folder.text, bytes,
-                                 "copies from buckets (TMPDIR says where they go)", err);
-    for (size_t i = 0; ok && i < wanted->count; i++)
-        ok = fetch_item(m, &wanted->items[i], err);
+    struct fetching f = {m, wanted,
+                         mem_large(wanted->count + 1, sizeof *f.made, "a list of objects", err)};
+    bool ok = f.made &&
+              folder_check_space(m->temporary.folder.text, bytes,
+                                 "copies from buckets (TMPDIR says where they go)", err) &&
+              transfer_each(&m->store, wanted, fetch_item, &f, err);
+    for (size_t i = 0; f.made && i < wanted->count; i++) {
+        struct path path;
+        if (*f.made[i].version.text &&
+            uri_local_path(wanted->items[i].name, m->root.text, &path, err))
+            remember(m, path.text, &f.made[i]);
+    }
+    free(f.made);
     return ok;
 }
 

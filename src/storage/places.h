@@ -6,8 +6,8 @@
 
 enum place { PLACE_FOLDER, PLACE_SERVER, PLACE_GOOGLE, PLACE_S3 };
 
-/* `name` may be a scheme alone, and `services` NULL. */
-enum place place_of_name(const struct services *services, const char *name);
+/* `name` may be a scheme alone. */
+enum place place_of_name(const struct store *s, const char *name);
 
 struct place_link {
     enum place place;

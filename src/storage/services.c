@@ -102,10 +102,12 @@ static bool is_googles(const struct services *s, const char *uri)
     return false;
 }
 
-enum place place_of_name(const struct services *s, const char *name)
+enum place place_of_name(const struct store *s, const char *name)
 {
+    if (s->servers_folder && slice_starts_with(slice_of(name), slice_of(s->servers_folder)))
+        return PLACE_SERVER;
     if (is_gs_uri(name))
-        return s && is_googles(s, name) ? PLACE_GOOGLE : PLACE_SERVER;
+        return s->services && is_googles(s->services, name) ? PLACE_GOOGLE : PLACE_SERVER;
     return is_s3_uri(name) ? PLACE_S3 : PLACE_FOLDER;
 }
 
@@ -127,7 +129,7 @@ static bool borrow_client(struct place_link *c, struct err *err)
 
 bool place_connect(struct place_link *c, const struct store *s, const char *name, struct err *err)
 {
-    *c = (struct place_link){place_of_name(s->services, name), &gcs_driver, *s};
+    *c = (struct place_link){place_of_name(s, name), &gcs_driver, *s};
     switch (c->place) {
     case PLACE_FOLDER:
         c->driver = &folder_driver;

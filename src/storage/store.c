@@ -16,7 +16,7 @@ void store_add_server(struct store *s, struct http_client *client, const char *u
 
 bool store_is_servers(const struct store *s, const char *name)
 {
-    return place_of_name(s->services, name) == PLACE_SERVER;
+    return place_of_name(s, name) == PLACE_SERVER;
 }
 
 static bool hang_up(struct place_link *c, bool ok)
@@ -157,7 +157,7 @@ bool store_copy(const struct store *s, const struct item *object, const char *to
     struct place_link c;
     if (!place_connect(&c, s, object->name, err))
         return false;
-    bool is_within = c.place == place_of_name(s->services, to_uri) && c.driver->copy &&
+    bool is_within = c.place == place_of_name(s, to_uri) && c.driver->copy &&
                      object->size <= c.driver->most_copied_bytes;
     if (hang_up(&c, is_within && c.driver->copy(&c.store, object, to_uri, err)))
         return true;

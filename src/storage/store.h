@@ -24,6 +24,7 @@ struct store {
     struct services *services;       /* for S3 and Google; may be NULL */
     bool outlasts_signal;            /* requests run to their end, though without another try */
     const atomic_bool *is_abandoned; /* once set, it ends calls with CANCELLED; may be NULL */
+    const char *servers_folder; /* a URI that is the server's whatever `services` say; or NULL */
 };
 
 #define STORE(http_client, base_url, project_id)                                                   \

@@ -8,6 +8,7 @@
 #include "base/crc32c.h"
 #include "base/entropy.h"
 #include "base/stop.h"
+#include "storage/lanes.h"
 #include "storage/verifier.h"
 
 bool transfer_destination(const char *folder, const char *relative, struct path *to,
@@ -91,6 +92,34 @@ bool transfer(const struct store *s, const struct item *from, const char *to, st
         return store_download(s, from, 0, from->size,
                               (struct channel){STDOUT_FILENO, "to standard output"}, err);
     return download(s, from, to, err);
+}
+
+struct batch {
+    transfer_step *step;
+    void *context;
+    size_t first;
+};
+
+static bool step_in_lane(void *context, struct lane *lane, struct err *err)
+{
+    const struct batch *b = context;
+    return b->step(b->context, lane->store, b->first + lane->part, err);
+}
+
+bool transfer_each(const struct store *s, const struct inventory *items, transfer_step *step,
+                   void *context, struct err *err)
+{
+    for (size_t first = 0, count; first < items->count; first += MAX(count, 1)) {
+        count = 0;
+        while (!s->client && first + count < items->count &&
+               items->items[first + count].size <= s->chunk_bytes / 2)
+            count++;
+        struct lane_work work = {"", LANES_MAX, count, step_in_lane,
+                                 &(struct batch){step, context, first}};
+        if (!(count > 1 ? lanes_run(s, &work, err) : step(context, s, first, err)))
+            return false;
+    }
+    return true;
 }
 
 /* Fills in the checksum, and adds the bytes to the verifier too. */

@@ -7,6 +7,13 @@
 MUST_USE bool transfer(const struct store *s, const struct item *from, const char *to,
                        struct err *err);
 
+typedef bool transfer_step(void *context, const struct store *s, size_t index, struct err *err);
+
+/* Takes the step for each item, until one fails. A far store is slow to answer, so small items go
+ * several at a time, on threads, unless the store has Trainyard's server with its one client. */
+MUST_USE bool transfer_each(const struct store *s, const struct inventory *items,
+                            transfer_step *step, void *context, struct err *err);
+
 /* The name, in `folder`, for something that is called `relative` in another. In a local folder it
  * fails if the name, which may come from a server, would lead out of it, by itself or by a link. */
 MUST_USE bool transfer_destination(const char *folder, const char *relative, struct path *to,

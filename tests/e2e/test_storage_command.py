@@ -260,7 +260,7 @@ def test_mb_makes_a_bucket_once(storage):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("cp a b", "must be a gs:// URI"),
+        ("cp a b", "must be a gs:// or s3:// URI"),
         ("cp - x gs://b-1/", "only source"),
         ("cp ftp://b/x gs://b-1/", "cannot use ftp://b/x"),
         ("cp gs://b-1/x - --json", "standard output"),

@@ -235,7 +235,8 @@ bool s3_send_if(const struct store *s, struct s3_request request, struct version
         return compare_first(s, &request.target, version, answer, err) &&
                s3_send(s, &request, answer, err);
     if (answer->http.status == 412 || s3_failure_is(&answer->http, "PreconditionFailed") ||
-        s3_failure_is(&answer->http, "NoSuchKey"))
+        s3_failure_is(&answer->http, "NoSuchKey") ||
+        (answer->was_repeated && s3_failure_is(&answer->http, "NoSuchUpload"))) /* after a 409 */
         return DRIVER_LOST_RACE(err);
     return false;
 }
