@@ -240,7 +240,7 @@ static const struct flag serving_flags[] = {
 
 const struct command models_upload_command = {
     .name = "models upload",
-    .synopsis = "DIR|FILE|gs://URI [FLAGS] [-- COMMAND...]",
+    .synopsis = "DIR|FILE|URI [FLAGS] [-- COMMAND...]",
     .summary = "Add a model, or a new version of one",
     .description =
         "Copies a model into the registry, and prints MODEL@VERSION. The same name again adds a\n"

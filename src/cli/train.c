@@ -221,7 +221,7 @@ const struct command train_command = {
     .description =
         "Trains a model on DATA: a file, a folder, a quoted glob, or - for standard input,\n"
         "holding CSV, TSV, JSON Lines or IDX, gzipped or not. Ctrl-C saves a checkpoint and\n"
-        "stops, and the same command resumes. DATA and the folders may be gs:// URIs.\n",
+        "stops, and the same command resumes. DATA and the folders may be gs:// or s3:// URIs.\n",
     .examples = "  trainyard train customers.csv --target churned --out model\n"
                 "  trainyard train 'sales-*.csv.gz' --target total --time-limit 60 --out model\n"
                 "  trainyard train fashion-mnist/ --algorithm mlp --epochs 5 --out model\n",

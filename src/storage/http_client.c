@@ -55,6 +55,7 @@ struct transfer {
     struct http_answer *answer;
     struct err *err;
     uint64_t sent_bytes, body_bytes;
+    unsigned sendings;
     curl_off_t moved_bytes;
     double last_moved, silence_seconds;
     bool is_silent, is_explained; /* why a callback ended it; the second, in `err` */
@@ -125,6 +126,13 @@ static int on_rewind(void *context, curl_off_t offset, int whence)
 {
     ((struct transfer *)context)->sent_bytes = (uint64_t)offset;
     return CURL_SEEKFUNC_OK;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the type is libcurl's
+static int on_sending(void *context, char *their_ip, char *our_ip, int their_port, int our_port)
+{
+    ((struct transfer *)context)->sendings++;
+    return CURL_PREREQFUNC_OK;
 }
 
 /* Called about once a second while nothing happens. */
@@ -221,6 +229,8 @@ static void set_options(struct http_client *c, const struct http_client_settings
     SET(c, CURLOPT_READDATA, &c->now);
     SET(c, CURLOPT_SEEKFUNCTION, on_rewind);
     SET(c, CURLOPT_SEEKDATA, &c->now);
+    SET(c, CURLOPT_PREREQFUNCTION, on_sending);
+    SET(c, CURLOPT_PREREQDATA, &c->now);
     SET(c, CURLOPT_XFERINFOFUNCTION, on_progress);
     SET(c, CURLOPT_XFERINFODATA, &c->now);
     SET(c, CURLOPT_NOPROGRESS, 0L);
@@ -375,6 +385,7 @@ bool http_client_send(struct http_client *c, const struct http_request *request,
     };
     CURLcode code = perform(c, request);
     answer->body = buf_slice(&c->body);
+    answer->was_resent = c->now.sendings > 1;
     if (c->now.is_explained)
         return false;
     /* A server that refuses a body may hang up before it has all been sent. */

@@ -39,7 +39,8 @@ MUST_USE json_t *http_client_json(struct http_client *client, const char *method
 struct http_answer {
     unsigned status; /* 0 if none came */
     struct slice headers, body;
-    bool may_pass; /* the failure is of a kind that passes, such as a cut connection or a 503 */
+    bool may_pass;   /* the failure is of a kind that passes, such as a cut connection or a 503 */
+    bool was_resent; /* by libcurl, as a kept connection died; the first may have arrived too */
 };
 
 struct http_request {

@@ -161,6 +161,12 @@ bool store_copy(const struct store *s, const struct item *object, const char *to
                      object->size <= c.driver->most_copied_bytes;
     if (hang_up(&c, is_within && c.driver->copy(&c.store, object, to_uri, err)))
         return true;
-    return (!is_within || (c.place == PLACE_S3 && err->code == ERR_ABORTED)) &&
-           copy_through_here(s, object, to_uri, err);
+    if (is_within && (c.place != PLACE_S3 || err->code != ERR_ABORTED))
+        return false;
+    /* A large object takes its checksum into S3 only if that is known from the start. */
+    struct item now;
+    bool has_learnt = !object->has_crc32c && is_s3_uri(to_uri) && object->size >= s->chunk_bytes &&
+                      store_get(s, object->name, LIST_CHECKSUMS, &now, err) &&
+                      version_equal(now.version, object->version);
+    return copy_through_here(s, has_learnt ? &now : object, to_uri, err);
 }

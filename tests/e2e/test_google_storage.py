@@ -14,6 +14,7 @@ from fault_proxy import fault_proxy
 from harness import refusal, run
 from site_rig import need_isolation
 from storage_rig import Bucket
+from training_runs import train
 
 USER = {"type": "authorized_user", "client_id": "i", "client_secret": "s", "refresh_token": "1/+r"}
 
@@ -119,6 +120,17 @@ def test_only_the_named_buckets_are_googles(stand_in, bucket, site):
     site.cli("storage", "rm", f"{bucket.uri}/large", env=env)
     assert (ours.read("back"), bucket.names(), cuts) == (data, ["x"], [])
     assert not any(f"/{ours.name}/" in path for _, path, _ in stand_in.requests)
+
+
+def test_a_write_whose_answer_is_lost_is_known_for_our_own(stand_in, bucket, churn_csv):
+    losses = [faults.lose_answer]
+    stand_in.fault = lambda r: (
+        losses.pop() if losses and "GenerationMatch=0" in r.path and "weights" in r.path else None
+    )
+    env = {"TRAINYARD_GOOGLE_CREDENTIALS": stand_in.user}
+    train(churn_csv, f"{bucket.uri}/m", "--algorithm linear --epochs 1", env=env)
+    assert not losses
+    assert "m/model.json" in bucket.names()
 
 
 def test_the_registry_stays_ours_when_all_buckets_are_googles(

@@ -54,10 +54,11 @@ bool wire_send(const struct store *s, struct http_request request, struct http_a
 {
     struct backoff backoff = driver_backoff(s);
     while (!wire_try(s, request, answer, err)) {
-        if (!driver_may_retry(s, answer, &backoff, err))
-            return false;
+        bool goes_on = driver_may_retry(s, answer, &backoff, err);
         if (was_repeated)
-            *was_repeated = true;
+            *was_repeated |= goes_on || answer->was_resent;
+        if (!goes_on)
+            return false;
     }
     return true;
 }

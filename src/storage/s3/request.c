@@ -183,10 +183,13 @@ bool s3_send(const struct store *s, const struct s3_request *request, struct s3_
              struct err *err)
 {
     struct backoff backoff = driver_backoff(s);
-    for (answer->was_repeated = false; !s3_try(s, request, answer, err);
-         answer->was_repeated = true)
-        if (!driver_may_retry(s, &answer->http, &backoff, err))
+    answer->was_repeated = false;
+    while (!s3_try(s, request, answer, err)) {
+        bool goes_on = driver_may_retry(s, &answer->http, &backoff, err);
+        answer->was_repeated |= goes_on || answer->http.was_resent;
+        if (!goes_on)
             return false;
+    }
     return true;
 }
 

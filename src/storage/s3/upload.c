@@ -93,7 +93,9 @@ static bool begin_parts(struct sending *u, const char *crc32c, struct err *err)
     http_request_add_header(&request.http, mark.text);
     http_request_add_header(&request.http, crc.text);
     struct s3_answer answer;
-    if (!s3_send(u->store, &request, &answer, err))
+    struct store s = *u->store;
+    s.outlasts_signal = true; /* or we would not learn which upload to abort */
+    if (!driver_check_wanted(u->store, err) || !s3_send(&s, &request, &answer, err))
         return false;
     u->id = xml_child_text(answer.document, "UploadId");
     return *u->id.text || err_set(err, ERR_UNKNOWN, "the server gave the upload no id");
