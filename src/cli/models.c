@@ -190,7 +190,7 @@ static const struct command label_verb = {
 
 static const struct command export_verb = {
     .name = "models export",
-    .synopsis = "MODEL[@VERSION] DIR|gs://URI [FLAGS]",
+    .synopsis = "MODEL[@VERSION] DIR|URI [FLAGS]",
     .summary = "Copy a version's files out",
     .description =
         "Checks a version's files, copies them out, and prints the folder that has them. In a\n"

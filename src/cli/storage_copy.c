@@ -203,7 +203,7 @@ static const char *find_copy_misuse(const struct errand *e)
     if (strcmp(to, "-") == 0 && (e->options.remote.json || e->options.recursive))
         return "neither --json nor --recursive goes with a copy to standard output";
     for (size_t i = 0; i < e->count - 1; i++) {
-        if (!is_uri(e->names[i]) && !is_uri(to))
+        if (!is_uri(e->names[i]) && !is_uri(to) && (!e->has_file_uri || strcmp(to, "-") == 0))
             return "the source or the destination must be a gs:// or s3:// URI";
         if (strcmp(e->names[i], "-") == 0 && e->count > 2)
             return "standard input must be the only source";
@@ -329,7 +329,7 @@ static bool synchronise(struct errand *e, struct err *err)
 static const char *find_rsync_misuse(const struct errand *e)
 {
     struct path from = path_join(e->names[0], ""), to = path_join(e->names[1], "");
-    if (!is_uri(from.text) && !is_uri(to.text))
+    if (!is_uri(from.text) && !is_uri(to.text) && !e->has_file_uri)
         return "the source or the destination must be a gs:// or s3:// URI";
     if (strcmp(e->names[0], "-") == 0 || strcmp(e->names[1], "-") == 0)
         return "rsync takes folders, not standard input or output";

@@ -42,8 +42,8 @@ static size_t gather_operands(int argc, char **argv)
 }
 
 /* Turns file:// URIs into paths, and refuses other schemes. */
-static bool check_names(const struct storage_verb *verb, const struct errand *e,
-                        struct arena *arena, struct err *err)
+static bool check_names(const struct storage_verb *verb, struct errand *e, struct arena *arena,
+                        struct err *err)
 {
     for (size_t i = 0; i < e->count; i++) {
         struct uri uri;
@@ -53,6 +53,7 @@ static bool check_names(const struct storage_verb *verb, const struct errand *e,
         if (is_uri(e->names[i]) ? !uri_parse(e->names[i], &uri, err)
                                 : !source_local_path(e->names[i], &path, err))
             return false;
+        e->has_file_uri |= slice_starts_with(slice_of(e->names[i]), SLICE("file://"));
         if (!is_uri(e->names[i]))
             e->names[i] = (char *)arena_copy(arena, slice_of(path.text)).data;
     }
@@ -70,7 +71,7 @@ static void end_if_unread(void)
 /* With no operand, ls lists the server's buckets; and mb takes a bare name for one of them. */
 static bool needs_server(const struct errand *e)
 {
-    bool has_uri = false;
+    bool has_uri = e->has_file_uri;
     for (size_t i = 0; i < e->count; i++) {
         if (store_is_servers(&e->store, e->names[i]))
             return true;

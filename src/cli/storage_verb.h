@@ -20,6 +20,7 @@ struct errand {
     struct storage_options options;
     char **names; /* the operands */
     size_t count;
+    bool has_file_uri; /* one was given as file://, and is now a path */
     struct store store;
 
     json_t *report; /* NULL without --json */

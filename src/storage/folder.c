@@ -259,8 +259,11 @@ static int open_partial(const char *path, struct path *partial, struct err *err)
 {
     *partial = path_format("%s" PARTIAL_PREFIX "%.12s", parent_of(path).text, entropy_text().text);
     int fd = open(partial->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    struct stat old;
     if (fd < 0)
         err_format_errno(err, "cannot make a file beside %s", path);
+    else if (stat(path, &old) == 0 && S_ISREG(old.st_mode))
+        fchmod(fd, old.st_mode & 0777);
     return fd;
 }
 

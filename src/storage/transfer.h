@@ -1,9 +1,9 @@
-/* transfer.h: copying one file into a bucket, out of one, or between two. "-" is standard input or
+/* transfer.h: copying one file into a store, out of one, or between two. "-" is standard input or
  * output. A copy takes its name only once it is whole and checked. */
 #pragma once
 #include "storage/store.h"
 
-/* Makes the folders that `to` needs. Not from one local file to another. */
+/* Makes the folders that `to` needs. */
 MUST_USE bool transfer(const struct store *s, const struct item *from, const char *to,
                        struct err *err);
 

@@ -100,12 +100,14 @@ def damage_answer(request):
 
 
 @contextlib.contextmanager
-def fault_proxy(port, rule=lambda request: None):
+def fault_proxy(port, rule=lambda request: None, tls=None):
     """In front of that port on loopback. It has a `url`, and a list of the `requests` so far."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Request) as proxy:
         proxy.target, proxy.rule = ("127.0.0.1", port), rule
         proxy.lock, proxy.requests = threading.Lock(), []
-        proxy.url = f"http://127.0.0.1:{proxy.server_port}"
+        proxy.url = f"{'https' if tls else 'http'}://127.0.0.1:{proxy.server_port}"
+        if tls:  # an ssl.SSLContext
+            proxy.socket = tls.wrap_socket(proxy.socket, server_side=True)
         threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
         try:
             yield proxy

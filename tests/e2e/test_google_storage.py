@@ -14,7 +14,7 @@ from fault_proxy import fault_proxy
 from harness import refusal, run
 from site_rig import need_isolation
 from storage_rig import Bucket
-from training_runs import train
+from training_runs import training
 
 USER = {"type": "authorized_user", "client_id": "i", "client_secret": "s", "refresh_token": "1/+r"}
 
@@ -128,7 +128,7 @@ def test_a_write_whose_answer_is_lost_is_known_for_our_own(stand_in, bucket, chu
         losses.pop() if losses and "GenerationMatch=0" in r.path and "weights" in r.path else None
     )
     env = {"TRAINYARD_GOOGLE_CREDENTIALS": stand_in.user}
-    train(churn_csv, f"{bucket.uri}/m", "--algorithm linear --epochs 1", env=env)
+    run(*training(churn_csv, f"{bucket.uri}/m", "--algorithm linear --epochs 1"), env=env)
     assert not losses
     assert "m/model.json" in bucket.names()
 

@@ -1,6 +1,7 @@
 """A store that throttles, stalls or cuts a transfer costs time only: SeaweedFS behind a proxy."""
 
 import random
+import ssl
 import subprocess
 import threading
 from collections import Counter
@@ -151,6 +152,21 @@ def test_an_error_after_a_200_is_tried_again(s3, proxy, uri, large):
     s3.put(f"{uri}/small", b"abc")
     run("storage", "cp", f"{uri}/small", f"{uri}/copy")
     assert (s3.read(f"{uri}/large"), s3.read(f"{uri}/copy")) == (DATA, b"abc")
+
+
+def test_https_needs_a_trusted_certificate(s3, uri, large, tmp_path):
+    pem = tmp_path / "proxy.pem"
+    words = "req -x509 -newkey ed25519 -nodes -subj /CN=s3 -addext subjectAltName=IP:127.0.0.1"
+    key = tmp_path / "proxy.key"
+    subprocess.run(["openssl", *words.split(), "-keyout", key, "-out", pem], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem, key)
+    with fault_proxy(s3.port, tls=tls) as proxy:
+        env = s3.variables(proxy.url)
+        assert "is not trusted" in refusal("storage", "ls", uri, env=env)
+        env["AWS_CA_BUNDLE"] = str(pem)
+        run("storage", "cp", large, f"{uri}/x", env=env)
+        assert run("storage", "cat", f"{uri}/x", env=env, encoding=None).stdout == DATA
 
 
 def test_an_upload_outlasts_a_crash_of_the_store(s3, uri, monkeypatch):

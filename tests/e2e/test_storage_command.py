@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import command, refusal, run, wait_for
+from harness import command, refusal, run, run_json, wait_for
 from site_rig import running_site
 from training_runs import contents
 
@@ -430,3 +430,26 @@ def test_a_download_that_is_stopped_leaves_no_partial_file(tmp_path):
         assert download.returncode == 1
         assert contents(out) == {"big": b"old"}
         (bucket.folder / "big").unlink()
+
+
+def test_a_file_uri_makes_a_folder_a_store(tmp_path):
+    here, share, env = tmp_path / "here", tmp_path / "a share", {"TRAINYARD_HOME": "/absent"}
+    (here / "in").mkdir(parents=True)
+    for name in ("a", "b", "in/c"):
+        (here / name).write_text(name)
+
+    def synchronise():
+        return len(
+            run_json("storage", "rsync", here, share.as_uri(), "--delete", env=env)["copied"]
+        )
+
+    assert (synchronise(), synchronise()) == (3, 0)
+    (share / "a").chmod(0o600)
+    (here / "a").write_text("A")
+    (here / "b").unlink()
+    assert synchronise() == 1
+    assert {p.name: p.read_text() for p in share.rglob("*") if p.is_file()} == {
+        "a": "A",
+        "c": "in/c",
+    }
+    assert (share / "a").stat().st_mode & 0o777 == 0o600
