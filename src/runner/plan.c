@@ -162,6 +162,8 @@ static bool take_record(struct arena *arena, struct slice record, struct run_pla
 
 static bool is_whole_container(const struct container_plan *c)
 {
+    if (c->door)
+        return c->folder && c->image && c->repository && c->buckets;
     return !c->user == !c->workdir &&
            (!c->folder ||
             (c->inspect.count && c->run.count && c->remove.count && c->transport && c->image &&

@@ -93,7 +93,8 @@ def program_layer(folder):
     (folder / "tmp").mkdir()
     (folder / "tmp").chmod(0o1777)
     placed |= {"tmp": folder / "tmp", "bin/sh": "/usr/bin/dash", "bin/seq": "/usr/bin/seq"}
-    return layer_of(copies=[*libraries, "/usr/share/python-wheels"], placed=placed)
+    copies = [*libraries, "/usr/share/python-wheels"]
+    return layer_of(links={"gcs": "/.trainyard/buckets"}, copies=copies, placed=placed)
 
 
 def encoded(path):

@@ -17,6 +17,13 @@ void plan_pod_variables(struct planner *p, struct words *env)
     }
 }
 
+/* Our image's /gcs leads here, for the static programs that the shim cannot reach. */
+void plan_pod_buckets(const struct planner *p)
+{
+    if (!p->runtime.is_our_server)
+        (void)!symlink(p->places->buckets, POD_FOLDER "/buckets");
+}
+
 void plan_pod_container(struct planner *p)
 {
     struct container_plan *c = &p->plan->container;

@@ -229,6 +229,8 @@ static void extend(struct planner *p, const char *name, const char *separator, c
 static void add_shim(struct planner *p)
 {
     const char *shim = p->host->shim;
+    if (p->plan->is_in_pod)
+        plan_pod_buckets(p);
     variables_set(p->arena, &p->plan->job.env, GCS_VARIABLE, p->places->buckets);
     if (strpbrk(shim, PRELOAD_SEPARATORS)) {
         p->plan->shim = shim;

@@ -27,6 +27,7 @@ MUST_USE bool plan_container(struct planner *p, struct err *err);
 
 /* In a pod, whose network is its own, and whose variables the cluster has set. */
 void plan_pod_container(struct planner *p);
+void plan_pod_buckets(const struct planner *p);
 void plan_pod_variables(struct planner *p, struct words *env);
 bool plan_pod_has_one_server(const struct planner *p); /* false if it is no pod */
 
