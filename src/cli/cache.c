@@ -1,8 +1,10 @@
 #include "cli/cache.h"
 
 #include <dirent.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/checksum.h"
 #include "base/log.h"
 #include "base/number.h"
 #include "base/strset.h"
@@ -21,7 +23,8 @@ struct options {
     bool json;
 };
 
-/* Empty if there is to be none. A job's own folders go with it, so it has none unless it is told. */
+/* Empty if there is to be none. A job's own folders go with it, so it has none unless it is told.
+ */
 static bool find_commands_cache(struct path *folder, struct err *err)
 {
     const char *chosen = getenv(DATA_CACHE_VARIABLE);
@@ -39,13 +42,38 @@ static bool find_commands_limit(uint64_t *bytes, struct err *err)
     const char *text = getenv(DATA_CACHE_SIZE_VARIABLE);
     double gib = 0;
     if (text && *text && (!number_parse(slice_of(text), &gib) || gib < 0 || gib > MOST_CACHE_GIB))
-        return err_set(err, ERR_INVALID_ARGUMENT, DATA_CACHE_SIZE_VARIABLE " must be a number of GiB");
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       DATA_CACHE_SIZE_VARIABLE " must be a number of GiB");
     *bytes = (uint64_t)(gib * (double)GIB);
     return true;
 }
 
-struct shelf *cache_open_for_command(void)
+/* A name and a version mean one object only at one service. And to list it is not always to be
+ * allowed to read it, so each identity has a scope of its own. */
+static struct path scope_of_services(void)
 {
+    static const char *const variables[] = {"AWS_ENDPOINT_URL",
+                                            "AWS_ENDPOINT_URL_S3",
+                                            "AWS_CA_BUNDLE",
+                                            "AWS_PROFILE",
+                                            "AWS_ROLE_ARN",
+                                            "AWS_ACCESS_KEY_ID",
+                                            "TRAINYARD_GOOGLE_ENDPOINT",
+                                            "TRAINYARD_GOOGLE_CREDENTIALS"};
+    uint64_t sum = 0;
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *value = getenv(variables[i]);
+        sum = checksum_chain(sum, value ? value : "", value ? strlen(value) : 0);
+    }
+    return path_format("identity %016" PRIx64, sum);
+}
+
+struct shelf *cache_open_for(const struct store *store, const char *uri, struct path *scope)
+{
+    bool is_servers = store_is_servers(store, uri);
+    if (is_servers && slice_starts_with(slice_of(store->url), SLICE("http://")))
+        return NULL; /* it is on this machine, as is its disk */
+    *scope = is_servers ? path_format("%s at %s", store->project, store->url) : scope_of_services();
     struct path folder;
     struct shelf_settings settings = {folder.text};
     struct shelf *shelf = NULL;
@@ -75,7 +103,8 @@ static void add_shelves_under(struct strset *shelves, const char *cache)
     closedir(listing);
 }
 
-static bool add_shelves_of_site(struct strset *shelves, const struct site_plan *plan, struct err *err)
+static bool add_shelves_of_site(struct strset *shelves, const struct site_plan *plan,
+                                struct err *err)
 {
     add_shelves_under(shelves, plan->cache.text);
     struct node_config node;
@@ -139,7 +168,8 @@ static void print_cache(const json_t *cache, bool was_cleared)
     }
     grid_print(&grid, stdout);
     if (!was_cleared && json_array_size(contents) > FOLDERS_SHOWN)
-        log_info("--json lists %zu smaller folders too.", json_array_size(contents) - FOLDERS_SHOWN);
+        log_info("--json lists %zu smaller folders too.",
+                 json_array_size(contents) - FOLDERS_SHOWN);
 }
 
 static enum exit_status run(const struct command *command, bool clears, int argc, char **argv)
@@ -178,8 +208,8 @@ static enum exit_status clear(int argc, char **argv)
 }
 
 static const struct flag flags[] = {
-    {"dir", "DIR", "Only the cache in this folder, such as a node's executor.node.cache.", FLAG_TEXT,
-     offsetof(struct options, folder)},
+    {"dir", "DIR", "Only the cache in this folder, such as a node's executor.node.cache.",
+     FLAG_TEXT, offsetof(struct options, folder)},
     {"home", "DIR", "The server's home, if it is not the usual one.", FLAG_TEXT,
      offsetof(struct options, site.home)},
     {"json", NULL, "Print one JSON object.", FLAG_SWITCH, offsetof(struct options, json)},

@@ -5,6 +5,6 @@
 
 extern const struct command cache_command;
 
-/* Where the variables say, or else among the user's caches. NULL if there is to be none, or, with
- * a warning, if there can be none. */
-struct shelf *cache_open_for_command(void);
+/* For a mirror: where the variables say, or else among the user's caches. NULL if there is to be
+ * none, or, with a warning, if there can be none. */
+struct shelf *cache_open_for(const struct store *store, const char *uri, struct path *scope);

@@ -25,16 +25,17 @@ static const struct command program = {
                 "  trainyard exec --ephemeral -- python vertex_script.py\n",
     .verbs =
         (const struct command *const[]){
-            &train_command,         &predict_command,   &evaluate_command,
-            &inspect_command,       &serve_command,     &up_command,
-            &env_command,           &exec_command,      &login_command,
-            &doctor_command,        &jobs_command,      &tunings_command,
-            &pools_command,         &pipelines_command, &datasets_command,
-            &models_command,        &endpoints_command, &lineage_command,
-            &experiments_command,   &usage_command,     &budgets_command,
-            &storage_command, &cache_command,       &quotas_command,    &secrets_command,
-            &network_command,       &users_command,     &drive_batch_command,
-            &run_component_command, &outpost_command, &slurm_task_command, &porter_command,   NULL},
+            &train_command,       &predict_command,       &evaluate_command,
+            &inspect_command,     &serve_command,         &up_command,
+            &env_command,         &exec_command,          &login_command,
+            &doctor_command,      &jobs_command,          &tunings_command,
+            &pools_command,       &pipelines_command,     &datasets_command,
+            &models_command,      &endpoints_command,     &lineage_command,
+            &experiments_command, &usage_command,         &budgets_command,
+            &storage_command,     &cache_command,         &quotas_command,
+            &secrets_command,     &network_command,       &users_command,
+            &drive_batch_command, &run_component_command, &outpost_command,
+            &slurm_task_command,  &porter_command,        NULL},
 };
 
 static const char *last_word(const struct command *command)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/stop.h"
+#include "cli/cache.h"
 #include "engine/data/read/reader.h"
 #include "engine/train/placement.h"
 
@@ -21,7 +22,8 @@ static bool connect_store(void *context, const char *uri, struct store *store, s
 
 void uris_init(struct uris *u)
 {
-    *u = (struct uris){{"/gcs", connect_store, &u->remote, STORE_OF(services_new(environ))}};
+    *u = (struct uris){
+        {"/gcs", connect_store, &u->remote, STORE_OF(services_new(environ)), cache_open_for}};
 }
 
 void uris_fini(struct uris *u)

@@ -103,7 +103,8 @@ bool portage_listen(struct supervisor *s)
     struct err err;
     if (hear(s, &err) == PENDING)
         return true;
-    transcript_say(&s->log, STREAM_WARNING, "What it writes to /gcs will be lost: %s.", err.message);
+    transcript_say(&s->log, STREAM_WARNING, "What it writes to /gcs will be lost: %s.",
+                   err.message);
     shutdown(s->porter_fd, SHUT_RDWR);
     return false;
 }

@@ -19,8 +19,8 @@
 #define STOP_SUFFIX ".stop"         /* a FIFO, which takes a grace in seconds as a double */
 #define SCRATCH_SUFFIX ".scratch"
 #define CONTAINER_SUFFIX ".container" /* a folder; see keeper.h */
-#define BUCKETS_SUFFIX ".gcs"          /* a folder; see portage.h */
-#define HELD_SUFFIX ".held" /* a JSON object, from each name that was staged to its bytes */
+#define BUCKETS_SUFFIX ".gcs"         /* a folder; see portage.h */
+#define HELD_SUFFIX ".held"   /* a JSON object, from each name that was staged to its bytes */
 #define IMAGE_SUFFIX ".image" /* IMAGE_FIRST_LINE, then a line each for its name and its digest */
 
 #define COLD_START_FORMAT "A cold start, since %s."

@@ -149,8 +149,7 @@ static struct stage_result run_replica(struct supervisor *s)
     if (s->plan.standby.only_builds)
         return (struct stage_result){STAGE_FINISHED};
     if (!make_scratch(&s->plan, &result.err) || !portage_begin(s, &result.err) ||
-        stage_await_stop(s, 0) ||
-        (s->plan.standby.is_one && !standby_begin(s, &result.err)))
+        stage_await_stop(s, 0) || (s->plan.standby.is_one && !standby_begin(s, &result.err)))
         return result;
     set_limits(s);
     if (s->plan.standby.yields)

@@ -120,6 +120,7 @@ bool file_set_has(const struct file_set *set, const char *path)
 
 struct fetching {
     const struct mirror *mirror;
+    struct node_cache *cache;
     const struct inventory *wanted;
     struct copy *made; /* for each of those; zeroed if none was */
 };
@@ -135,11 +136,11 @@ static bool fetch_item(void *context, const struct store *s, size_t index, struc
     const struct copy *known = find_copy(m, path.text);
     if (ends_in_slash(path.text) || (known && version_equal(known->version, item->version)))
         return true;
-    int fd = open(path.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    int fd = open(path.text, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
         return err_system(err, "cannot make a temporary copy of %s", item->name);
     struct copy copy = {item->version};
-    bool ok = store_download(s, item, 0, item->size, (struct channel){fd, "its copy"}, err) &&
+    bool ok = node_cache_fetch(f->cache, s, item, (struct channel){fd, "its copy"}, err) &&
               (fstat(fd, &copy.status) == 0 || err_system(err, "cannot read %s", path.text));
     close(fd);
     if (ok)
@@ -149,16 +150,18 @@ static bool fetch_item(void *context, const struct store *s, size_t index, struc
     return ok;
 }
 
-static bool fetch_all(struct mirror *m, const struct inventory *wanted, struct err *err)
+static bool fetch_all(struct mirror *m, struct node_cache *cache, const struct inventory *wanted,
+                      struct err *err)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < wanted->count; i++)
         bytes += wanted->items[i].size;
-    struct fetching f = {m, wanted,
+    node_cache_expect(cache, wanted);
+    struct fetching f = {m, cache, wanted,
                          mem_large(wanted->count + 1, sizeof *f.made, "a list of objects", err)};
     bool ok = f.made &&
-              folder_check_space(m->temporary.folder.text, bytes,
-                                 "copies from buckets (TMPDIR says where they go)", err) &&
+              node_cache_yield(cache, m->temporary.folder.text, bytes,
+                               "copies from buckets (TMPDIR says where they go)", err) &&
               transfer_each(&m->store, wanted, fetch_item, &f, err);
     for (size_t i = 0; f.made && i < wanted->count; i++) {
         struct path path;
@@ -182,7 +185,7 @@ static bool fetch_set(struct mirror *m, const struct file_set *set, struct err *
     for (size_t i = 0; i < count; i++)
         if (file_set_has(&objects, all.items[i].name))
             all.items[all.count++] = all.items[i];
-    ok = ok && fetch_all(m, &all, err);
+    ok = ok && fetch_all(m, &(struct node_cache){0}, &all, err);
     inventory_fini(&all);
     return ok;
 }
@@ -195,6 +198,17 @@ bool mirror_fetch(struct mirror *m, const struct file_set *set, struct err *err)
         if (err->code != ERR_ABORTED || tries == FETCH_TRIES)
             return false;
     return true;
+}
+
+static bool fetch_through_cache(struct mirror *m, const char *uri, const struct inventory *wanted,
+                                struct err *err)
+{
+    struct path scope;
+    struct node_cache cache = {m->open_cache ? m->open_cache(&m->store, uri, &scope) : NULL,
+                               scope.text};
+    bool ok = fetch_all(m, &cache, wanted, err);
+    shelf_close(cache.shelf);
+    return ok;
 }
 
 bool mirror_fetch_data(struct mirror *m, const char *path, struct err *err)
@@ -220,7 +234,7 @@ bool mirror_fetch_data(struct mirror *m, const char *path, struct err *err)
         ok &&
         (found.count <= SOURCE_MAX_FILES ||
          err_set(err, ERR_OUT_OF_RANGE, "%s has more than %d files", uri.text, SOURCE_MAX_FILES)) &&
-        fetch_all(m, &found, err);
+        fetch_through_cache(m, uri.text, &found, err);
     inventory_fini(&found);
     return ok;
 }

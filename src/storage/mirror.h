@@ -7,16 +7,18 @@
  * Threads: one at a time. */
 #pragma once
 #include "base/strset.h"
-#include "storage/store.h"
+#include "storage/cache/node_cache.h"
 #include "storage/temporary.h"
 
-/* Fill in the first four, and zero the rest. */
+/* Fill in the first four or five, and zero the rest. */
 struct mirror {
     const char *mount;
     /* Makes the store ready for a URI that is not mounted, if it is not yet. */
     bool (*connect)(void *context, const char *uri, struct store *store, struct err *err);
     void *context;
     struct store store;
+    /* A new shelf for the data at that URI, and its scope (node_cache.h); or NULL. May be NULL. */
+    struct shelf *(*open_cache)(const struct store *store, const char *uri, struct path *scope);
 
     bool has_used_mount;
     struct temporary temporary;

@@ -19,7 +19,8 @@ SCRIPT = """
 C=$(echo $AIP_CHECKPOINT_DIR | sed 's|gs://|/gcs/|'); mkdir -p $C; cd $C
 if [ $TRAINYARD_ATTEMPT != 1 ]; then
     echo "resumed from $(cat saved)"
-    for name in saved by-path by-rename by-descriptor by-folder ../elsewhere; do echo new > $name; done
+    for name in saved by-path by-rename by-descriptor by-folder ../elsewhere
+    do echo new > $name; done
     exit
 fi
 echo 7 > saved; echo old > by-descriptor; exec 3>> by-descriptor; echo "token $TRAINYARD_TOKEN"
@@ -115,7 +116,7 @@ def test_the_built_in_trainer_cannot_overwrite_its_successors_model(way, tmp_pat
         job = Job(site, site.post(f"{PARENT}/customJobs", job_of(replica, **place.output))["name"])
 
         def checkpoints():
-            return {name for name in place.files() if name.endswith(".safetensors")}
+            return {name for name in place.files() if name.endswith(".checkpoint")}
 
         wait_for(checkpoints, "a checkpoint")
         old = Sleeper(job)
@@ -128,12 +129,12 @@ def test_the_built_in_trainer_cannot_overwrite_its_successors_model(way, tmp_pat
             job.wait("CANCELLED")
             left = place.files()
             scratch = list(old.camp.glob("*/*.gcs"))
-            before = [set(folder.rglob("*.safetensors")) for folder in scratch]
+            before = [set(folder.rglob("*.checkpoint")) for folder in scratch]
             old.wake()
             wait_for(
                 lambda: (
                     not set(trainer) & set(job.processes())
-                    or before != [set(folder.rglob("*.safetensors")) for folder in scratch]
+                    or before != [set(folder.rglob("*.checkpoint")) for folder in scratch]
                 ),
                 "the old trainer to save, or to fail at it",
             )

@@ -1,5 +1,6 @@
 """/gcs on nodes that share no file system with the server."""
 
+import contextlib
 import json
 import os
 import signal
@@ -45,7 +46,16 @@ def let_go(job, name):
 
 
 def test_a_job_has_what_it_names_and_no_more(site):
-    names = ["one", "folder/a", "folder/deep/b", "folder/big.bin", "part-1", "part-2", "a b", "more"]
+    names = [
+        "one",
+        "folder/a",
+        "folder/deep/b",
+        "folder/big.bin",
+        "part-1",
+        "part-2",
+        "a b",
+        "more",
+    ]
     data = Place(site, dict.fromkeys([*names, "unnamed", "folder2/c"], "x"))
     script = f"""
         cat {data.gcs}/one "{data.gcs}/a b"; for i in 1 2; do cat {data.gcs}/part-$i; done; echo
@@ -181,7 +191,8 @@ def test_an_evicted_job_saves_at_once_and_resumes_from_that(tmp_path):
         wait_for(place.files, "the checkpoint, while the replica still runs")
         assert job.processes()
         for pid in job.processes():
-            os.kill(pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         job.wait()
         assert job.printed("at ") == ["7"]
 
@@ -212,7 +223,8 @@ def test_a_mounted_job_has_every_object_and_its_writes_are_stored_by_its_end(mou
     place = Place(mounted, {"in/a": "a\n", "old": "old\n"})
     script = f"""set -e
         cd /gcs; cd {place.gcs.removeprefix("/gcs/")}
-        tr a b < in/a > out; mkdir -p deep/er; echo t > deep/er/t; mv deep/er/t deep/er/final; rm old
+        tr a b < in/a > out
+        mkdir -p deep/er; echo t > deep/er/t; mv deep/er/t deep/er/final; rm old
         head -c 20000000 /dev/zero | tr '\\0' z > large
     """
     job = ran(mounted, script)

@@ -62,8 +62,8 @@ struct gang_plan {
     const json_t *pins;   /* from an image to the digest that is to run, whatever its tag says */
     const char *lineage;  /* gangs with the same one resolve a tag once between them */
 
-    /* From each bucket that is kept elsewhere to {"readOnly"}, with its "folder" if that is one that
-     * this machine has. May be NULL. */
+    /* From each bucket that is kept elsewhere to {"readOnly"}, with its "folder" if that is one
+     * that this machine has. May be NULL. */
     const json_t *backed_buckets;
 
     /* For a cluster. */

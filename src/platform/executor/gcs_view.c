@@ -91,7 +91,8 @@ static bool lay_bucket(struct layout *l, const char *name, struct err *err)
     }
     if (backing || gang->lease) /* a backing is not looked at, as its server may hang */
         WORDS_ADD(l->arena, &l->places->bucket_mounts,
-                  json_is_true(json_object_get(backing, "readOnly")) ? MOUNT_READ_AS_OWNER : MOUNT_WRITE,
+                  json_is_true(json_object_get(backing, "readOnly")) ? MOUNT_READ_AS_OWNER
+                                                                     : MOUNT_WRITE,
                   source, word_format(l->arena, GCS "/%s", name));
     return !l->links ||
            symlink(backing ? source : path_join(l->project, name).text,
@@ -103,7 +104,8 @@ static bool lay_buckets(struct layout *l, struct err *err)
 {
     struct replica_places *places = l->places;
     const char *lease = places->gang->lease;
-    const char *top = lease ? word_format(l->arena, "%s/" LEASE_MOUNT_POINTS, lease) : places->buckets;
+    const char *top =
+        lease ? word_format(l->arena, "%s/" LEASE_MOUNT_POINTS, lease) : places->buckets;
     l->project = lease ? word_format(l->arena, "%s/" LEASE_LINK, lease) : places->buckets;
     if (places->gang->backed_buckets)
         l->links = word_format(l->arena, "%s" LINKS_SUFFIX, places->stem);
@@ -113,7 +115,8 @@ static bool lay_buckets(struct layout *l, struct err *err)
         return err_system(err, "cannot read %s", top);
     bool ok = !l->links || folder_create(l->links, err);
     for (const struct dirent *entry; ok && (entry = readdir(listing));)
-        ok = *entry->d_name == '.' || !path_is_plain_folder(path_join(places->buckets, entry->d_name).text) ||
+        ok = *entry->d_name == '.' ||
+             !path_is_plain_folder(path_join(places->buckets, entry->d_name).text) ||
              lay_bucket(l, word_format(l->arena, "%s", entry->d_name), err);
     closedir(listing);
     places->buckets = l->links ? l->links : l->project;
@@ -124,8 +127,9 @@ bool gcs_view_make(struct arena *arena, const struct host *host, const char *cac
                    const struct replica_plan *replica, struct replica_places *places,
                    struct err *err)
 {
-    /* One of our own servers has no credential, and reads no bucket. */
-    if (replica->only_pulls || !json_object_get(replica->env, "TRAINYARD_TOKEN"))
+    /* One of our own model servers has no credential, and reads no bucket. */
+    if (replica->only_pulls || !file_exists(path_join(places->shared, "token").text) ||
+        (replica->http_port && !json_object_get(replica->env, "TRAINYARD_TOKEN")))
         return true;
     struct layout l = {arena, places, word_format(arena, "%s" BUCKETS_SUFFIX, places->stem)};
     if (host->settings.gcs != GCS_SHARED)

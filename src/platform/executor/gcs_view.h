@@ -1,8 +1,8 @@
 /* gcs_view.h: works out what a replica has at /gcs.
  *
  * As a rule that is the project's folder. A bucket that this machine lacks lies in a folder of the
- * replica's own, which a porter (runner/portage.h) looks after; on a node with no shared file system
- * they all do. Under a lease (remote/lease.h), each bucket is mounted by itself. */
+ * replica's own, which a porter (runner/portage.h) looks after; on a node with no shared file
+ * system they all do. Under a lease (remote/lease.h), each bucket is mounted by itself. */
 #pragma once
 #include "platform/executor/planner.h"
 

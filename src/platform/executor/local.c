@@ -31,7 +31,8 @@ struct local {
     struct executor executor; /* first, so that the seam's pointer is ours */
     struct host host;
     struct capacity capacity;
-    const char *gangs, *environments, *pip_caches, *images, *pantries, *objects, *trainers_objects; /* real paths */
+    const char *gangs, *environments, *pip_caches, *images, *pantries, *objects,
+        *trainers_objects; /* real paths */
     struct changes changes;
     struct standbys standbys;
 };
@@ -192,7 +193,8 @@ static const char *make_pantry(const struct local *l, struct arena *arena, const
 }
 
 /* Likewise. The program that fills it runs as the job does, so each project has its own. */
-static const char *make_object_cache(const struct local *l, struct arena *arena, const char *project)
+static const char *make_object_cache(const struct local *l, struct arena *arena,
+                                     const char *project)
 {
     struct err ignored;
     const char *folder = word_format(arena, "%s/%s", l->trainers_objects, project);

@@ -14,7 +14,7 @@ struct replica_places {
     struct gpu_lease gpus;
     const char *images; /* a folder, made if need be, for what is known of pulled images */
     const struct gang_plan *gang;
-    const char *pantry; /* where its pool keeps prepared data; or NULL */
+    const char *pantry;  /* where its pool keeps prepared data; or NULL */
     const char *objects; /* where the built-in program keeps what it downloads; or NULL */
 
     /* See gcs_view.h. Where there are such mounts, they make /gcs in place of `buckets`. */

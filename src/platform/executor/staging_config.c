@@ -6,7 +6,10 @@
 #define DEFAULT_SYNC_SECONDS 30
 #define MOST_SYNC_SECONDS 86400
 
-#define IN_SECTION(name, kind) {#name, kind, offsetof(struct staging_config, name)}
+#define IN_SECTION(name, kind)                                                                     \
+    {                                                                                              \
+#name, kind, offsetof(struct staging_config, name)                                         \
+    }
 
 static const struct field fields[] = {
     {"cache", FIELD_SWITCH, offsetof(struct staging_config, has_cache)},

@@ -66,7 +66,8 @@ void wanted_by_text(struct slice text, struct strset *names)
 {
     for (size_t at = 0; at < text.size; at++) {
         struct slice rest = slice_from(text, at);
-        bool is_inside_word = at && (isalnum((unsigned char)text.data[at - 1]) || text.data[at - 1] == '.');
+        bool is_inside_word =
+            at && (isalnum((unsigned char)text.data[at - 1]) || text.data[at - 1] == '.');
         if (!is_inside_word &&
             (slice_take_prefix(&rest, SLICE(SCHEME)) || slice_take_prefix(&rest, SLICE("/gcs/"))))
             add_mention(names, (struct slice){text.data, at}, rest);

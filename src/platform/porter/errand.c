@@ -15,8 +15,7 @@
 
 bool errand_connect(const struct errand *e, struct store *store, struct err *err)
 {
-    const struct http_client_settings settings = {
-        .token = e->server.token, .direct = true};
+    const struct http_client_settings settings = {.token = e->server.token, .direct = true};
     *store = STORE(http_client_new(&settings, err), e->server.url, e->server.project);
     store->patience_seconds = CALL_PATIENCE_SECONDS;
     return store->client;

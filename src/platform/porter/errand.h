@@ -11,8 +11,8 @@ struct errand {
     const char *stem;
     struct porter_plan plan;
     struct client_setup server;
-    struct store store;    /* the main thread's */
-    struct strset buckets; /* those that it is for */
+    struct store store;        /* the main thread's */
+    struct strset buckets;     /* those that it is for */
     _Atomic double hurried_at; /* when the replica was told to stop; or 0 */
 };
 

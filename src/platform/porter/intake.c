@@ -39,7 +39,8 @@ static bool fetch(struct intake *in, const struct store *store, const struct ite
     int fd = open(path.text, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0777);
     if (fd < 0)
         return err_system(err, "cannot make a file for %s", object->name);
-    struct timespec time = {object->update_time_us / 1000000, object->update_time_us % 1000000 * 1000};
+    struct timespec time = {object->update_time_us / 1000000,
+                            object->update_time_us % 1000000 * 1000};
     bool ok = node_cache_fetch(&in->cache, store, object, (struct channel){fd, path.text}, err) &&
               ((futimens(fd, (struct timespec[]){time, time}) == 0 && fstat(fd, file) == 0) ||
                err_system(err, "cannot write %s", path.text));
@@ -143,14 +144,16 @@ static struct path list_names(const struct intake *in)
         if (count++ < NAMES_SHOWN)
             list = path_format("%s%s%s (%s)", list.text, count > 1 ? ", " : "", name,
                                number_of_bytes((uint64_t)json_integer_value(size)).text);
-    return count > NAMES_SHOWN ? path_format("%s and %zu more", list.text, count - NAMES_SHOWN) : list;
+    return count > NAMES_SHOWN ? path_format("%s and %zu more", list.text, count - NAMES_SHOWN)
+                               : list;
 }
 
 static bool find_room(struct intake *in, struct err *err)
 {
     const struct porter_plan *plan = &in->errand->plan;
     if (*plan->cache && in->bytes &&
-        !(in->cache.shelf = shelf_open(&(struct shelf_settings){plan->cache, plan->cache_bytes}, err)))
+        !(in->cache.shelf =
+              shelf_open(&(struct shelf_settings){plan->cache, plan->cache_bytes}, err)))
         errand_say(PORTER_WARNING, "Nothing is cached on this machine: %s", err->message);
     node_cache_expect(&in->cache, &in->objects);
     if (node_cache_yield(&in->cache, plan->folder, in->bytes, "its inputs", err))
@@ -166,11 +169,12 @@ static void report(const struct intake *in, double seconds)
                    number_of_bytes(in->bytes).text, seconds,
                    number_of_bytes(in->cache.found_bytes).text, list_names(in).text);
     if (!in->errand->plan.buckets.count)
-        errand_say(PORTER_NOTICE,
-                   "/gcs holds only what the job names, in its command, arguments or variables. " STAGE_VARIABLE
-                   " can name more. What it writes there is stored as it goes.");
+        errand_say(PORTER_NOTICE, "/gcs holds only what the job names, in its command, arguments "
+                                  "or variables. " STAGE_VARIABLE
+                                  " can name more. What it writes there is stored as it goes.");
     if (in->cache.shelf)
-        json_dump_file(in->sizes, path_format("%s" HELD_SUFFIX, in->errand->stem).text, JSON_COMPACT);
+        json_dump_file(in->sizes, path_format("%s" HELD_SUFFIX, in->errand->stem).text,
+                       JSON_COMPACT);
 }
 
 bool intake_run(const struct errand *e, struct manifest *manifest, struct err *err)

@@ -93,8 +93,8 @@ static bool client_failed(const struct errand *e, const char *how, struct err *e
     if (fd >= 0)
         close(fd);
     struct slice words = slice_trim((struct slice){text, (size_t)MAX(got, 0)});
-    return err_set(err, ERR_FAILED_PRECONDITION, "%s %s%s%.*s", e->plan.client_command.items[0], how,
-                   words.size ? ": " : "", (int)words.size, words.data);
+    return err_set(err, ERR_FAILED_PRECONDITION, "%s %s%s%.*s", e->plan.client_command.items[0],
+                   how, words.size ? ": " : "", (int)words.size, words.data);
 }
 
 static bool has_exited(pid_t client)
@@ -114,7 +114,8 @@ bool mount_begin(const struct errand *e, pid_t *client, struct err *err)
     struct arena arena = {0};
     struct words args = {0}, env = {0};
     words_add(&arena, &args, e->plan.client_command.items[0]);
-    WORDS_ADD(&arena, &env, "PATH=" SYSTEM_PATH, word_format(&arena, "HOME=%s", client_folder(e).text));
+    WORDS_ADD(&arena, &env, "PATH=" SYSTEM_PATH,
+              word_format(&arena, "HOME=%s", client_folder(e).text));
     (is_rclone(e) ? add_rclone : add_gcsfuse)(&arena, e, &args, &env);
     words_add_each(&arena, &args, e->plan.client_command.items + 1);
     if (is_rclone(e))
@@ -124,7 +125,8 @@ bool mount_begin(const struct errand *e, pid_t *client, struct err *err)
                (*client = spawn(&args, &env, client_folder(e).text, CLIENT_LOG)) > 0) ||
               err_system(err, "cannot start %s", args.items[0]);
     arena_fini(&arena);
-    for (double due = clock_seconds() + START_SECONDS; ok && !is_mounted(e); poll(NULL, 0, PAUSE_MS))
+    for (double due = clock_seconds() + START_SECONDS; ok && !is_mounted(e);
+         poll(NULL, 0, PAUSE_MS))
         if (has_exited(*client) || clock_seconds() > due)
             return client_failed(e, "did not mount /gcs", err);
     if (ok)

@@ -33,7 +33,8 @@ static const char *path_of(const char *uri)
     return uri + strlen(URI_SCHEME);
 }
 
-static bool note_file(struct round *r, int folder, const char *name, const char *uri, struct err *err)
+static bool note_file(struct round *r, int folder, const char *name, const char *uri,
+                      struct err *err)
 {
     struct stat file;
     if (fstatat(folder, name, &file, AT_SYMLINK_NOFOLLOW) != 0)
@@ -53,10 +54,12 @@ static bool walk(struct round *r, struct buf *uri, struct err *err)
     }
     size_t size = uri->size;
     bool ok = true, is_folder;
-    for (const char *name; ok && (name = beneath_next_entry(folder, &is_folder)); uri->size = size) {
+    for (const char *name; ok && (name = beneath_next_entry(folder, &is_folder));
+         uri->size = size) {
         buf_printf(uri, "%s%s", name, is_folder ? "/" : "");
         ok = buf_check(uri, "a path under /gcs", err) &&
-             (is_folder ? walk(r, uri, err) : note_file(r, dirfd(folder), name, buf_string(uri), err));
+             (is_folder ? walk(r, uri, err)
+                        : note_file(r, dirfd(folder), name, buf_string(uri), err));
     }
     ok = ok && (!errno || err_system(err, "cannot read %s", buf_string(uri)));
     closedir(folder);
@@ -103,8 +106,9 @@ static bool upload_snapshot(const struct round *r, int fd, const struct stat *fi
     if (copy < 0)
         return err_system(err, "cannot make %s", path.text);
     unlink(path.text);
-    bool ok = block_file_copy(fd, (uint64_t)file->st_size, (struct channel){copy, path.text}, err) &&
-              upload(r, copy, uri, version, err);
+    bool ok =
+        block_file_copy(fd, (uint64_t)file->st_size, (struct channel){copy, path.text}, err) &&
+        upload(r, copy, uri, version, err);
     close(copy);
     return ok;
 }
@@ -135,7 +139,8 @@ static bool send_open_file(struct round *r, int fd, const struct stat *file, con
 static bool send_file(struct round *r, const char *uri, struct err *err)
 {
     if (!errand_covers(r->outflow->errand, uri) || !strchr(path_of(uri), '/'))
-        return err_set(err, ERR_NOT_FOUND, "/gcs/%s is in no bucket of the project's", path_of(uri));
+        return err_set(err, ERR_NOT_FOUND, "/gcs/%s is in no bucket of the project's",
+                       path_of(uri));
     struct stat file;
     int fd = beneath_open_file(r->root, path_of(uri), &file);
     if (fd < 0) {
@@ -158,7 +163,8 @@ static bool remove_gone(struct round *r, const char *needed, size_t *count, stru
     struct manifest *m = r->outflow->manifest;
     for (uint32_t i = 0; i < m->uris.count; i++) {
         const char *uri = m->uris.items[i].data;
-        if (!*m->twins[i].version.text || strset_find(&r->present, m->uris.items[i]) != STRSET_NONE ||
+        if (!*m->twins[i].version.text ||
+            strset_find(&r->present, m->uris.items[i]) != STRSET_NONE ||
             (needed && !is_within(uri, needed) && !is_within(needed, uri)))
             continue;
         if (!store_remove(r->store, &(struct item){uri, .version = m->twins[i].version}, err))

@@ -67,16 +67,24 @@ static bool find_buckets(struct errand *e, struct err *err)
     for (size_t i = 0; i < all.count; i++)
         strset_add(&e->buckets, wanted_bucket(all.items[i].name));
     inventory_fini(&all);
-    for (uint32_t i = 0; ok && i < e->buckets.count; i++)
-        ok = selection_make_parents(e, path_format(URI_SCHEME "%s/", e->buckets.items[i].data).text, err);
     return ok;
+}
+
+static bool make_bucket_folders(const struct errand *e, struct err *err)
+{
+    for (uint32_t i = 0; i < e->buckets.count; i++)
+        if (!selection_make_parents(e, path_format(URI_SCHEME "%s/", e->buckets.items[i].data).text,
+                                    err))
+            return false;
+    return true;
 }
 
 /* A failure is told once, and tried again each time. */
 static void sync_as_it_runs(struct porter *p, struct outflow *out)
 {
     struct err err, told = {0};
-    while (rest(p, p->errand.hurried_at ? HURRIED_PERIOD_MS : (int)p->errand.plan.sync_seconds * 1000))
+    while (
+        rest(p, p->errand.hurried_at ? HURRIED_PERIOD_MS : (int)p->errand.plan.sync_seconds * 1000))
         if (!outflow_sync(out, false, &err) && err.code != told.code) {
             errand_say(PORTER_WARNING, "Not all that it has written to /gcs is stored yet: %s",
                        err.message);
@@ -104,7 +112,7 @@ static bool stage(struct porter *p, struct err *err)
     struct manifest manifest = {0};
     struct outflow out = {e, &manifest};
     umask(0); /* the gang's folder guards them, and the replica may be any user */
-    bool ok = errand_connect(e, &e->store, err) && find_buckets(e, err) && intake_run(e, &manifest, err);
+    bool ok = make_bucket_folders(e, err) && intake_run(e, &manifest, err);
     if (ok) {
         errand_say(PORTER_DONE, "%s", "");
         sync_as_it_runs(p, &out);
@@ -119,6 +127,7 @@ static bool keep_mounted(struct porter *p, struct err *err)
     pid_t client;
     bool ok = mount_begin(&p->errand, &client, err);
     if (ok) {
+        selection_make_folders(&p->errand);
         errand_say(PORTER_DONE, "%s", "");
         while (rest(p, -1))
             continue;
@@ -132,9 +141,11 @@ static bool carry(struct porter *p, struct err *err)
 {
     struct errand *e = &p->errand;
     json_t *server = clients_recall(e->plan.credentials, err);
-    e->server = (struct client_setup){json_get_string(server, "url"), json_get_string(server, "token"),
-                                      e->plan.project, json_get_string(server, "authority")};
-    bool ok = server && (e->plan.client ? keep_mounted : stage)(p, err);
+    e->server =
+        (struct client_setup){json_get_string(server, "url"), json_get_string(server, "token"),
+                              e->plan.project, json_get_string(server, "authority")};
+    bool ok = server && errand_connect(e, &e->store, err) && find_buckets(e, err) &&
+              (e->plan.client ? keep_mounted : stage)(p, err);
     json_decref(server);
     return ok;
 }

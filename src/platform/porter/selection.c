@@ -30,7 +30,8 @@ static bool is_skipped(const struct errand *e, const char *uri)
     for (size_t i = 0; i < e->plan.skipped.count; i++) {
         const char *name = e->plan.skipped.items[i];
         if (wildcard_matches(name, slice_of(uri)) ||
-            slice_starts_with(slice_of(path_join(uri, "").text), slice_of(path_join(name, "").text)))
+            slice_starts_with(slice_of(path_join(uri, "").text),
+                              slice_of(path_join(name, "").text)))
             return true;
     }
     return false;
@@ -107,6 +108,13 @@ static bool is_ours(const struct errand *e, const char *name)
     return errand_covers(e, name) && can_be_path(name);
 }
 
+static void make_all_output_folders(const struct errand *e, const struct inventory *objects)
+{
+    for (size_t i = 0; i < e->plan.wanted.count; i++)
+        if (is_ours(e, e->plan.wanted.items[i]))
+            make_output_folders(e, e->plan.wanted.items[i], objects);
+}
+
 bool selection_gather(const struct errand *e, struct inventory *objects, json_t *sizes,
                       struct err *err)
 {
@@ -115,10 +123,13 @@ bool selection_gather(const struct errand *e, struct inventory *objects, json_t 
         if (is_ours(e, names->items[i]) && !gather_one(e, names->items[i], objects, sizes, err))
             return false;
     inventory_sort(objects);
-    for (size_t i = 0; i < names->count; i++)
-        if (is_ours(e, names->items[i]))
-            make_output_folders(e, names->items[i], objects);
+    make_all_output_folders(e, objects);
     return true;
+}
+
+void selection_make_folders(const struct errand *e)
+{
+    make_all_output_folders(e, &(struct inventory){0});
 }
 
 /* What the replica itself printed, and not what we did. */
@@ -137,10 +148,11 @@ static void explain(const struct errand *e, struct slice name)
     struct err ignored;
     if (is_ours(e, uri.text) && look_up(e, uri.text, &found, &ignored) && found.count &&
         !file_exists(errand_path(e, found.items[0].name).text))
-        errand_say(PORTER_WARNING,
-                   "%s exists, but was not staged to this machine. To have it, name it in the job's "
-                   "arguments, or set the variable " STAGE_VARIABLE "=%s",
-                   uri.text, uri.text);
+        errand_say(
+            PORTER_WARNING,
+            "%s exists, but was not staged to this machine. To have it, name it in the job's "
+            "arguments, or set the variable " STAGE_VARIABLE "=%s",
+            uri.text, uri.text);
     inventory_fini(&found);
 }
 

@@ -7,6 +7,9 @@
 MUST_USE bool selection_gather(const struct errand *e, struct inventory *objects, json_t *sizes,
                                struct err *err);
 
+/* The latter alone, for buckets that are mounted. */
+void selection_make_folders(const struct errand *e);
+
 /* Warns of the objects that the end of the replica's log names, and that it did not have. */
 void selection_explain_failure(const struct errand *e);
 

@@ -121,7 +121,8 @@ static void add_block(void *context, const char *key, uint64_t size)
     slice_take_until(&name, '\n');
     slice_take_until(&name, '\n');
     name = slice_between(name.data, path_name(name.data));
-    struct path id = path_format("%.*s\n%.*s", (int)scope.size, scope.data, (int)name.size, name.data);
+    struct path id =
+        path_format("%.*s\n%.*s", (int)scope.size, scope.data, (int)name.size, name.data);
     uint64_t bytes = size + json_get_count(json_object_get(context, id.text), "bytes");
     json_object_set_new_nocheck(context, id.text,
                                 json_pack("{so so so}", "scope", json_of_slice(scope), "folder",

@@ -191,8 +191,8 @@ static bool take_ledger(struct stock *s, uint64_t *used_bytes)
         poll(NULL, 0, 1);
     }
     struct header h;
-    bool is_sound =
-        pread(s->ledger_fd, &h, sizeof h, 0) == sizeof h && memcmp(h.magic, MAGIC, sizeof MAGIC) == 0;
+    bool is_sound = pread(s->ledger_fd, &h, sizeof h, 0) == sizeof h &&
+                    memcmp(h.magic, MAGIC, sizeof MAGIC) == 0;
     *used_bytes = is_sound ? h.used_bytes : survey(s);
     return true;
 }
@@ -307,7 +307,8 @@ bool stock_clear(struct stock *s, struct err *err)
 {
     uint64_t used_bytes;
     if (!take_ledger(s, &used_bytes))
-        return err_set(err, ERR_UNAVAILABLE, "another process holds the cache in %s", s->folder.text);
+        return err_set(err, ERR_UNAVAILABLE, "another process holds the cache in %s",
+                       s->folder.text);
     err->code = 0;
     stock_visit(s, remove_block, err);
     (void)!ftruncate(s->ledger_fd, PAGE_BYTES);

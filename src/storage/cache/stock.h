@@ -23,7 +23,7 @@ struct stock {
     struct victim {
         uint64_t id, bytes;
         int64_t used;
-    } *victims; /* the longest unused first */
+    } * victims; /* the longest unused first */
     size_t victim_count, next_victim;
 };
 

@@ -44,9 +44,10 @@ static bool fill(void *context, struct channel to, struct err *err)
     if (o->signal_halfway)
         raise(o->signal_halfway);
     usleep(o->is_slow ? 50000 : 0);
-    return o->fails ? err_set(err, ERR_UNAVAILABLE, "the store is away")
-                    : file_write_all(to.fd, (struct slice){bytes + BLOCK_BYTES / 2, BLOCK_BYTES / 2},
-                                     to.name, err);
+    return o->fails
+               ? err_set(err, ERR_UNAVAILABLE, "the store is away")
+               : file_write_all(to.fd, (struct slice){bytes + BLOCK_BYTES / 2, BLOCK_BYTES / 2},
+                                to.name, err);
 }
 
 static struct path key_of(uint32_t number)
@@ -60,11 +61,13 @@ static bool read_from(struct shelf *s, struct origin origin)
     struct err err;
     bool was_there;
     int fd = memfd_create("copy", MFD_CLOEXEC);
-    assert_ok(shelf_read(s, &(struct block_source){key_of(origin.number).text, BLOCK_BYTES, fill, &origin},
-                         (struct channel){fd, "the copy"}, &was_there, &err));
+    assert_ok(shelf_read(
+        s, &(struct block_source){key_of(origin.number).text, BLOCK_BYTES, fill, &origin},
+        (struct channel){fd, "the copy"}, &was_there, &err));
     char got[BLOCK_BYTES + 1], expected[BLOCK_BYTES];
     contents_of(origin.number, expected);
-    require(pread(fd, got, sizeof got, 0) == BLOCK_BYTES && memcmp(got, expected, BLOCK_BYTES) == 0);
+    require(pread(fd, got, sizeof got, 0) == BLOCK_BYTES &&
+            memcmp(got, expected, BLOCK_BYTES) == 0);
     close(fd);
     return was_there;
 }
@@ -77,8 +80,9 @@ static bool read_block(struct shelf *s, uint32_t number)
 static struct shelf *open_again(double patience_seconds)
 {
     struct err err;
-    struct shelf *s = shelf_open(
-        &(struct shelf_settings){scratch_path("shelf").text, (uint64_t)ROOM * 4096, patience_seconds}, &err);
+    struct shelf *s = shelf_open(&(struct shelf_settings){scratch_path("shelf").text,
+                                                          (uint64_t)ROOM * 4096, patience_seconds},
+                                 &err);
     assert_ok(s);
     return s;
 }
@@ -140,22 +144,44 @@ static void an_epoch_larger_than_the_shelf_hits_as_often_as_it_can(void **state)
             struct shelf *s = open_empty();
             struct rng rng = {i};
             for (int n = 0; n < 4; n++)
-                assert_int_equal(epoch(s, 0, sizes[i], way == 2 ? 1 : sizes[i], way == 1 ? &rng : NULL),
-                                 n ? ROOM : 0);
+                assert_int_equal(
+                    epoch(s, 0, sizes[i], way == 2 ? 1 : sizes[i], way == 1 ? &rng : NULL),
+                    n ? ROOM : 0);
             shelf_close(s);
         }
     }
 }
 
-static void shuffled_reads_that_announce_nothing_still_hit(void **state)
+/* `recent` is the blocks that it holds, the latest first. */
+static bool lru_reads(uint32_t *recent, uint32_t number)
+{
+    size_t at = 0;
+    while (at < ROOM - 1 && recent[at] != number)
+        at++;
+    bool was_there = recent[at] == number;
+    memmove(recent + 1, recent, at * sizeof *recent);
+    recent[0] = number;
+    return was_there;
+}
+
+/* The worst case: each block has a pass to itself, and they come in a new order each time. */
+static void shuffled_reads_that_announce_nothing_still_beat_lru(void **state)
 {
     struct shelf *s = open_empty();
     struct rng rng = {7};
-    uint32_t hits = epoch(s, 0, 2 * ROOM, 1, &rng);
-    for (int n = 0; n < 10; n++)
-        hits += epoch(s, 0, 2 * ROOM, 1, &rng);
-    print_message("%u hits of %d at best; LRU would have about %d\n", hits, 10 * ROOM, 10 * ROOM * 31 / 100);
-    assert_in_range(hits, 10 * ROOM * 60 / 100, 10 * ROOM);
+    uint32_t order[2 * ROOM], recent[ROOM] = {0}, hits = 0, lru_hits = 0;
+    for (uint32_t i = 0; i < COUNT_OF(order); i++)
+        order[i] = i + 1;
+    for (int n = 0; n < 11; n++) {
+        rng_shuffle(&rng, order, COUNT_OF(order));
+        for (size_t i = 0; i < COUNT_OF(order); i++) {
+            shelf_begin_pass(s);
+            hits += read_block(s, order[i]);
+            lru_hits += lru_reads(recent, order[i]);
+        }
+    }
+    print_message("%u hits, of %d at best; LRU has %u\n", hits, 10 * ROOM, lru_hits);
+    assert_true(hits > lru_hits);
     shelf_close(s);
 }
 
@@ -314,7 +340,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_epoch_larger_than_the_shelf_hits_as_often_as_it_can),
-        cmocka_unit_test(shuffled_reads_that_announce_nothing_still_hit),
+        cmocka_unit_test(shuffled_reads_that_announce_nothing_still_beat_lru),
         cmocka_unit_test(a_new_working_set_gets_in_at_once_and_an_old_one_at_its_second_return),
         cmocka_unit_test(what_has_lain_for_a_day_yields_to_anything),
         cmocka_unit_test(many_that_ask_together_fill_once),

@@ -149,7 +149,10 @@ bool request_read_conditions(struct storage_request *r, struct err *err)
     struct conditions *c = &r->change.conditions;
     c->etag_match = request_header(r, "If-Match");
     c->etag_none_match = request_header(r, "If-None-Match");
-    return request_read_number(r, "generation", &c->generation, err) && read_matches(r, "", c, err);
+    bool ok =
+        request_read_number(r, "generation", &c->generation, err) && read_matches(r, "", c, err);
+    c->generation.is_set &= c->generation.value != 0; /* by which gcsfuse means the live one */
+    return ok;
 }
 
 bool request_read_source_conditions(const struct storage_request *r, struct conditions *conditions,

@@ -5,8 +5,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "base/timestamp.h"
 #include "base/number.h"
+#include "base/timestamp.h"
 #include "platform/executor/outpost/camp.h"
 #include "platform/executor/outpost/outpost.h"
 #include "platform/executor/remote/link.h"
@@ -60,11 +60,14 @@ static void check_client(const struct staging_config *config, json_t *findings)
     struct arena arena = {0};
     const char *search_path = getenv("PATH");
     const char *program = staging_config_program(config, &arena, search_path ? search_path : "");
-    const char *lack = !program || access(program, X_OK) != 0 ? "its client is not installed; see staging.program"
+    const char *lack = !program || access(program, X_OK) != 0
+                           ? "its client is not installed; see staging.program"
                        : access("/dev/fuse", R_OK | W_OK) != 0 ? "this user may not open /dev/fuse"
                                                                : NULL;
     findings_add(findings, "storage", lack ? "failed" : "ok",
-                 path_format(lack ? "/gcs cannot be mounted: %s" : "/gcs is mounted by %s", lack ? lack : program).text);
+                 path_format(lack ? "/gcs cannot be mounted: %s" : "/gcs is mounted by %s",
+                             lack ? lack : program)
+                     .text);
     arena_fini(&arena);
 }
 
@@ -80,7 +83,8 @@ static void check_staging(const struct node_config *node, const struct camp *cam
     else if (statvfs(camp->base.text, &disk) == 0)
         findings_add(findings, "storage", "ok",
                      path_format("inputs are staged to %s, which has %s free", camp->base.text,
-                                 number_of_bytes(disk.f_bavail * disk.f_frsize).text).text);
+                                 number_of_bytes(disk.f_bavail * disk.f_frsize).text)
+                         .text);
 }
 
 static void check_node(const json_t *object, json_t *findings)

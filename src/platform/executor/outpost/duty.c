@@ -116,18 +116,21 @@ static bool is_stopped(const struct duty *d, int wait_ms)
  * not shared, each replica's porter brings them. */
 static bool find_buckets(struct duty *d, struct err *err)
 {
-    if (json_object_size(json_object_get(d->orders, "files")) == 0 || d->settings.gcs != GCS_SHARED) {
+    if (json_object_size(json_object_get(d->orders, "files")) == 0 ||
+        d->settings.gcs != GCS_SHARED) {
         d->plan.bucket_folder = word_format(&d->arena, "%s/.no-buckets", d->camp->folder.text);
         return true;
     }
     const char *buckets = d->node.buckets ? d->node.buckets : "";
-    d->plan.bucket_folder = word_format(&d->arena, "%s/%s", buckets, path_name(d->plan.bucket_folder));
+    d->plan.bucket_folder =
+        word_format(&d->arena, "%s/%s", buckets, path_name(d->plan.bucket_folder));
     d->plan.lease = word_format(&d->arena, "%s", lease_folder(buckets, d->plan.id).text);
     if (!file_is_folder(d->plan.bucket_folder) || !file_is_folder(d->plan.lease))
-        return err_set(err, ERR_FAILED_PRECONDITION,
-                       "its node does not have the server's buckets at %s; see executor.node.buckets, "
-                       "or do without them by setting executor.node.gcs to stage",
-                       *buckets ? buckets : "all");
+        return err_set(
+            err, ERR_FAILED_PRECONDITION,
+            "its node does not have the server's buckets at %s; see executor.node.buckets, "
+            "or do without them by setting executor.node.gcs to stage",
+            *buckets ? buckets : "all");
     return !d->plan.follows_loss || renewal_run(&d->plan, d->carrier->post == 0, d->stop_fd, err);
 }
 

@@ -93,8 +93,9 @@ static bool tell_status(struct outpost *o, size_t replica, const struct replica_
     }
     if (status->phase >= REPLICA_RUNNING && o->told[replica].phase < REPLICA_RUNNING)
         json_object_update_new(
-            message, json_pack("{ss so*}", "project", duty_project(o->duty), "held",
-                               json_load_file(duty_file(o->duty, replica, HELD_SUFFIX).text, 0, NULL)));
+            message,
+            json_pack("{ss so*}", "project", duty_project(o->duty), "held",
+                      json_load_file(duty_file(o->duty, replica, HELD_SUFFIX).text, 0, NULL)));
     o->told[replica].phase = status->phase;
     return say(o, "status", message, NO_BYTES, err);
 }

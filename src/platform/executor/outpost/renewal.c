@@ -17,7 +17,8 @@
 #define PAUSE_MS 100
 #define MOST_DEPTH 64
 
-static const char *const variables[] = {"AIP_CHECKPOINT_DIR", "AIP_MODEL_DIR", CHECKPOINTS_VARIABLE};
+static const char *const variables[] = {"AIP_CHECKPOINT_DIR", "AIP_MODEL_DIR",
+                                        "AIP_TENSORBOARD_LOG_DIR", CHECKPOINTS_VARIABLE};
 static const char *const trainers_flags[] = {"--out", "--checkpoint-dir", "--checkpoint_dir"};
 
 static void find_folders(const struct replica_plan *r, struct strset *uris)
@@ -28,10 +29,12 @@ static void find_folders(const struct replica_plan *r, struct strset *uris)
         !slice_equal(json_slice(json_array_get(r->args, 0)), SLICE("train")))
         return;
     for (size_t i = 1; i < json_array_size(r->args); i++) {
-        struct slice value = json_slice(json_array_get(r->args, i)), flag = slice_take_until(&value, '=');
+        struct slice value = json_slice(json_array_get(r->args, i)),
+                     flag = slice_take_until(&value, '=');
         for (size_t n = 0; n < COUNT_OF(trainers_flags); n++)
             if (slice_equal(flag, slice_of(trainers_flags[n])))
-                wanted_by_text(value.size ? value : json_slice(json_array_get(r->args, i + 1)), uris);
+                wanted_by_text(value.size ? value : json_slice(json_array_get(r->args, i + 1)),
+                               uris);
     }
 }
 
@@ -56,7 +59,8 @@ static bool copy_file(int from, int to, const char *name, struct err *err)
 static bool copy_link(int from, int to, const char *name, struct err *err)
 {
     struct path target = {""};
-    return (readlinkat(from, name, target.text, PATH_MAX) >= 0 && symlinkat(target.text, to, name) == 0) ||
+    return (readlinkat(from, name, target.text, PATH_MAX) >= 0 &&
+            symlinkat(target.text, to, name) == 0) ||
            err_system(err, "cannot copy the link %s", name);
 }
 
@@ -68,8 +72,9 @@ static bool carry_folder(int from, int to, const char *name, const char *new_nam
 {
     int inner_from = beneath_open_folder(from, slice_of(name));
     int inner_to = beneath_make_folders(to, slice_of(new_name), 0777);
-    bool ok = inner_from >= 0 && inner_to >= 0 ? carry_over(inner_from, inner_to, moves, depth + 1, err)
-                                               : err_system(err, "cannot copy the folder %s", name);
+    bool ok = inner_from >= 0 && inner_to >= 0
+                  ? carry_over(inner_from, inner_to, moves, depth + 1, err)
+                  : err_system(err, "cannot copy the folder %s", name);
     if (inner_from >= 0)
         close(inner_from);
     if (inner_to >= 0)
@@ -110,7 +115,8 @@ static void remove_copies(int parent, const char *prefix)
     struct err ignored;
     for (const struct dirent *entry; (entry = readdir(listing));)
         if (slice_starts_with(slice_of(entry->d_name), slice_of(prefix)))
-            (void)!tree_remove(path_format("/proc/self/fd/%d/%s", parent, entry->d_name).text, &ignored);
+            (void)!tree_remove(path_format("/proc/self/fd/%d/%s", parent, entry->d_name).text,
+                               &ignored);
     closedir(listing);
 }
 
@@ -128,7 +134,8 @@ static bool renew_in(const struct gang_plan *plan, int parent, const char *name,
     if (!check_lease(plan, err))
         return false;
     remove_copies(parent, prefix.text);
-    bool ok = carry_folder(parent, parent, name, copy.text, false, 0, err) && check_lease(plan, err) &&
+    bool ok = carry_folder(parent, parent, name, copy.text, false, 0, err) &&
+              check_lease(plan, err) &&
               (renameat2(parent, copy.text, parent, name, RENAME_EXCHANGE) == 0 ||
                carry_folder(parent, parent, copy.text, name, true, 0, err));
     remove_copies(parent, copy.text);
@@ -142,11 +149,13 @@ static bool renew(const struct gang_plan *plan, const char *uri, struct err *err
     struct slice inside = slice_of(wanted_bucket(uri).data + strlen(bucket.text));
     slice_take_prefix(&inside, SLICE("/"));
     slice_take_suffix(&inside, SLICE("/"));
-    const char *backing = json_get_string(json_object_get(plan->backed_buckets, bucket.text), "folder");
+    const char *backing =
+        json_get_string(json_object_get(plan->backed_buckets, bucket.text), "folder");
     struct path path = path_format("%s%s%.*s", *backing ? "" : bucket.text, *backing ? "" : "/",
                                    (int)inside.size, inside.data);
     if (!inside.size || !uri_name_stays_beneath(path.text) ||
-        json_is_true(json_object_get(json_object_get(plan->backed_buckets, bucket.text), "readOnly")))
+        json_is_true(
+            json_object_get(json_object_get(plan->backed_buckets, bucket.text), "readOnly")))
         return true;
     int root = open(*backing ? backing : plan->bucket_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct stat status;
@@ -187,5 +196,6 @@ bool renewal_run(const struct gang_plan *plan, bool is_first_post, int stop_fd, 
         ok = renew(plan, uris.items[i].data, err);
     strset_fini(&uris);
     struct path note = path_join(plan->lease, DONE_NOTE);
-    return ok && (mknod(note.text, S_IFREG | 0644, 0) == 0 || err_system(err, "cannot make %s", note.text));
+    return ok && (mknod(note.text, S_IFREG | 0644, 0) == 0 ||
+                  err_system(err, "cannot make %s", note.text));
 }

@@ -1,5 +1,5 @@
-#include "platform/executor/remote/lease.h"
 #include "platform/executor/remote/gangs.h"
+#include "platform/executor/remote/lease.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -37,8 +37,9 @@ bool gang_grant_lease(struct remote_gangs *gangs, struct remote_gang *g, struct 
 {
     if (!gangs->buckets || !json_object_size(json_object_get(g->plan, "files")))
         return true;
-    json_t *earlier =
-        json_is_true(json_object_get(g->plan, "follows_loss")) ? new_earlier_attempts(gangs, g) : NULL;
+    json_t *earlier = json_is_true(json_object_get(g->plan, "follows_loss"))
+                          ? new_earlier_attempts(gangs, g)
+                          : NULL;
     pthread_mutex_unlock(&gangs->lock);
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(earlier); i++)

@@ -31,7 +31,8 @@ static bool make_mount_points(const char *project_folder, const char *folder, st
         return err_system(err, "cannot read %s", project_folder);
     bool ok = make_folder(folder, 0755, err);
     for (const struct dirent *entry; ok && (entry = readdir(listing));)
-        if (*entry->d_name != '.' && path_is_plain_folder(path_join(project_folder, entry->d_name).text))
+        if (*entry->d_name != '.' &&
+            path_is_plain_folder(path_join(project_folder, entry->d_name).text))
             ok = make_folder(path_join(folder, entry->d_name).text, 0755, err);
     closedir(listing);
     return ok;

@@ -6,8 +6,8 @@
  *
  * Linux detaches a mount whose mount point is removed, in every namespace, and on an NFS client too
  * once that looks again. So with the lease every path under /gcs is gone, whatever the replica is
- * doing and whether or not its node can be reached. (To bind just the checkpoint's folder and rename
- * that away would not do, since a mount moves with its mount point.) */
+ * doing and whether or not its node can be reached. (To bind just the checkpoint's folder and
+ * rename that away would not do, since a mount moves with its mount point.) */
 #pragma once
 #include "base/file.h"
 

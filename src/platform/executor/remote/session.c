@@ -167,7 +167,8 @@ static void launch(struct session *s)
     struct remote_gang *g = s->gang;
     struct err err;
     g->is_launching = true;
-    g->is_launched = gang_grant_lease(s->gangs, g, &err) /* with any new bucket */ && gang_save(s->gangs, g, &err);
+    g->is_launched = gang_grant_lease(s->gangs, g, &err) /* with any new bucket */ &&
+                     gang_save(s->gangs, g, &err);
     g->is_launching = false;
     gang_tell_wait(s->gangs, g, g->is_launched ? "" : err.message);
     gangs_announce(s->gangs, g->id);

@@ -38,17 +38,13 @@ static const struct field section_fields[] = {
 };
 
 static const struct field node_fields[] = {
-    IN_NODE(folder, FIELD_TEXT),
-    IN_NODE(cache, FIELD_TEXT),
-    IN_NODE(buckets, FIELD_TEXT),
-    IN_NODE(runtime, FIELD_TEXT),
-    IN_NODE(limits, FIELD_SWITCH),
-    IN_NODE(images, FIELD_MAP),
-    IN_NODE(python, FIELD_MAP),
-    IN_NODE(sandbox, FIELD_MAP),
-    IN_NODE(containers, FIELD_MAP),
-    IN_NODE(gpus, FIELD_MAP), IN_NODE(variables, FIELD_MAP), IN_NODE(gcs, FIELD_TEXT), IN_NODE(staging, FIELD_MAP),
-    {0},
+    IN_NODE(folder, FIELD_TEXT),    IN_NODE(cache, FIELD_TEXT),
+    IN_NODE(buckets, FIELD_TEXT),   IN_NODE(runtime, FIELD_TEXT),
+    IN_NODE(limits, FIELD_SWITCH),  IN_NODE(images, FIELD_MAP),
+    IN_NODE(python, FIELD_MAP),     IN_NODE(sandbox, FIELD_MAP),
+    IN_NODE(containers, FIELD_MAP), IN_NODE(gpus, FIELD_MAP),
+    IN_NODE(variables, FIELD_MAP),  IN_NODE(gcs, FIELD_TEXT),
+    IN_NODE(staging, FIELD_MAP),    {0},
 };
 
 static bool read_section(const json_t *object, struct section *section, struct err *err)
@@ -155,10 +151,13 @@ static bool check_variables(json_t *variables, struct err *err)
 
 bool node_config_read(const json_t *object, struct node_config *node, struct err *err)
 {
-    *node = (struct node_config){.runtime = runtime_names[RUNTIME_AUTO], .gcs = gcs_names[GCS_SHARED], .limits = true};
+    *node = (struct node_config){
+        .runtime = runtime_names[RUNTIME_AUTO], .gcs = gcs_names[GCS_SHARED], .limits = true};
     return fields_read(object, node_fields, node, err) && check_path("folder", node->folder, err) &&
-           check_path("cache", node->cache, err) && check_path("buckets", node->buckets, err) && check_variables(node->variables, err) &&
- (node_config_gcs(node) < COUNT_OF(gcs_names) || err_set(err, ERR_INVALID_ARGUMENT, "\"gcs\" must be shared, stage or mount")) &&
+           check_path("cache", node->cache, err) && check_path("buckets", node->buckets, err) &&
+           check_variables(node->variables, err) &&
+           (node_config_gcs(node) < COUNT_OF(gcs_names) ||
+            err_set(err, ERR_INVALID_ARGUMENT, "\"gcs\" must be shared, stage or mount")) &&
            (runtime_named(node->runtime) < COUNT_OF(runtime_names) ||
             err_set(err, ERR_INVALID_ARGUMENT, "\"runtime\" must be auto, host or container"));
 }
@@ -205,6 +204,9 @@ struct local_settings node_config_settings(const struct node_config *node)
                                    .python = node->python,
                                    .sandbox = node->sandbox,
                                    .containers = node->containers,
-                                   .gpus = node->gpus, .variables = node->variables, .staging = node->staging, .gcs = node_config_gcs(node),
+                                   .gpus = node->gpus,
+                                   .variables = node->variables,
+                                   .staging = node->staging,
+                                   .gcs = node_config_gcs(node),
                                    .has_outer_limits = !node->limits};
 }

@@ -35,7 +35,8 @@ struct node_config {
     const char *buckets; /* where nodes have the server's buckets; by default at the same path */
     const char *runtime, *gcs;
     bool limits; /* whether outposts make cgroups, which a cluster may have done already */
-    json_t *images, *python, *sandbox, *containers, *gpus, *staging; /* by default the server's sections */
+    json_t *images, *python, *sandbox, *containers, *gpus,
+        *staging;      /* by default the server's sections */
     json_t *variables; /* for jobs outside containers */
 };
 

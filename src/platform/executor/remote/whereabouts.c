@@ -87,10 +87,12 @@ json_t *whereabouts_rank(struct whereabouts *w, const struct gang_plan *plan)
     const char *node;
     pthread_mutex_lock(&w->lock);
     for (uint32_t i = 0; i < names.count; i++) {
-        json_t *nodes = json_object_get(w->names, key_of(plan->project_id, names.items[i].data).text);
+        json_t *nodes =
+            json_object_get(w->names, key_of(plan->project_id, names.items[i].data).text);
         json_object_foreach(nodes, node, bytes)
-            json_object_set_new(totals, node,
-                                json_of_count(json_get_count(totals, node) + json_get_count(nodes, node)));
+            json_object_set_new(
+                totals, node,
+                json_of_count(json_get_count(totals, node) + json_get_count(nodes, node)));
     }
     pthread_mutex_unlock(&w->lock);
     json_t *ranking = json_object_size(totals) ? new_ranking(totals) : NULL;

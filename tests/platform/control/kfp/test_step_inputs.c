@@ -14,7 +14,7 @@
     "    `rate`: {`parameterType`: `NUMBER_DOUBLE`, `defaultValue`: 2},"                           \
     "    `text`: {`parameterType`: `STRING`, `defaultValue`: `a $$b $(HOME) \\`c\\``},"            \
     "    `items`: {`parameterType`: `LIST`, `defaultValue`: [1.0, 0.1, true, null]},"              \
-    "    `size`: {`parameterType`: `STRING`, `isOptional`: true}},"        \
+    "    `size`: {`parameterType`: `STRING`, `isOptional`: true}},"                                \
     "  `artifacts`: {`data`: {}, `more`: {`isArtifactList`: true}, `old`: {`isOptional`: true}}}," \
     " `outputDefinitions`: {`parameters`: {`p`: {}}, `artifacts`: {`model`: {}}}}"
 #define DATA "`artifacts`: {`data`: [{`name`: `d`, `uri`: `gs://b/d`, `metadata`: {`rows`: 3}}]}"
