@@ -12,11 +12,12 @@
 static bool sleep_while_wanted(const struct backoff *b, double seconds)
 {
     double end = clock_seconds() + seconds;
-    for (double left = seconds; left > 0; left = end - clock_seconds()) {
-        poll(&(struct pollfd){stop_descriptor(), POLLIN}, 1, 1 + (int)(MIN(left, 0.1) * 1000));
+    do {
+        double now = clock_seconds(), left = CLAMP(end - now, 0, 0.1);
+        poll(&(struct pollfd){stop_descriptor(), POLLIN}, 1, 1 + (int)(left * 1000));
         if (stop_requested() || (b->is_abandoned && *b->is_abandoned))
             return false;
-    }
+    } while (clock_seconds() < end);
     return true;
 }
 

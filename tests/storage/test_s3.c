@@ -216,7 +216,8 @@ static void patience_runs_out_and_a_call_can_be_abandoned(void **state)
     SERVE({503, ERROR("SlowDown"), "Retry-After: 3600\r\n"}, {500, ERROR("InternalError")});
     store.patience_seconds = 0.05;
     assert_fails(list(&err), ERR_UNAVAILABLE, "(InternalError) (tried for 0.05 seconds)");
-    store.is_abandoned = &(atomic_bool){true};
+    static const atomic_bool is_abandoned = true;
+    store.is_abandoned = &is_abandoned;
     assert_fails(list(&err), ERR_CANCELLED, "abandoned");
 }
 
