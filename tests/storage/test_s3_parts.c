@@ -92,7 +92,7 @@ static void a_profile_is_gathered_from_both_files(void **state)
                         "[profile \"dev\"] ; note\r\n  Region = eu-west-1\r\n  services = mine\r\n"
                         "  s3 =\r\n    addressing_style = path\r\n  aws_access_key_id = old\r\n"
                         "[services mine]\r\ns3 = \r\n\tendpoint_url = http://h/#x"));
-    struct path keys = scratch_file("keys", SLICE("[dev]\naws_access_key_id = a=b\n"));
+    struct path keys = scratch_file("keys", SLICE("[dev]\raws_access_key_id = a=b\r"));
     struct path first = path_format("AWS_CONFIG_FILE=%s", config.text);
     struct path second = path_format("AWS_SHARED_CREDENTIALS_FILE=%s", keys.text);
     struct err err;

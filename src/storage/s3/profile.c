@@ -73,8 +73,9 @@ bool aws_profile_parse(struct slice text, bool has_bare_titles, json_t *sections
     if (slice_starts_with(text, SLICE("\xff\xfe")) || slice_starts_with(text, SLICE("\xfe\xff")))
         return err_set(err, ERR_INVALID_ARGUMENT, "it is in UTF-16; AWS's tools and we want UTF-8");
     slice_take_prefix(&text, SLICE("\xef\xbb\xbf"));
+    char line_end = text.size && memchr(text.data, '\n', text.size) ? '\n' : '\r';
     for (size_t number = 1; text.size; number++)
-        if (!parse_line(&p, slice_take_until(&text, '\n'))) /* it may hold a secret */
+        if (!parse_line(&p, slice_take_until(&text, line_end))) /* it may hold a secret */
             return err_set(err, ERR_INVALID_ARGUMENT,
                            "line %zu is neither a [section] nor a NAME = VALUE within one", number);
     return true;
