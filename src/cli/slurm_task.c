@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "platform/executor/gpus.h"
 #include "platform/executor/slurm/replies.h"
 #include "platform/executor/slurm/task.h"
 #include "platform/executor/variables.h"
@@ -12,7 +11,7 @@
 
 struct options {
     const char *posts;
-    size_t gpus;
+    bool has_gpus;
     json_t *modules, *mounts, *writable_mounts;
 };
 
@@ -33,12 +32,11 @@ static bool settle(struct arena *arena, const struct options *o, json_t *variabl
     json_t *value;
     json_object_foreach(variables, name, value)
         setenv(name, json_string_value(value), true);
-    const char *devices = getenv(VISIBLE);
-    if (devices || !o->gpus)
-        setenv(VISIBLE,
-               task_share_gpus(arena, devices ? devices : "", getenv("SLURM_LOCALID"), o->gpus),
-               true);
-    return true;
+    if (!o->has_gpus)
+        setenv(VISIBLE, "", true);
+    return getenv(VISIBLE) ||
+           err_set(err, ERR_FAILED_PRECONDITION,
+                   "Slurm has not set " VISIBLE ", so its GPUs cannot be told from other jobs'");
 }
 
 /* Returns only if it fails. */
@@ -93,8 +91,7 @@ static enum exit_status run(int argc, char **argv)
 static const struct flag flags[] = {
     {"posts", "N,...", "The post of each task, by rank. Without it, the node is only diagnosed.",
      FLAG_TEXT, OPTION(posts)},
-    {"gpus", "N", "How many of the node's GPUs are this task's.", FLAG_SIZE, OPTION(gpus), 0,
-     MAX_GPUS},
+    {"has-gpus", NULL, "Slurm has been asked for GPUs.", FLAG_SWITCH, OPTION(has_gpus)},
     {"module", "NAME", "Load this environment module. May be repeated.", FLAG_CUSTOM,
      OPTION(modules), .parse = append},
     {"mount", "PATH", "Let the job read this. May be repeated.", FLAG_CUSTOM, OPTION(mounts),
@@ -108,7 +105,7 @@ const struct command slurm_task_command = {
     .name = "slurm-task",
     .synopsis = "[--posts N,...] [FLAGS]",
     .summary = "Prepare a Slurm task, and run an outpost in it (srun runs this)",
-    .description = "Finds the task's post and its GPUs, loads modules, and becomes\n"
+    .description = "Finds the task's post, loads modules, and becomes\n"
                    "`trainyard outpost`.\n",
     .examples = "  srun --ntasks=2 trainyard slurm-task --posts 0,1 --module cuda < ticket\n",
     .groups = (const struct flag_group[]){{"Flags", flags}, {0}},

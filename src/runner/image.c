@@ -70,6 +70,27 @@ bool image_parse(struct arena *arena, struct slice output, struct image *image, 
     return err_set(err, ERR_DATA_LOSS, "the engine's description of the image cannot be read");
 }
 
+static void add_words(struct buf *out, char letter, const char *const *words)
+{
+    for (; words && *words; words++) {
+        buf_printf(out, " %c", letter);
+        for (const char *c = *words; *c; c++)
+            buf_printf(out, "%02x", (unsigned char)*c);
+    }
+}
+
+void image_format(const struct image *image, struct buf *out)
+{
+    buf_add(out, SLICE(IMAGE_MARK));
+    add_words(out, 'i', (const char *[]){image->id, NULL});
+    add_words(out, 'u', (const char *[]){image->user, NULL});
+    add_words(out, 'w', (const char *[]){image->workdir, NULL});
+    add_words(out, 'd', image->names.items);
+    add_words(out, 'e', image->entrypoint.items);
+    add_words(out, 'c', image->cmd.items);
+    add_words(out, 'v', image->env.items);
+}
+
 const char *image_digest_in(struct arena *arena, const struct image *image, const char *repository)
 {
     for (size_t i = 0; i < image->names.count; i++) {

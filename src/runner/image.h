@@ -1,6 +1,6 @@
 /* image.h: what an engine says of an image that it holds. */
 #pragma once
-#include "base/err.h"
+#include "base/buf.h"
 #include "runner/words.h"
 
 /* For `image inspect --format`, of podman and Docker alike. It gives one line of words, each a
@@ -24,6 +24,8 @@ struct image {
 /* `output` may hold other lines too, such as warnings. */
 MUST_USE bool image_parse(struct arena *arena, struct slice output, struct image *image,
                           struct err *err);
+
+void image_format(const struct image *image, struct buf *out); /* that line, less its end */
 
 const char *image_digest_in(struct arena *arena, const struct image *image,
                             const char *repository); /* or NULL */

@@ -52,7 +52,7 @@ static void remove_container(const struct container_plan *c)
 
 bool keeper_may_have_container(const struct container_plan *c)
 {
-    return c->folder && file_exists(path_join(c->folder, KEEPER_DOOR).text);
+    return c->folder && c->remove.count && file_exists(path_join(c->folder, KEEPER_DOOR).text);
 }
 
 void keeper_clean_up(const struct container_plan *c)
@@ -100,7 +100,7 @@ static struct run_plan complete_plan(struct steps *s, const struct image *image)
     }
     /* What concerns the engine stays outside: its variables may hold a proxy's password. */
     plan.container = (struct container_plan){
-        .buckets = c->buckets, .user = image->user, .workdir = image->workdir};
+        .image_folder = c->image_folder, .buckets = c->buckets, .user = image->user, .workdir = image->workdir};
     words_add_each(&s->arena, &plan.container.defaults, image->env.items);
     words_add_each(&s->arena, &plan.container.defaults, c->defaults.items);
     return plan;
@@ -178,7 +178,12 @@ static bool run_container(struct steps *s, const struct image *image, struct err
     int door = unix_socket_listen(path.text);
     if (door < 0)
         return err_system(err, "cannot listen on %s", path.text);
-    WORDS_ADD(&s->arena, &c->run, image->id, "enter");
+    if (c->image_folder)
+        WORDS_ADD(&s->arena, &c->run,
+                  word_format(&s->arena, "%s/%s.sif", c->image_folder, strchr(image->id, ':') + 1),
+                  CONTAINER_RUNNER, "enter");
+    else
+        WORDS_ADD(&s->arena, &c->run, image->id, "enter");
     pid_t engine;
     if (!step_spawn(s, step_exec, c->run.items, &engine, err)) {
         close(door);

@@ -56,6 +56,7 @@ static const struct entry {
     ENTRY(container.only_pulls, NUMBER),
     ENTRY(container.lacks_command, NUMBER),
     ENTRY(container.defaults, LIST),
+    ENTRY(container.image_folder, TEXT),
     ENTRY(container.door, TEXT),
     ENTRY(container.description, TEXT),
     ENTRY(container.buckets, TEXT),
@@ -166,7 +167,7 @@ static bool is_whole_container(const struct container_plan *c)
         return c->folder && c->image && c->repository && c->buckets;
     return !c->user == !c->workdir &&
            (!c->folder ||
-            (c->inspect.count && c->run.count && c->remove.count && c->transport && c->image &&
+            (c->inspect.count && c->run.count && (c->remove.count || c->image_folder) && c->transport && c->image &&
              c->repository && c->reference && c->lock && c->pin && c->grants));
 }
 

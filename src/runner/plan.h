@@ -65,6 +65,9 @@ struct container_plan {
     uint64_t lacks_command; /* the plan's command is only arguments, for the image's ENTRYPOINT */
     struct words defaults;  /* variables that the image's and the job's own replace */
 
+    /* Under Apptainer, which runs an image's file in this folder, and has nothing to `remove`. */
+    const char *image_folder;
+
     /* In a pod, which has no command lines. See pod.h. */
     const char *door, *description;
     const char *buckets; /* what /gcs is to lead to */

@@ -1,6 +1,7 @@
 #include "runner/tenant.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <fts.h>
 #include <grp.h>
 #include <linux/capability.h>
@@ -68,12 +69,27 @@ static void add_inherited(struct arena *arena, char **inherited)
             add_defaults(arena, (const char *[]){*inherited, NULL});
 }
 
-/* A pod that may not have root has started us as the user that we stay. */
+/* Apptainer has applied the ENV, with the driver's libraries, and has added these of its own. */
+static void add_apptainers(struct arena *arena, char **inherited)
+{
+    static const char *const own[] = {"*_proxy=*", "*_PROXY=*",  "APPTAINER_*", "SINGULARITY_*",
+                                      "HOME=*",    "LANG=C",     "PWD=*",       "PS1=*",
+                                      "PROMPT_COMMAND=*"};
+    for (; *inherited; inherited++) {
+        size_t i = 0;
+        while (i < COUNT_OF(own) && fnmatch(own[i], *inherited, 0) != 0)
+            i++;
+        if (i == COUNT_OF(own))
+            add_defaults(arena, (const char *[]){*inherited, NULL});
+    }
+}
+
+/* A pod that may not have root has started us as the user that we stay, as has Apptainer. */
 static bool take_account(struct arena *arena, const struct container_plan *c, struct account *a,
                          struct err *err)
 {
     *a = (struct account){.home = "/"};
-    return geteuid() != 0 || (account_find(arena, "/etc", c->user, a, err) && become(a, err));
+    return geteuid() != 0 || c->image_folder || (account_find(arena, "/etc", c->user, a, err) && become(a, err));
 }
 
 bool tenant_settle(struct arena *arena, const struct run_plan *plan, char **inherited,
@@ -94,6 +110,8 @@ bool tenant_settle(struct arena *arena, const struct run_plan *plan, char **inhe
     gethostname(host, sizeof host - 1);
     if (c->buckets)
         add_inherited(arena, inherited);
+    else if (c->image_folder)
+        add_apptainers(arena, inherited);
     add_defaults(arena, c->defaults.items);
     setenv("HOME", account.home, false);
     setenv("HOSTNAME", host, false);
@@ -121,7 +139,7 @@ static int take_descriptors(const char *pod_door)
 static void hand_files_back(uid_t writer)
 {
     struct stat top;
-    if (stat(GCS, &top) != 0 || top.st_uid == writer)
+    if (geteuid() != 0 || stat(GCS, &top) != 0 || top.st_uid == writer)
         return;
     FTS *walk = fts_open((char *[]){GCS, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_XDEV, NULL);
     if (!walk)

@@ -13,7 +13,7 @@ import pytest
 import slurm_rig
 from gpu_rig import StandInGpus, uuid_of
 from harness import PROGRAM, wait_for
-from job_rig import PRIMARY, job_site, pool, processes_with, submit, until_there
+from job_rig import PRIMARY, end_all_jobs, job_site, pool, processes_with, submit, until_there
 from members import add_user
 from pool_rig import create, delete_all, finished, running_pool, shape
 from serving_rig import bucket_folder, new_flag
@@ -99,6 +99,12 @@ def site(rig, commands, software, tmp_path_factory):
         bucket_folder(running)
         yield running
         wait_for(lambda: not rig.leftovers(), "Slurm to be rid of our work")
+
+
+@pytest.fixture(autouse=True)
+def leaves_no_job(site):
+    yield
+    end_all_jobs(site)
 
 
 def ever(rig, job, fields="%T"):

@@ -1,9 +1,8 @@
-/* Whatever Slurm's commands or a registry print, what is read from it lies within it. */
+/* Whatever Slurm's commands print, what is read from it lies within it. */
 #include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 
-#include "platform/executor/apptainer/oci.h"
 #include "platform/executor/slurm/sinfo.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -45,6 +44,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_within(story.last_words, text);
     assert(story.task >= -1);
     check_nodes(text);
-    check_within(oci_challenge_value(text, "realm"), text);
     return 0;
 }

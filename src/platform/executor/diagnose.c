@@ -150,8 +150,9 @@ static void check_engine(struct host *host, json_t *findings)
     struct words command = engine_version_command(arena, engine);
     char said[2 * KIB];
     host_capture(&command, &engine->env, said, sizeof said);
-    const char *mark = strstr(said, ENGINE_VERSION_MARK);
-    const char *version = mark ? mark + strlen(ENGINE_VERSION_MARK) : "";
+    const char *mark = engine->is_apptainer ? APPTAINER_VERSION_MARK : ENGINE_VERSION_MARK;
+    const char *version = strstr(said, mark);
+    version = version ? version + strlen(mark) : "";
     if (isdigit((unsigned char)*version))
         findings_add(findings, "containers", "ok",
                      word_format(arena, "%s, version %.*s", engine->program,

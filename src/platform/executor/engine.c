@@ -15,6 +15,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "platform/executor/apptainer/apptainer.h"
 #include "platform/executor/paths.h"
 #include "platform/executor/variables.h"
 #include "runner/image.h"
@@ -30,7 +31,7 @@
 
 struct containers_config {
     bool enabled, limits;
-    const char *engine;
+    const char *engine, *sif_folder;
     json_t *arguments, *run_arguments, *insecure_registries, *local_images, *allowed_images;
 };
 
@@ -48,6 +49,7 @@ static const struct field containers_fields[] = {
     SETTING(insecure_registries, FIELD_TEXTS),
     SETTING(local_images, FIELD_TEXTS),
     SETTING(allowed_images, FIELD_TEXTS),
+    SETTING(sif_folder, FIELD_TEXT),
     {0},
 };
 
@@ -103,20 +105,23 @@ bool engine_find(struct arena *arena, const json_t *section, const char *search_
     if (c.engine && !is_pod && !strstr(path_name(c.engine), "podman") &&
         !strstr(path_name(c.engine), "apptainer") && !strstr(path_name(c.engine), "docker"))
         return err_set(err, ERR_INVALID_ARGUMENT,
-                       "engine must be podman or docker, or the path of a program named after one");
+                       "engine must be podman or docker, or apptainer, or the path of a program named after one");
+    if (c.sif_folder && *c.sif_folder != '/')
+        return err_set(err, ERR_INVALID_ARGUMENT, "sif_folder must be a path that starts with /");
     *engine = (struct engine){.has_limits = c.limits,
                               .env = gather_variables(arena, search_path),
                               .arguments = c.arguments,
                               .run_arguments = c.run_arguments,
                               .insecure_registries = c.insecure_registries,
-                              .local_images = c.local_images,
+                              .local_images = c.local_images, .sif_folder = c.sif_folder,
                               .allowed_images = c.allowed_images};
     if ((engine->is_pod = is_pod) && c.enabled) {
         engine->program = POD_ENGINE;
         return true;
     }
     engine->program = find_program(arena, &c, search_path, &engine->why_not);
-    engine->is_docker = engine->program && !strstr(path_name(engine->program), "podman");
+    engine->is_apptainer = engine->program && strstr(path_name(engine->program), "apptainer");
+    engine->is_docker = engine->program && !engine->is_apptainer && !strstr(path_name(engine->program), "podman");
     return !engine->is_docker || !json_array_size(c.insecure_registries) ||
            err_set(err, ERR_INVALID_ARGUMENT,
                    "Docker takes no insecure_registries from us; list them under "
@@ -177,7 +182,10 @@ static struct words begin_command(struct arena *arena, const struct engine *engi
 struct words engine_version_command(struct arena *arena, const struct engine *engine)
 {
     struct words command = begin_command(arena, engine);
-    WORDS_ADD(arena, &command, "info", "--format",
+    if (engine->is_apptainer)
+        words_add(arena, &command, "--version");
+    else
+        WORDS_ADD(arena, &command, "info", "--format",
               engine->is_docker ? ENGINE_VERSION_MARK "{{.ServerVersion}}"
                                 : ENGINE_VERSION_MARK "{{.Version.Version}}");
     return command;
@@ -287,6 +295,8 @@ bool engine_plan(struct arena *arena, const struct engine *engine,
     const char *login = word_format(arena, "%s/" KEEPER_LOGIN, plan->folder);
     words_add_each(arena, &plan->env, engine->env.items);
     variables_set(arena, &plan->env, "DOCKER_CONFIG", login);
+    if (engine->is_apptainer)
+        return apptainer_plan(arena, engine, wish, plan, err);
     /* Otherwise podman reads a host named `dir` or `oci` as a way to reach this machine's files. */
     plan->transport = engine->is_docker ? "" : "docker://";
     if (!engine_is_local(engine, &wish->image)) {

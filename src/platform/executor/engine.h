@@ -1,4 +1,4 @@
-/* engine.h: podman or Docker, as the `containers` section of the configuration describes it, and
+/* engine.h: podman, Docker or Apptainer, as the `containers` section of the configuration describes it, and
  * the command lines that it is given.
  *
  * Of what users write, only an image's name reaches those lines, after reference_parse. */
@@ -10,7 +10,8 @@
 struct engine {
     const char *program; /* NULL if there is none */
     struct err why_not;
-    bool is_docker, has_limits;
+    bool is_docker, is_apptainer, has_limits;
+    const char *sif_folder; /* where Apptainer has local images; may be NULL */
     bool is_pod;      /* there is no program to run: see runner/pod.h */
     struct words env; /* those of the server's variables that an engine heeds */
     const json_t *arguments, *run_arguments, *insecure_registries, *local_images, *allowed_images;
@@ -36,6 +37,7 @@ struct container_wish {
     const char *name;
     struct reference image;
     const char *runner;
+    const char *program, *images, *scratch; /* for Apptainer: ours, and two folders */
     struct words mounts; /* as a plan has them: to read, or to write */
     struct words gpus;   /* their UUIDs */
     uint64_t millicpus, memory_bytes;
@@ -57,4 +59,5 @@ void engine_sweep(const struct run_plan *plan, int plan_fd);
 
 /* If the engine works, this prints the mark and its version. */
 #define ENGINE_VERSION_MARK "engine-version="
+#define APPTAINER_VERSION_MARK "apptainer version "
 struct words engine_version_command(struct arena *arena, const struct engine *engine);

@@ -15,7 +15,7 @@ bool plan_check_network(const struct host *host, const struct replica_plan *repl
     /* Any engine gives one a network of its own. Only root's podman can join one that we made. */
     if (runtime->kind == RUNS_IN_CONTAINER)
         return replica->network == NETWORK_OF_REPLICA ||
-               (!host->engine.is_docker && geteuid() == 0) ||
+               (!host->engine.is_docker && !host->engine.is_apptainer && geteuid() == 0) ||
                err_set(err, ERR_FAILED_PRECONDITION,
                        "the project is isolated from the network, which only podman as root can "
                        "enforce for containers that must reach each other; use one replica, or an "

@@ -111,7 +111,7 @@ static void plan_banner(struct planner *p)
         p->plan->banner =
             word_format(p->arena, "Runtime: a container of %s, under %s.", r->reference.whole,
                         p->host->engine.is_pod      ? "Kubernetes"
-                        : p->host->engine.is_docker ? "Docker"
+                        : p->host->engine.is_apptainer ? "Apptainer" : p->host->engine.is_docker ? "Docker"
                                                     : "podman");
         return;
     }

@@ -5,6 +5,7 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "platform/executor/kubernetes/api.h"
+#include "platform/executor/variables.h"
 #include "runner/image.h"
 #include "storage/http_client.h"
 
@@ -180,26 +181,13 @@ static const json_t *choose_build(const json_t *builds)
     return chosen;
 }
 
-static void add_word(struct buf *out, char letter, const char *text)
-{
-    buf_printf(out, " %c", letter);
-    hex_encode(out, slice_of(text));
-}
-
-static void add_words(struct buf *out, char letter, const json_t *words)
-{
-    for (size_t i = 0; i < json_array_size(words); i++)
-        add_word(out, letter, json_slice(json_array_get(words, i)).data);
-}
-
 const char *registry_description(struct arena *arena, const char *digest, const json_t *settings)
 {
+    struct image image = {digest, kube_text(settings, "config.User")};
+    words_add_strings(arena, &image.entrypoint, kube_get(settings, "config.Entrypoint"));
+    words_add_strings(arena, &image.cmd, kube_get(settings, "config.Cmd"));
     struct buf out = BUF_WITH_LIMIT(DESCRIPTION_MAX_BYTES);
-    buf_add(&out, SLICE(IMAGE_MARK));
-    add_word(&out, 'i', digest);
-    add_word(&out, 'u', kube_text(settings, "config.User"));
-    add_words(&out, 'e', kube_get(settings, "config.Entrypoint"));
-    add_words(&out, 'c', kube_get(settings, "config.Cmd"));
+    image_format(&image, &out);
     const char *description = out.failed ? NULL : arena_copy(arena, buf_slice(&out)).data;
     buf_fini(&out);
     return description;

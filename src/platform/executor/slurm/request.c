@@ -148,18 +148,19 @@ void request_time(struct request *r, const struct machine_rule *rule,
 }
 
 /* Each part of a heterogeneous job opens the input anew; of a shared one, only the first would get
- * the ticket. The task picks its own GPUs from those of its node. */
+ * the ticket. Unless it is told to bind them, Slurm 22.05 does not say which typed GPUs are whose. */
 void request_tasks(struct request *r, const struct part *part, const char *posts)
 {
     const struct slurm *s = r->slurm;
     add_count(r, "ntasks", json_array_size(part->posts));
     if (part->post.accelerator_count)
-        add(r, "gpu-bind", "none");
+        add(r, "gpu-bind", word_format(r->arena, "per_task:%u", part->post.accelerator_count));
     WORDS_ADD(r->arena, &r->words, "--input=/dev/stdin", "--chdir=/", "--export=ALL", "--mpi=none",
               "--propagate=NONE", "--kill-on-bad-exit=0", "--wait=0",
               s->config.program ? s->config.program : s->setup.program, "slurm-task");
     add(r, "posts", posts);
-    add_count(r, "gpus", part->post.accelerator_count);
+    if (part->post.accelerator_count)
+        words_add(r->arena, &r->words, "--has-gpus");
     add_each(r, "module", part->rule->modules);
     add_each(r, "mount", part->rule->mounts);
     add_each(r, "writable-mount", part->rule->writable_mounts);

@@ -43,18 +43,6 @@ bool task_find_post(const char *posts, const char *rank, size_t *post, struct er
     return ok || err_set(err, ERR_INVALID_ARGUMENT, "SLURM_PROCID names none of the posts");
 }
 
-const char *task_share_gpus(struct arena *arena, const char *devices, const char *local_rank,
-                            size_t count)
-{
-    struct words all = items_of(arena, devices), own = {0};
-    size_t rank;
-    if (all.count <= count || !read_index(local_rank, &rank))
-        return count ? devices : "";
-    for (size_t i = rank * count; i < MIN(all.count, (rank + 1) * count); i++)
-        words_add(arena, &own, all.items[i]);
-    return words_join(arena, &own, ",");
-}
-
 /* The text is what the shell's profile printed, and then the variables before and after. */
 static void take_changes(struct arena *arena, struct slice text, json_t *changes)
 {

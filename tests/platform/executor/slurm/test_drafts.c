@@ -1,6 +1,5 @@
 /* From the configuration and a gang's order to srun's arguments. */
 #include "platform/executor/slurm/draft.h"
-#include "platform/executor/slurm/task.h"
 #include "platform/executor/variables.h"
 #include "support/backquoted.h"
 
@@ -83,7 +82,7 @@ static void unlike_posts_are_parts_with_the_scarcest_first(void **state)
 #define GPUS "`machines`: [{`accelerator`: `" L4 "`, `gpu`: `l4`, `partition`: `gpu`}]"
     const char *text = draft("{" GPUS "}", order);
     assert_has(text, "--gpus-per-task=l4:1 --job-name=ty-site-7-1 --ntasks=1");
-    assert_has(text, "--posts=1,0,2 --gpus=1 : --cpus-per-task=2");
+    assert_has(text, "--posts=1,0,2 --has-gpus : --cpus-per-task=2");
     text = draft("{`heterogeneous`: false, " GPUS "}", order);
     assert_has(text, "--gpus-per-task=l4:1 --job-name=ty-site-7-1 --ntasks=3");
     require(!strstr(text, " : "));
@@ -123,16 +122,6 @@ static void a_mistake_in_the_section_is_named(void **state)
                    cases[i][1]);
 }
 
-static void tasks_on_one_node_take_its_gpus_in_turn(void **state)
-{
-    struct arena arena = {0};
-    assert_string_equal(task_share_gpus(&arena, "0,2,5,7", "1", 2), "5,7");
-    assert_string_equal(task_share_gpus(&arena, "5,7", "1", 2), "5,7");
-    assert_string_equal(task_share_gpus(&arena, "0,2,5", "2", 2), "");
-    assert_string_equal(task_share_gpus(&arena, "0,1", "0", 0), "");
-    arena_fini(&arena);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -141,7 +130,6 @@ int main(void)
         cmocka_unit_test(unlike_posts_are_parts_with_the_scarcest_first),
         cmocka_unit_test(only_slurms_own_node_names_are_wished_for_or_avoided),
         cmocka_unit_test(a_mistake_in_the_section_is_named),
-        cmocka_unit_test(tasks_on_one_node_take_its_gpus_in_turn),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
