@@ -78,7 +78,9 @@ def main() -> int:
         times = measure(rig, Path(folder), options.rounds)
     title = "ms to the first instruction, sbatch against a held allocation"
     report.ratio(title, times["sbatch"], times["held"], at_least=10)
-    print(f"        held {spread(times['held'])}; in an allocation of its own {spread(times['own'])}")
+    print(
+        f"        held {spread(times['held'])}; in an allocation of its own {spread(times['own'])}"
+    )
     return report.missed
 
 

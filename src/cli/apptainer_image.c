@@ -66,7 +66,8 @@ const struct command apptainer_image_command = {
     .name = "apptainer-image",
     .synopsis = "--shelf FOLDER [FLAGS] IMAGE",
     .summary = "Pull or describe an image for Apptainer (a replica's runner runs this)",
-    .description = "Converts an image to a SIF file once for each digest, or prints its settings.\n",
+    .description =
+        "Converts an image to a SIF file once for each digest, or prints its settings.\n",
     .examples = "  trainyard apptainer-image --shelf /scratch/images --pull python:3.12\n",
     .groups = (const struct flag_group[]){{"Flags", flags}, {0}},
     .least_operands = 1,

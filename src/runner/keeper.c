@@ -99,8 +99,10 @@ static struct run_plan complete_plan(struct steps *s, const struct image *image)
                        s->plan.command.count ? s->plan.command.items : image->cmd.items);
     }
     /* What concerns the engine stays outside: its variables may hold a proxy's password. */
-    plan.container = (struct container_plan){
-        .image_folder = c->image_folder, .buckets = c->buckets, .user = image->user, .workdir = image->workdir};
+    plan.container = (struct container_plan){.image_folder = c->image_folder,
+                                             .buckets = c->buckets,
+                                             .user = image->user,
+                                             .workdir = image->workdir};
     words_add_each(&s->arena, &plan.container.defaults, image->env.items);
     words_add_each(&s->arena, &plan.container.defaults, c->defaults.items);
     return plan;

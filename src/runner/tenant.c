@@ -69,19 +69,21 @@ static void add_inherited(struct arena *arena, char **inherited)
             add_defaults(arena, (const char *[]){*inherited, NULL});
 }
 
-/* Apptainer has applied the ENV, with the driver's libraries, and has added these of its own. */
-static void add_apptainers(struct arena *arena, char **inherited)
+static void add_matching(struct arena *arena, char **inherited, const char *pattern)
 {
-    static const char *const own[] = {"*_proxy=*", "*_PROXY=*",  "APPTAINER_*", "SINGULARITY_*",
-                                      "HOME=*",    "LANG=C",     "PWD=*",       "PS1=*",
-                                      "PROMPT_COMMAND=*"};
-    for (; *inherited; inherited++) {
-        size_t i = 0;
-        while (i < COUNT_OF(own) && fnmatch(own[i], *inherited, 0) != 0)
-            i++;
-        if (i == COUNT_OF(own))
+    for (; *inherited; inherited++)
+        if (fnmatch(pattern, *inherited, FNM_EXTMATCH) == 0)
             add_defaults(arena, (const char *[]){*inherited, NULL});
-    }
+}
+
+/* Apptainer has applied the ENV, and added the driver's libraries, but through a shell, which
+ * spoils some values. An image from a definition file has no other ENV than that. */
+static void add_apptainers(struct arena *arena, char **inherited, const struct words *defaults)
+{
+    add_matching(arena, inherited, "@(PATH|LD_LIBRARY_PATH)=*");
+    add_defaults(arena, defaults->items);
+    add_matching(arena, inherited,
+                 "!(@(*_proxy|*_PROXY|APPTAINER_*|SINGULARITY_*|PWD|PS1|PROMPT_COMMAND)=*)");
 }
 
 /* A pod that may not have root has started us as the user that we stay, as has Apptainer. */
@@ -89,7 +91,8 @@ static bool take_account(struct arena *arena, const struct container_plan *c, st
                          struct err *err)
 {
     *a = (struct account){.home = "/"};
-    return geteuid() != 0 || c->image_folder || (account_find(arena, "/etc", c->user, a, err) && become(a, err));
+    return geteuid() != 0 || c->image_folder ||
+           (account_find(arena, "/etc", c->user, a, err) && become(a, err));
 }
 
 bool tenant_settle(struct arena *arena, const struct run_plan *plan, char **inherited,
@@ -111,7 +114,7 @@ bool tenant_settle(struct arena *arena, const struct run_plan *plan, char **inhe
     if (c->buckets)
         add_inherited(arena, inherited);
     else if (c->image_folder)
-        add_apptainers(arena, inherited);
+        add_apptainers(arena, inherited, &c->defaults);
     add_defaults(arena, c->defaults.items);
     setenv("HOME", account.home, false);
     setenv("HOSTNAME", host, false);

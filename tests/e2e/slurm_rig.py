@@ -78,6 +78,12 @@ def need_slurm():
     need_own_network()
 
 
+def need_public(*programs):
+    for program in programs:
+        if subprocess.run(["test", "-x", program], user="nobody").returncode:
+            pytest.skip(f"other users cannot run {program}")
+
+
 class Slurm(Rig):
     is_cluster = True
     hosts = len(NODES)
@@ -197,7 +203,8 @@ class Slurm(Rig):
         self.power_off(node)
         try:
             yield
-        finally:
+        finally:  # otherwise Slurm waits a minute to hear that its jobs have ended
+            self.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=off")
             self.boot(node)
             self.await_nodes()
 

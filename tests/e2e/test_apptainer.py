@@ -8,10 +8,11 @@ import pytest
 
 import slurm_rig
 from container_rig import layer_of, running_registry
-from harness import ROOT, files_with, wait_for
+from harness import PROGRAM, ROOT, files_with, wait_for
 from job_rig import job_of, job_site, pool, submit
+from members import add_user
 from serving_rig import BUCKET, bucket_folder, create_endpoint, upload
-from site_rig import REGION
+from site_rig import PROJECT, REGION
 
 pytestmark = pytest.mark.cluster
 
@@ -33,26 +34,33 @@ def registry(rig, tmp_path_factory):
         yield running
 
 
+def containers_for(registry, **more):
+    return {
+        "enabled": True,
+        "engine": str(APPTAINER),
+        "insecure_registries": [registry.host],
+    } | more
+
+
+def log_in(site, registry):
+    site.cli("secrets", "login", registry.host, "--username", LOGIN[0], input=LOGIN[1])
+
+
 @pytest.fixture(scope="module")
 def site(rig, registry, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     (folder / "sifs/team").mkdir(parents=True)
-    containers = {
-        "enabled": True,
-        "engine": str(APPTAINER),
-        "insecure_registries": [registry.host],
-        "sif_folder": f"{folder}/sifs",
-    }
+    containers = containers_for(registry, sif_folder=f"{folder}/sifs")
     config = rig.config(folder, {"containers": containers}, poll_seconds=1)
     with job_site(folder, config, rig.launcher, stop_grace_seconds=5) as running:
         bucket_folder(running)
-        running.cli("secrets", "login", registry.host, "--username", LOGIN[0], input=LOGIN[1])
+        log_in(running, registry)
         yield running
 
 
 def test_an_image_runs_with_its_own_settings_and_sees_only_its_buckets(site, registry):
     script = f"""#!/bin/sh
-        echo "got $* | $ODD | $OURS | $PWD | $HOME"; echo made > /gcs/{BUCKET}/from-image
+        echo "got $* | $ODD | $OURS | $PWD | $HOME$APPTAINER_NAME"; echo made > /gcs/{BUCKET}/from-image
         touch /tmp/a $HOME/b && ! touch /c && ! ls {site.home} && grep -q localhost /etc/hosts &&
         wget -qO/dev/null -Y off $TRAINYARD_URL/healthz
     """
@@ -113,7 +121,9 @@ def test_a_sif_file_of_the_sites_is_a_local_image(site, tmp_path):
     recipe += '%environment\nexport WHO=site\n%runscript\necho "ran $WHO $*"\n'
     (tmp_path / "recipe").write_text(recipe)
     build = [APPTAINER, "build", site.folder / "sifs/team/train_2.sif", tmp_path / "recipe"]
-    subprocess.run(build, check=True, capture_output=True, env={"PATH": slurm_rig.SEARCH_PATH})
+    subprocess.run(
+        build, check=True, capture_output=True, env={"PATH": f"{APPTAINER.parent}:/usr/bin"}
+    )
     spec = pool("", image="localhost/team/train:2")
     spec["containerSpec"] |= {"command": [], "args": ["fast"]}
     job = submit(site, spec)
@@ -133,3 +143,16 @@ def test_a_container_serves_in_a_network_of_its_own(site, registry):
     endpoint.deploy(upload(site, imageUri=image, **routes))
     assert endpoint.predict([1])["predictions"] == [1]  # loopback alone
     endpoint.delete()
+
+
+def test_a_user_who_is_not_root_runs_an_image_as_themselves(rig, registry, tmp_path):
+    slurm_rig.need_public(PROGRAM, APPTAINER)
+    containers = containers_for(registry, run_arguments=["--unsquash"])  # needing no /dev/fuse
+    node = {"containers": containers, "folder": f"{rig.local}/own-%u", "gcs": "stage"}
+    config = rig.config(tmp_path, node, users={"ada": {"unix_user": "daemon"}})
+    with job_site(tmp_path, config, rig.launcher) as site:
+        log_in(site, registry)
+        bucket, ada = site.make_bucket("out"), add_user(site, "editor", PROJECT, name="ada")
+        spec = pool("id -u > /gcs/out/who", image=registry.push("mine:1", User="app")[0])
+        submit(site, spec, token=ada.token).wait()
+        assert (bucket / "who").read_text() == "1\n"

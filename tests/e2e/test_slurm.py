@@ -6,7 +6,6 @@ import os
 import pwd
 import shutil
 import signal
-import subprocess
 
 import pytest
 
@@ -74,7 +73,9 @@ def software(tmp_path_factory):
     gpus = StandInGpus(folder, ["Tesla T4", "Tesla T4"])
     driver = "".join(f"setenv {name} {value}\n" for name, value in gpus.variables.items())
     (folder / "driver").write_text(f"#%Module\n{driver}")
-    (folder / "tool").write_text(f"#%Module\nprepend-path PATH {folder}/bin\nsetenv TOOL {{a $b}}\n")
+    (folder / "tool").write_text(
+        f"#%Module\nprepend-path PATH {folder}/bin\nsetenv TOOL {{a $b}}\n"
+    )
     (folder / "bin").mkdir()
     (folder / "bin/greet").write_text('#!/bin/sh\necho "hello from $TOOL"\n')
     (folder / "bin/greet").chmod(0o755)
@@ -87,7 +88,12 @@ def site(rig, commands, software, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     mounts = {"mounts": [f"{software}/bin"], "writable_mounts": [f"{software}/scratch"]}
     machines = [
-        {"accelerator": T4["acceleratorType"], "gpu": "t4", "partition": "gpu", "modules": ["driver"]},
+        {
+            "accelerator": T4["acceleratorType"],
+            "gpu": "t4",
+            "partition": "gpu",
+            "modules": ["driver"],
+        },
         {"machine_type": "bri*", "partition": "brief", "time_limit_minutes": 1},
         {"machine_type": "tooled", "modules": ["tool"], "options": ["--comment=a; b"]} | mounts,
         {"machine_type": "broken", "modules": ["absent"]},
@@ -115,7 +121,7 @@ def ever(rig, job, fields="%T"):
 
 def test_a_gang_is_one_allocation_of_its_size(rig, site):
     go_on = new_flag(site)
-    script = f'echo ready; {until_there(go_on.path)}'
+    script = f"echo ready; {until_there(go_on.path)}"
     job = submit(site, machine(script, "wide"), machine(script, "wide", replicas=2))
     for task in [PRIMARY, *WORKERS]:
         job.wait_for_line("ready", task)
@@ -147,7 +153,7 @@ def test_a_machine_type_brings_its_modules_mounts_and_options(rig, site, softwar
     assert "hello from a $b" in job.lines()
     assert (software / "scratch/note").read_text() == "kept\n"
     assert ever(rig, job, "%k") == ["a; b"]
-    submit(site, machine(f"! ls {software}/bin && test -z \"$TOOL\"")).wait()
+    submit(site, machine(f'! ls {software}/bin && test -z "$TOOL"')).wait()
     error = submit(site, machine("true", "broken")).wait("FAILED")["error"]["message"]
     assert "module load absent: " in error
     assert "Unable to locate a modulefile" in error
@@ -183,17 +189,22 @@ def test_a_request_that_went_unanswered_is_repeated_and_a_refusal_fails_the_job(
     assert f"Slurm refuses it: {refusal}" in error
 
 
-@pytest.mark.parametrize("victim", ["\0attend\0", "\0outpost\0"])
-def test_a_job_restarts_when_its_runner_or_its_outpost_is_killed(rig, site, victim):
-    job = submit(site, machine("[ $TRAINYARD_ATTEMPT = 2 ] || { echo ready; sleep 600; }"))
-    job.wait_for_line("ready")
+def kill_ours(rig, words):
     ours = set(processes_with(f"SLURM_CONF={rig.folder}/"))
-    for pid in ours & set(processes_with(victim, "cmdline")):
+    assert (victims := ours & set(processes_with(words, "cmdline")))
+    for pid in victims:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("victim", ["\0slurm-task\0", "\0outpost\0"], ids=["srun", "outpost"])
+def test_a_job_restarts_when_its_srun_and_runner_or_its_outpost_is_killed(rig, site, victim):
+    job = submit(site, machine("[ $TRAINYARD_ATTEMPT = 2 ] || { echo ready; sleep 600; }"))
+    job.wait_for_line("ready")
+    kill_ours(rig, victim)
     job.wait()
-    assert job.summaries()[0][0].startswith("was lost: ")
     wait_for(lambda: not rig.leftovers() and not job.processes(), "its first attempt to go")
+    assert len(ever(rig, job)) == len(job.summaries()) == 2
 
 
 def held(rig):
@@ -233,6 +244,21 @@ def test_a_pools_jobs_are_steps_of_allocations_that_outlast_the_server(rig, site
     wait_for(lambda: not held(rig), "the nodes to be given back")
 
 
+def test_a_pool_that_loses_its_node_gets_another_and_its_job_restarts_once(rig, site):
+    with running_pool(site, "unlucky", shape(1, machine="small")) as unlucky:
+        script = "[ $TRAINYARD_ATTEMPT != 1 ] || { echo ready; sleep 600; }"
+        job = unlucky.submit(machine(script))
+        job.wait_for_line("ready")
+        [node] = rig.jobs("%N", "--states=RUNNING")
+        with rig.node_lost(node):
+            job.wait()
+        assert [replica.split()[0] for [replica] in job.summaries() if "stopped" not in replica][
+            -1
+        ] == "exited"
+        print(job.said(), job.summaries())
+        assert sum(not attempt.get("preemption") for attempt in job.details()["attempts"]) == 2
+
+
 def test_a_pool_that_scales_holds_its_least_and_overflows(rig, site):
     with running_pool(site, "elastic", shape(1, 2, machine="small")) as elastic:
         go_on = new_flag(site)
@@ -264,7 +290,9 @@ def test_before_a_time_limit_jobs_save_and_requeue_and_a_pool_is_replaced(rig, s
 
 def test_doctor_looks_from_the_nodes(site):
     def findings():
-        done = site.cli("doctor", "--json", env=dict(v.split("=") for v in site.command if "=" in v), status=1)
+        done = site.cli(
+            "doctor", "--json", env=dict(v.split("=") for v in site.command if "=" in v), status=1
+        )
         return {f["check"]: (f["verdict"], f["detail"]) for f in json.loads(done.stdout)["checks"]}
 
     found = findings()
@@ -284,13 +312,8 @@ def add_people(site, *names):
     return [add_user(site, "editor", PROJECT, name=name).token for name in names]
 
 
-def need_public_program():
-    if subprocess.run(["test", "-x", PROGRAM], user="nobody").returncode:
-        pytest.skip(f"other users cannot run {PROGRAM}")
-
-
 def test_jobs_are_charged_to_their_users_and_run_as_them_but_never_as_root(rig, tmp_path):
-    need_public_program()
+    slurm_rig.need_public(PROGRAM)
     users = {"ada": {"unix_user": "daemon", "account": "physics"}, "bo": {"unix_user": "games"}}
     projects = {PROJECT: {"account": "shared"}}
     config = staged(rig, tmp_path, users=users, projects=projects, unlisted_users="same_name")
@@ -315,7 +338,9 @@ def test_jobs_are_charged_to_their_users_and_run_as_them_but_never_as_root(rig, 
         site.stop()
         site.configure(json.loads((site.home / "config.yaml").read_text()) | staged(rig, tmp_path))
         site.start()
-        assert "would run as root" in submit(site, machine("true")).wait("FAILED")["error"]["message"]
+        assert (
+            "would run as root" in submit(site, machine("true")).wait("FAILED")["error"]["message"]
+        )
         refused = finished(site, create(site, "roots", shape(1, machine="small")).creation)
         assert "would run as root" in refused["error"]["message"]
         delete_all(site)
@@ -331,7 +356,7 @@ daemon ALL = (games) NOPASSWD: SLURM
 
 
 def test_a_server_that_is_not_root_becomes_its_users_through_sudo(rig):
-    need_public_program()
+    slurm_rig.need_public(PROGRAM)
     folder, server = rig.folder / "with-sudo", pwd.getpwnam("daemon")
     (folder / "home").mkdir(parents=True)
     os.chown(folder / "home", server.pw_uid, server.pw_gid)
@@ -347,7 +372,9 @@ def test_a_server_that_is_not_root_becomes_its_users_through_sudo(rig):
             job = submit(site, machine("true"), token=token)
             job.wait()
             assert ever(rig, job, "%u") == [unix_user]
-        assert "sudo: " in submit(site, machine("true"), token=bo).wait("FAILED")["error"]["message"]
+        assert (
+            "sudo: " in submit(site, machine("true"), token=bo).wait("FAILED")["error"]["message"]
+        )
         with rig.busy():
             job = submit(site, machine("true"), token=ada)
             wait_for(lambda: ever(rig, job) == ["PENDING"], "it to queue")

@@ -41,16 +41,11 @@ struct containers_config {
     }
 
 static const struct field containers_fields[] = {
-    SETTING(enabled, FIELD_SWITCH),
-    SETTING(engine, FIELD_TEXT),
-    SETTING(arguments, FIELD_TEXTS),
-    SETTING(run_arguments, FIELD_TEXTS),
-    SETTING(limits, FIELD_SWITCH),
-    SETTING(insecure_registries, FIELD_TEXTS),
-    SETTING(local_images, FIELD_TEXTS),
-    SETTING(allowed_images, FIELD_TEXTS),
-    SETTING(sif_folder, FIELD_TEXT),
-    {0},
+    SETTING(enabled, FIELD_SWITCH),     SETTING(engine, FIELD_TEXT),
+    SETTING(arguments, FIELD_TEXTS),    SETTING(run_arguments, FIELD_TEXTS),
+    SETTING(limits, FIELD_SWITCH),      SETTING(insecure_registries, FIELD_TEXTS),
+    SETTING(local_images, FIELD_TEXTS), SETTING(allowed_images, FIELD_TEXTS),
+    SETTING(sif_folder, FIELD_TEXT),    {0},
 };
 
 static const char *const heeded_variables[] = {
@@ -105,7 +100,8 @@ bool engine_find(struct arena *arena, const json_t *section, const char *search_
     if (c.engine && !is_pod && !strstr(path_name(c.engine), "podman") &&
         !strstr(path_name(c.engine), "apptainer") && !strstr(path_name(c.engine), "docker"))
         return err_set(err, ERR_INVALID_ARGUMENT,
-                       "engine must be podman or docker, or apptainer, or the path of a program named after one");
+                       "engine must be podman or docker, or apptainer, or the path of a program "
+                       "named after one");
     if (c.sif_folder && *c.sif_folder != '/')
         return err_set(err, ERR_INVALID_ARGUMENT, "sif_folder must be a path that starts with /");
     *engine = (struct engine){.has_limits = c.limits,
@@ -113,7 +109,8 @@ bool engine_find(struct arena *arena, const json_t *section, const char *search_
                               .arguments = c.arguments,
                               .run_arguments = c.run_arguments,
                               .insecure_registries = c.insecure_registries,
-                              .local_images = c.local_images, .sif_folder = c.sif_folder,
+                              .local_images = c.local_images,
+                              .sif_folder = c.sif_folder,
                               .allowed_images = c.allowed_images};
     if ((engine->is_pod = is_pod) && c.enabled) {
         engine->program = POD_ENGINE;
@@ -121,7 +118,8 @@ bool engine_find(struct arena *arena, const json_t *section, const char *search_
     }
     engine->program = find_program(arena, &c, search_path, &engine->why_not);
     engine->is_apptainer = engine->program && strstr(path_name(engine->program), "apptainer");
-    engine->is_docker = engine->program && !engine->is_apptainer && !strstr(path_name(engine->program), "podman");
+    engine->is_docker =
+        engine->program && !engine->is_apptainer && !strstr(path_name(engine->program), "podman");
     return !engine->is_docker || !json_array_size(c.insecure_registries) ||
            err_set(err, ERR_INVALID_ARGUMENT,
                    "Docker takes no insecure_registries from us; list them under "
@@ -186,8 +184,8 @@ struct words engine_version_command(struct arena *arena, const struct engine *en
         words_add(arena, &command, "--version");
     else
         WORDS_ADD(arena, &command, "info", "--format",
-              engine->is_docker ? ENGINE_VERSION_MARK "{{.ServerVersion}}"
-                                : ENGINE_VERSION_MARK "{{.Version.Version}}");
+                  engine->is_docker ? ENGINE_VERSION_MARK "{{.ServerVersion}}"
+                                    : ENGINE_VERSION_MARK "{{.Version.Version}}");
     return command;
 }
 

@@ -1,5 +1,5 @@
-/* engine.h: podman, Docker or Apptainer, as the `containers` section of the configuration describes it, and
- * the command lines that it is given.
+/* engine.h: podman, Docker or Apptainer, as the `containers` section of the configuration describes
+ * it, and the command lines that it is given.
  *
  * Of what users write, only an image's name reaches those lines, after reference_parse. */
 #pragma once
@@ -12,8 +12,8 @@ struct engine {
     struct err why_not;
     bool is_docker, is_apptainer, has_limits;
     const char *sif_folder; /* where Apptainer has local images; may be NULL */
-    bool is_pod;      /* there is no program to run: see runner/pod.h */
-    struct words env; /* those of the server's variables that an engine heeds */
+    bool is_pod;            /* there is no program to run: see runner/pod.h */
+    struct words env;       /* those of the server's variables that an engine heeds */
     const json_t *arguments, *run_arguments, *insecure_registries, *local_images, *allowed_images;
 };
 
@@ -38,8 +38,8 @@ struct container_wish {
     struct reference image;
     const char *runner;
     const char *program, *images, *scratch; /* for Apptainer: ours, and two folders */
-    struct words mounts; /* as a plan has them: to read, or to write */
-    struct words gpus;   /* their UUIDs */
+    struct words mounts;                    /* as a plan has them: to read, or to write */
+    struct words gpus;                      /* their UUIDs */
     uint64_t millicpus, memory_bytes;
     bool has_own_network;
     bool joins_enclave; /* then the keeper names the network; see runner/enclave.h */

@@ -92,7 +92,10 @@ bool plan_container(struct planner *p, struct err *err)
         .name = word_format(p->arena, "trainyard-%s-%s-%08" PRIx32, p->places->gang->id, r->name,
                             (uint32_t)hash_of(p->places->stem)),
         .image = p->runtime.reference,
-        .runner = p->host->runner, .program = p->host->program, .images = p->places->images, .scratch = plan->scratch,
+        .runner = p->host->runner,
+        .program = p->host->program,
+        .images = p->places->images,
+        .scratch = plan->scratch,
         .mounts = plan_mounts(p),
         .millicpus = plan->cgroup.millicpus,
         .memory_bytes = plan->cgroup.memory_bytes,
@@ -102,7 +105,8 @@ bool plan_container(struct planner *p, struct err *err)
     for (size_t i = 0; p->host->gpus.has_driver && i < p->places->gpus.count; i++)
         words_add(p->arena, &wish.gpus, p->places->gpus.items[i]->uuid);
     if (p->host->engine.is_apptainer && !p->host->settings.has_outer_limits)
-        words_add(p->arena, &plan->warnings, "CPU and memory limits are not enforced under Apptainer.");
+        words_add(p->arena, &plan->warnings,
+                  "CPU and memory limits are not enforced under Apptainer.");
     else if (!p->host->engine.has_limits)
         words_add(p->arena, &plan->warnings,
                   "CPU and memory limits are not enforced: containers.limits is false.");

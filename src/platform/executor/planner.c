@@ -110,9 +110,10 @@ static void plan_banner(struct planner *p)
     if (p->is_contained) {
         p->plan->banner =
             word_format(p->arena, "Runtime: a container of %s, under %s.", r->reference.whole,
-                        p->host->engine.is_pod      ? "Kubernetes"
-                        : p->host->engine.is_apptainer ? "Apptainer" : p->host->engine.is_docker ? "Docker"
-                                                    : "podman");
+                        p->host->engine.is_pod         ? "Kubernetes"
+                        : p->host->engine.is_apptainer ? "Apptainer"
+                        : p->host->engine.is_docker    ? "Docker"
+                                                       : "podman");
         return;
     }
     const char *what = "the built-in program, trainyard " TRAINYARD_VERSION, *caveat = "";

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "platform/executor/paths.h"
 #include "platform/executor/variables.h"
 #include "runner/keeper.h"
 
@@ -83,6 +84,10 @@ static bool plan_run(struct arena *arena, const struct engine *engine,
 bool apptainer_plan(struct arena *arena, const struct engine *engine,
                     const struct container_wish *wish, struct container_plan *plan, struct err *err)
 {
+    /* A private installation has mksquashfs and its kin beside it. */
+    variables_set(arena, &plan->env, "PATH",
+                  word_format(arena, "%s:%s", path_parent(arena, engine->program),
+                              variables_get(&plan->env, "PATH")));
     plan->transport = "";
     plan->image_folder = word_format(arena, "%s/apptainer", wish->images);
     words_add(arena, &plan->defaults, "HOME=/job/home");

@@ -88,9 +88,10 @@ static bool stock(struct arena *arena, const struct shelf *shelf, const char *re
 {
     struct path lock = file_of(shelf, digest, ".lock");
     int fd = open(lock.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    bool ok = ((fd >= 0 && flock(fd, LOCK_EX) == 0) || err_system(err, "cannot lock %s", lock.text)) &&
-              (file_exists(file_of(shelf, digest, ".sif").text) ||
-               convert(arena, shelf, repository, digest, err));
+    bool ok =
+        ((fd >= 0 && flock(fd, LOCK_EX) == 0) || err_system(err, "cannot lock %s", lock.text)) &&
+        (file_exists(file_of(shelf, digest, ".sif").text) ||
+         convert(arena, shelf, repository, digest, err));
     if (fd >= 0)
         close(fd);
     return ok;
@@ -102,9 +103,10 @@ static const char *read_login(struct arena *arena, const char *login_file)
     json_t *logins = login_file ? json_load_file(login_file, 0, NULL) : NULL;
     json_t *entry = json_object_iter_value(json_object_iter(json_object_get(logins, "auths")));
     struct buf pair = BUF_WITH_LIMIT(SAID_MAX_BYTES);
-    const char *login = base64_decode(&pair, json_slice(json_object_get(entry, "auth"))) && pair.size
-                            ? arena_copy(arena, buf_slice(&pair)).data
-                            : NULL;
+    const char *login =
+        base64_decode(&pair, json_slice(json_object_get(entry, "auth"))) && pair.size
+            ? arena_copy(arena, buf_slice(&pair)).data
+            : NULL;
     buf_fini(&pair);
     json_decref(logins);
     return login;
@@ -173,10 +175,9 @@ static bool describe_local(struct arena *arena, const struct shelf *shelf, const
     struct stat file;
     if (stat(shelf->local_file, &file) != 0)
         return err_system(err, "cannot find %s", shelf->local_file);
-    const char *digest = word_format(
-        arena, "sha256:%032" PRIx64 "%016jx%016jx",
-        checksum_of(shelf->local_file, strlen(shelf->local_file)), (uintmax_t)file.st_size,
-        (uintmax_t)file.st_mtime);
+    const char *digest = word_format(arena, "sha256:%032" PRIx64 "%016jx%016jx",
+                                     checksum_of(shelf->local_file, strlen(shelf->local_file)),
+                                     (uintmax_t)file.st_size, (uintmax_t)file.st_mtime);
     if (reference_is_digest(slice_of(name)) && strcmp(name, digest) != 0)
         return err_set(err, ERR_NOT_FOUND, "%s has been replaced since it was first used here",
                        shelf->local_file);

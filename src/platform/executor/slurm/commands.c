@@ -105,6 +105,8 @@ void command_explain(const struct story *story, struct err *err)
         err_format(err, ERR_UNAVAILABLE, "Slurm cannot be reached");
     else if (story->trouble == TROUBLE_FULL)
         err_format(err, ERR_RESOURCE_EXHAUSTED, "Slurm takes no more for now");
+    else if (story->trouble == TROUBLE_LAUNCH)
+        err_format(err, ERR_FAILED_PRECONDITION, "Slurm could not start it on its node");
     else
         err_format(err, ERR_FAILED_PRECONDITION, "Slurm refuses it");
     if (words.size)

@@ -45,6 +45,7 @@ enum trouble {
     TROUBLE_NONE,
     TROUBLE_OTHER,       /* an error that is none of these */
     TROUBLE_TASK,        /* one has died */
+    TROUBLE_LAUNCH,      /* a node did not answer, or could not start a task */
     TROUBLE_REFUSED,     /* the request can never be met, or the program cannot be run */
     TROUBLE_FULL,        /* Slurm takes no more for now */
     TROUBLE_UNREACHABLE, /* slurmctld did not answer */

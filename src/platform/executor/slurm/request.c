@@ -148,7 +148,8 @@ void request_time(struct request *r, const struct machine_rule *rule,
 }
 
 /* Each part of a heterogeneous job opens the input anew; of a shared one, only the first would get
- * the ticket. Unless it is told to bind them, Slurm 22.05 does not say which typed GPUs are whose. */
+ * the ticket. Unless it is told to bind them, Slurm 22.05 does not say which typed GPUs are whose.
+ */
 void request_tasks(struct request *r, const struct part *part, const char *posts)
 {
     const struct slurm *s = r->slurm;

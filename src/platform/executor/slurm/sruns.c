@@ -173,7 +173,8 @@ static void retry(struct slurm *s, struct srun *r, struct sighting *seen)
     sighting_set(seen, CLUSTER_WAITING, "%s", why.message);
     double end_time = timestamp_on_clock(r->status.end_time_us);
     if (s->listing.failure.code ||
-        s->listing.answer_time < end_time + (r->story.trouble == TROUBLE_FULL ? RETRY_SECONDS : 0))
+        s->listing.answer_time <
+            end_time + (r->story.trouble == TROUBLE_UNREACHABLE ? 0 : RETRY_SECONDS))
         return;
     if (r->holder || squeue_find(&s->listing, r->name).phase == JOB_GONE)
         start_again(s, r, seen);
@@ -200,49 +201,73 @@ static void tell_loss(const struct srun *r, struct sighting *seen)
         seen->post = (int)json_integer_value(post);
 }
 
-/* An eviction is told once, and then that its outposts have gone. */
-static void judge_ended(struct slurm *s, struct srun *r, struct sighting *seen)
+/* For one that has ended with no task begun. A step may have been sent to a node that is dead,
+ * which Slurm takes minutes to notice. */
+static void judge_false_start(struct slurm *s, struct srun *r, struct sighting *seen)
 {
-    const struct story *story = &r->story;
-    bool has_begun = story->arrivals || story->last_words.size || r->status.end != END_EXITED;
+    enum trouble trouble = r->story.trouble;
     struct err why;
-    if (!has_begun && json_array_size(json_object_get(r->record, "wishes")) &&
-        story->trouble != TROUBLE_UNREACHABLE) {
-        start_again(s, r, seen);
-    } else if (!has_begun &&
-               (story->trouble == TROUBLE_UNREACHABLE || story->trouble == TROUBLE_FULL)) {
+    if (trouble == TROUBLE_UNREACHABLE || trouble == TROUBLE_FULL ||
+        (r->holder && trouble != TROUBLE_REFUSED)) {
         retry(s, r, seen);
-    } else if (story->trouble == TROUBLE_EVICTED && isinf(slurm_since(s, r->name))) {
-        slurm_mark(s, r->name);
-        sighting_set(seen, CLUSTER_EVICTING, "Slurm has ended its allocation");
-    } else if (!has_begun && story->trouble != TROUBLE_EVICTED && story->trouble != TROUBLE_NODE &&
-               (story->trouble == TROUBLE_REFUSED || !(story->has_queued || r->holder))) {
-        command_explain(story, &why);
+    } else if (trouble == TROUBLE_REFUSED || (trouble <= TROUBLE_OTHER && !r->story.has_queued)) {
+        command_explain(&r->story, &why);
         sighting_set(seen, CLUSTER_FAILED, "%s", why.message);
     } else {
         tell_loss(r, seen);
     }
 }
 
-static void judge_living(struct slurm *s, const struct srun *r, struct sighting *seen)
+/* An eviction is told once, and then that its outposts have gone. */
+static void judge_ended(struct slurm *s, struct srun *r, struct sighting *seen)
 {
-    const char *name = r->holder ? r->holder : r->name;
-    struct job_line job = squeue_find(&s->listing, name);
+    const struct story *story = &r->story;
+    if (!story->arrivals && story->trouble != TROUBLE_UNREACHABLE &&
+        json_array_size(json_object_get(r->record, "wishes"))) {
+        start_again(s, r, seen);
+    } else if (story->trouble == TROUBLE_EVICTED && isinf(slurm_since(s, r->name))) {
+        slurm_mark(s, r->name);
+        sighting_set(seen, CLUSTER_EVICTING, "Slurm has ended its allocation");
+    } else if (story->trouble == TROUBLE_EVICTED || story->arrivals || story->last_words.size ||
+               r->status.end != END_EXITED) {
+        tell_loss(r, seen);
+    } else {
+        judge_false_start(s, r, seen);
+    }
+}
+
+static void judge_living(struct slurm *s, const struct srun *r, const struct job_line *job,
+                         struct sighting *seen)
+{
     if (r->story.task >= 0 && r->story.trouble != TROUBLE_EVICTED)
         tell_loss(r, seen);
-    else if (job.phase == JOB_SUSPENDED)
-        sighting_set(seen, CLUSTER_EVICTING, "Slurm has suspended its allocation");
-    else if (slurm_nears_limit(&job, json_get_number(r->gang, "grace_seconds") +
-                                         s->config.margin_seconds))
-        sighting_set(seen, CLUSTER_EVICTING, "its Slurm allocation is near its time limit");
     else if (r->story.arrivals)
         seen->state = CLUSTER_PLACED;
-    else if (job.phase == JOB_PENDING)
-        sighting_set_queued(seen, &job);
-    else if (job.phase == JOB_RUNNING)
+    else if (job->phase == JOB_PENDING)
+        sighting_set_queued(seen, job);
+    else if (job->phase == JOB_RUNNING)
         sighting_set(seen, CLUSTER_WAITING, "Slurm is starting it");
-    else if (r->story.has_queued && !squeue_covers(&s->listing, name))
+    else if (r->story.has_queued && !squeue_covers(&s->listing, r->name))
         s->has_news = true;
+}
+
+/* An srun may outlive a runner that was killed, and the gang then runs on. */
+static void judge(struct slurm *s, struct srun *r, struct sighting *seen)
+{
+    struct job_line job = squeue_find(&s->listing, r->holder ? r->holder : r->name);
+    double lead = json_get_number(r->gang, "grace_seconds") + s->config.margin_seconds;
+    bool has_ended = r->status.phase == REPLICA_ENDED;
+    bool may_live = !has_ended || r->status.end == END_LOST;
+    if (r->status.phase == REPLICA_ABSENT)
+        start_again(s, r, seen);
+    else if (may_live && job.phase == JOB_SUSPENDED)
+        sighting_set(seen, CLUSTER_EVICTING, "Slurm has suspended its allocation");
+    else if (may_live && slurm_nears_limit(&job, lead))
+        sighting_set(seen, CLUSTER_EVICTING, "its Slurm allocation is near its time limit");
+    else if (has_ended)
+        judge_ended(s, r, seen);
+    else
+        judge_living(s, r, &job, seen);
 }
 
 /* What matters more, of two things that are seen of one gang. */
@@ -259,12 +284,7 @@ static void look_at(struct slurm *s, struct sighting *sighting)
         struct sighting seen = {sighting->id, sighting->folder, CLUSTER_WAITING, .post = -1};
         struct srun r;
         srun_open(&r, s, sighting->id, sighting->folder, i);
-        if (r.status.phase == REPLICA_ABSENT)
-            start_again(s, &r, &seen);
-        else if (r.status.phase == REPLICA_ENDED)
-            judge_ended(s, &r, &seen);
-        else
-            judge_living(s, &r, &seen);
+        judge(s, &r, &seen);
         if (seen.state == CLUSTER_LOST && seen.post < 0 && count_sruns(r.gang) > 1)
             seen.post =
                 (int)json_integer_value(json_array_get(json_object_get(r.record, "posts"), 0));

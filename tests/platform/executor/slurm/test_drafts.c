@@ -49,10 +49,11 @@ static void assert_has(const char *text, const char *part)
 
 static void the_first_rule_that_matches_lies_over_the_sections_own(void **state)
 {
-    const char *section = "{`qos`: `normal`, `account`: `lab`, `machines`: ["
-                          "{`spot`: true, `qos`: `scavenge`},"
-                          "{`machine_type`: `n1-*`, `account`: `cpu`, `options`: [`--exclusive`]}],"
-                          "`users`: {`ada`: {`account`: `ada`}}, `projects`: {`p`: {`account`: `p`}}}";
+    const char *section =
+        "{`qos`: `normal`, `account`: `lab`, `machines`: ["
+        "{`spot`: true, `qos`: `scavenge`},"
+        "{`machine_type`: `n1-*`, `account`: `cpu`, `options`: [`--exclusive`]}],"
+        "`users`: {`ada`: {`account`: `ada`}}, `projects`: {`p`: {`account`: `p`}}}";
     struct cluster_order order = {.posts = &plain, .post_count = 1, .user = "--uid=0 $(x)"};
     assert_has(draft(section, order),
                "--qos=normal --exclusive --account=cpu --cpus-per-task=2 --mem-per-cpu=2048M");
@@ -77,7 +78,8 @@ static void the_time_asked_for_is_the_least_that_serves(void **state)
 
 static void unlike_posts_are_parts_with_the_scarcest_first(void **state)
 {
-    struct cluster_order order = {.posts = (struct post[]){plain, with_gpu, plain}, .post_count = 3};
+    struct cluster_order order = {.posts = (struct post[]){plain, with_gpu, plain},
+                                  .post_count = 3};
     assert_has(draft("{}", order), "no entry of executor.slurm.machines is for " L4);
 #define GPUS "`machines`: [{`accelerator`: `" L4 "`, `gpu`: `l4`, `partition`: `gpu`}]"
     const char *text = draft("{" GPUS "}", order);
@@ -108,7 +110,8 @@ static void a_mistake_in_the_section_is_named(void **state)
     static const char *const cases[][2] = {
         {"{`partiton`: `a`}", "did you mean \"partition\""},
         {"{`options`: [`--qos high`]}", "options: write \"--qos high\" as one long option"},
-        {"{`machines`: [{`options`: [`--time=5`]}]}", "machines[0]: options: --time is Trainyard's"},
+        {"{`machines`: [{`options`: [`--time=5`]}]}",
+         "machines[0]: options: --time is Trainyard's"},
         {"{`machines`: [{`gpu`: `a100`}]}", "\"gpu\" needs the \"accelerator\""},
         {"{`mounts`: [`data`]}", "\"data\" is not an absolute path"},
         {"{`users`: {`ada`: `physics`}}", "users: \"ada\": it must be like"},
