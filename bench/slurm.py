@@ -9,6 +9,8 @@ import random
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +18,15 @@ from common import HERE, Report, arguments, interleave
 from jobs import CLOCK, PARENT, Server, serving, spread
 
 MACHINE = {"machineType": "n1-standard-2"}
-LONGEST_PAUSE_SECONDS = 3  # Slurm schedules on a beat, which no side may keep in step with
+# Slurm schedules batch jobs on a beat of 1 s, but not within 3 s of its last pass. So sbatch is
+# timed both straight after another job, and once the whole cluster has been still for longer.
+STILL_SECONDS = 4
 
 
-def settle(rig: Any, pauses: random.Random) -> None:
+def settle(rig: Any, seconds: float) -> None:
     while len(rig.jobs()) > 1:
-        time.sleep(0.1)
-    time.sleep(pauses.uniform(0.2, LONGEST_PAUSE_SECONDS))
+        time.sleep(0.05)
+    time.sleep(seconds)
 
 
 def as_job(server: Server, **placement: str) -> float:
@@ -44,9 +48,9 @@ def measure(rig: Any, home: Path, rounds: int) -> dict[str, list[float]]:
     os.environ["SLURM_CONF"] = rig.env["SLURM_CONF"]
     pauses = random.Random(0)
 
-    def settled(side: Any) -> Any:
-        def run() -> Any:
-            settle(rig, pauses)
+    def after(seconds: float, side: Callable[[], float]) -> Callable[[], float]:
+        def run() -> float:
+            settle(rig, seconds + pauses.random())  # so that no side keeps in step with the beat
             return side()
 
         return run
@@ -54,12 +58,11 @@ def measure(rig: Any, home: Path, rounds: int) -> dict[str, list[float]]:
     with serving(home) as server:
         pool = {"resourcePools": [{"machineSpec": MACHINE, "replicaCount": 1}]}
         server.finish(f"{PARENT}/persistentResources?persistentResourceId=held", pool)
-        sides = {
-            "held": lambda: as_job(server, persistentResourceId="held"),
-            "sbatch": lambda: by_sbatch(rig, home / "sbatch.out"),
-            "own": lambda: as_job(server),
-        }
-        return interleave(rounds, {name: settled(side) for name, side in sides.items()})
+        held = partial(as_job, server, persistentResourceId="held")
+        sbatch = partial(by_sbatch, rig, home / "sbatch.out")
+        sides = {"held": after(0, held), "sbatch": after(0, sbatch)}
+        others = {"own": after(0, partial(as_job, server)), "still": after(STILL_SECONDS, sbatch)}
+        return interleave(rounds, sides) | interleave(rounds, others)
 
 
 def main() -> int:
@@ -78,9 +81,9 @@ def main() -> int:
         times = measure(rig, Path(folder), options.rounds)
     title = "ms to the first instruction, sbatch against a held allocation"
     report.ratio(title, times["sbatch"], times["held"], at_least=10)
-    print(
-        f"        held {spread(times['held'])}; in an allocation of its own {spread(times['own'])}"
-    )
+    print(f"        held {spread(times['held'])}; sbatch {spread(times['sbatch'])}")
+    print(f"        sbatch on a cluster that has been still {spread(times['still'])}")
+    print(f"        our job in an allocation of its own {spread(times['own'])}")
     return report.missed
 
 

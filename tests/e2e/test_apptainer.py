@@ -60,7 +60,8 @@ def site(rig, registry, tmp_path_factory):
 
 def test_an_image_runs_with_its_own_settings_and_sees_only_its_buckets(site, registry):
     script = f"""#!/bin/sh
-        echo "got $* | $ODD | $OURS | $PWD | $HOME$APPTAINER_NAME"; echo made > /gcs/{BUCKET}/from-image
+        echo "got $* | $ODD | $OURS | $PWD | $HOME$APPTAINER_NAME"
+        echo made > /gcs/{BUCKET}/from-image
         touch /tmp/a $HOME/b && ! touch /c && ! ls {site.home} && grep -q localhost /etc/hosts &&
         wget -qO/dev/null -Y off $TRAINYARD_URL/healthz
     """

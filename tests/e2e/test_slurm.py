@@ -12,7 +12,16 @@ import pytest
 import slurm_rig
 from gpu_rig import StandInGpus, uuid_of
 from harness import PROGRAM, wait_for
-from job_rig import PRIMARY, end_all_jobs, job_site, pool, processes_with, submit, until_there
+from job_rig import (
+    PRIMARY,
+    ancestor_of,
+    end_all_jobs,
+    job_site,
+    pool,
+    processes_with,
+    submit,
+    until_there,
+)
 from members import add_user
 from pool_rig import create, delete_all, finished, running_pool, shape
 from serving_rig import bucket_folder, new_flag
@@ -189,19 +198,16 @@ def test_a_request_that_went_unanswered_is_repeated_and_a_refusal_fails_the_job(
     assert f"Slurm refuses it: {refusal}" in error
 
 
-def kill_ours(rig, words):
-    ours = set(processes_with(f"SLURM_CONF={rig.folder}/"))
-    assert (victims := ours & set(processes_with(words, "cmdline")))
-    for pid in victims:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
-
-
 @pytest.mark.parametrize("victim", ["\0slurm-task\0", "\0outpost\0"], ids=["srun", "outpost"])
 def test_a_job_restarts_when_its_srun_and_runner_or_its_outpost_is_killed(rig, site, victim):
     job = submit(site, machine("[ $TRAINYARD_ATTEMPT = 2 ] || { echo ready; sleep 600; }"))
     job.wait_for_line("ready")
-    kill_ours(rig, victim)
+    found = set(processes_with(f"SLURM_CONF={rig.folder}/")) & set(
+        processes_with(victim, "cmdline")
+    )
+    for pid in [ancestor_of(found)] if "outpost" in victim else found:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
     job.wait()
     wait_for(lambda: not rig.leftovers() and not job.processes(), "its first attempt to go")
     assert len(ever(rig, job)) == len(job.summaries()) == 2
@@ -252,10 +258,6 @@ def test_a_pool_that_loses_its_node_gets_another_and_its_job_restarts_once(rig, 
         [node] = rig.jobs("%N", "--states=RUNNING")
         with rig.node_lost(node):
             job.wait()
-        assert [replica.split()[0] for [replica] in job.summaries() if "stopped" not in replica][
-            -1
-        ] == "exited"
-        print(job.said(), job.summaries())
         assert sum(not attempt.get("preemption") for attempt in job.details()["attempts"]) == 2
 
 

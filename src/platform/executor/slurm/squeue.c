@@ -90,6 +90,13 @@ void squeue_ask(struct squeue *listing, const struct slurm_config *config, json_
     buf_fini(&text);
 }
 
+void squeue_doubt(struct squeue *listing, const char *name)
+{
+    for (size_t i = 0; i < listing->count; i++)
+        if (slice_equal(listing->jobs[i].name, slice_of(name)))
+            listing->jobs[i].phase = JOB_PENDING;
+}
+
 bool squeue_covers(const struct squeue *listing, const char *name)
 {
     return strset_find(&listing->asked, slice_of(name)) != STRSET_NONE;

@@ -23,6 +23,9 @@ void squeue_fini(struct squeue *listing);
 /* `wanted` is an object from each job's name to its Unix user. A failure keeps the old lines. */
 void squeue_ask(struct squeue *listing, const struct slurm_config *config, json_t *wanted);
 
+/* Takes a job for one that waits, until the next call tells. */
+void squeue_doubt(struct squeue *listing, const char *name);
+
 bool squeue_covers(const struct squeue *listing, const char *name);
 
 /* With the time that is left by now. The parts of a heterogeneous job count as one. */

@@ -227,6 +227,10 @@ static void judge_ended(struct slurm *s, struct srun *r, struct sighting *seen)
         start_again(s, r, seen);
     } else if (story->trouble == TROUBLE_EVICTED && isinf(slurm_since(s, r->name))) {
         slurm_mark(s, r->name);
+        if (r->holder) { /* or the next attempt would be sent there too */
+            squeue_doubt(&s->listing, r->holder);
+            s->has_news = true;
+        }
         sighting_set(seen, CLUSTER_EVICTING, "Slurm has ended its allocation");
     } else if (story->trouble == TROUBLE_EVICTED || story->arrivals || story->last_words.size ||
                r->status.end != END_EXITED) {
