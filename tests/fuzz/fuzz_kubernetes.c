@@ -8,8 +8,8 @@
 #include "platform/executor/kubernetes/manifest.h"
 #include "platform/executor/kubernetes/outlook.h"
 #include "platform/executor/kubernetes/reflection.h"
-#include "platform/executor/kubernetes/registry.h"
 #include "platform/executor/kubernetes/survey.h"
+#include "platform/executor/oci.h"
 #include "platform/site/yaml.h"
 #include "runner/image.h"
 #include "support/scratch.h"
@@ -63,7 +63,7 @@ static void try_image(struct arena *arena, const json_t *document)
 {
     struct image image;
     struct err err;
-    const char *description = registry_description(arena, DIGEST, document);
+    const char *description = oci_description(arena, DIGEST, document);
     assert(!description || image_parse(arena, slice_of(description), &image, &err));
 }
 
@@ -85,7 +85,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct kube_access access;
     struct err err;
     try_events(text);
-    registry_challenge_get(&arena, text, "realm");
+    oci_challenge_get(&arena, text, "realm");
     (void)!exec_plugin_read(&arena, text, &access, &err);
     json_t *document = yaml_parse(text, YAML_TYPED, &err);
     try_gang(document);

@@ -15,7 +15,7 @@
 #include "base/file.h"
 #include "base/tree.h"
 #include "platform/executor/host.h"
-#include "platform/executor/kubernetes/registry.h"
+#include "platform/executor/oci.h"
 #include "platform/executor/variables.h"
 #include "runner/cgroup.h"
 #include "runner/image.h"
@@ -121,7 +121,7 @@ bool shelf_pull(const struct shelf *shelf, const char *name, struct err *err)
     const struct reference *image = &wish.reference;
     const char *digest, *description;
     bool ok = reference_parse(&arena, slice_of(name), &wish.reference, err) &&
-              registry_describe(&arena, &wish, &digest, &description, err) &&
+              oci_describe(&arena, &wish, &digest, &description, err) &&
               folder_create(shelf->folder, err) &&
               stock(&arena, shelf, image->repository, digest, err) &&
               (image->digest || file_replace(tag_of(shelf, image).text, slice_of(digest), err));

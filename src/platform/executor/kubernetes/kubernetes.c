@@ -10,8 +10,8 @@
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "platform/executor/kubernetes/inquiry.h"
-#include "platform/executor/kubernetes/registry.h"
 #include "platform/executor/kubernetes/survey.h"
+#include "platform/executor/oci.h"
 #include "runner/pod.h"
 
 #define CONFLICT 409
@@ -83,7 +83,7 @@ static bool learn_image(const struct post_replica *r, json_t *images, struct err
         struct arena arena = {0};
         json_object_set_new(
             images, image,
-            registry_describe(&arena, r, &digest, &description, err)
+            oci_describe(&arena, r, &digest, &description, err)
                 ? json_pack("{ss++ ss}", "name", r->reference.repository, "@", digest,
                             "description", description)
                 : json_pack("{so}", "failure", json_of_slice(slice_of(err->message))));

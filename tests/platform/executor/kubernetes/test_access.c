@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "platform/executor/kubernetes/api.h"
-#include "platform/executor/kubernetes/registry.h"
+#include "platform/executor/oci.h"
 #include "runner/image.h"
 #include "support/mock_server.h"
 #include "support/scratch.h"
@@ -165,7 +165,7 @@ static void a_registrys_token_goes_to_it_alone(void **state)
     assert_ok(reference_parse(&arena, slice_of(name.text), &replica.reference, &err));
     const char *digest, *description;
     struct image image;
-    assert_ok(registry_describe(&arena, &replica, &digest, &description, &err));
+    assert_ok(oci_describe(&arena, &replica, &digest, &description, &err));
     assert_ok(image_parse(&arena, slice_of(description), &image, &err));
     assert_string_equal(image.id,
                         "sha256:42309008315686206f3ca8b690b0a7f1f8c3c423a72179a314a302bd90a3615b");

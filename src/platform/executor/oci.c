@@ -1,10 +1,9 @@
-#include "platform/executor/kubernetes/registry.h"
+#include "platform/executor/oci.h"
 
 #include <openssl/sha.h>
 
 #include "base/encoding.h"
 #include "base/file.h"
-#include "platform/executor/kubernetes/api.h"
 #include "platform/executor/variables.h"
 #include "runner/image.h"
 #include "storage/http_client.h"
@@ -37,7 +36,7 @@ struct inquiry {
     struct http_answer answer;
 };
 
-const char *registry_challenge_get(struct arena *arena, struct slice header, const char *name)
+const char *oci_challenge_get(struct arena *arena, struct slice header, const char *name)
 {
     slice_take_until(&header, ' ');
     while (header.size) {
@@ -90,11 +89,11 @@ static bool is_printable(const char *token)
 
 static bool fetch_token(struct inquiry *q, struct slice challenge, struct err *err)
 {
-    const char *realm = registry_challenge_get(q->arena, challenge, "realm");
+    const char *realm = oci_challenge_get(q->arena, challenge, "realm");
     struct buf url = BUF_WITH_LIMIT(HEADER_MAX_BYTES);
     buf_printf(&url, "%s%cscope=repository:%s:pull&service=", realm, strchr(realm, '?') ? '&' : '?',
                q->name);
-    url_encode(&url, slice_of(registry_challenge_get(q->arena, challenge, "service")), "");
+    url_encode(&url, slice_of(oci_challenge_get(q->arena, challenge, "service")), "");
     bool ok = get(q, buf_string(&url), basic_authorization(q), err);
     buf_fini(&url);
     json_t *grant = ok ? json_loadb(buf_string(&q->body), q->body.size, 0, NULL) : NULL;
@@ -174,18 +173,21 @@ static const json_t *choose_build(const json_t *builds)
     const json_t *chosen = NULL;
     for (size_t i = 0; i < json_array_size(builds); i++) {
         const json_t *build = json_array_get(builds, i);
-        if (strcmp(kube_text(build, "platform.os"), "linux") == 0 &&
-            (!chosen || strcmp(kube_text(build, "platform.architecture"), ARCHITECTURE) == 0))
+        if (strcmp(json_get_string(json_object_get(build, "platform"), "os"), "linux") == 0 &&
+            (!chosen || strcmp(json_get_string(json_object_get(build, "platform"), "architecture"),
+                               ARCHITECTURE) == 0))
             chosen = build;
     }
     return chosen;
 }
 
-const char *registry_description(struct arena *arena, const char *digest, const json_t *settings)
+const char *oci_description(struct arena *arena, const char *digest, const json_t *settings)
 {
-    struct image image = {digest, kube_text(settings, "config.User")};
-    words_add_strings(arena, &image.entrypoint, kube_get(settings, "config.Entrypoint"));
-    words_add_strings(arena, &image.cmd, kube_get(settings, "config.Cmd"));
+    struct image image = {digest, json_get_string(json_object_get(settings, "config"), "User")};
+    words_add_strings(arena, &image.entrypoint,
+                      json_object_get(json_object_get(settings, "config"), "Entrypoint"));
+    words_add_strings(arena, &image.cmd,
+                      json_object_get(json_object_get(settings, "config"), "Cmd"));
     struct buf out = BUF_WITH_LIMIT(DESCRIPTION_MAX_BYTES);
     image_format(&image, &out);
     const char *description = out.failed ? NULL : arena_copy(arena, buf_slice(&out)).data;
@@ -218,14 +220,14 @@ static bool describe(struct inquiry *q, const char **digest, const char **descri
         document = fetch_part(q, "manifests", document, choose_build(builds), err);
     if (document)
         document = fetch_part(q, "blobs", document, json_object_get(document, "config"), err);
-    bool ok = document && ((*description = registry_description(q->arena, *digest, document)) ||
+    bool ok = document && ((*description = oci_description(q->arena, *digest, document)) ||
                            err_set(err, ERR_OUT_OF_RANGE, "its ENTRYPOINT and CMD are too long"));
     json_decref(document);
     return ok;
 }
 
-bool registry_describe(struct arena *arena, const struct post_replica *replica, const char **digest,
-                       const char **description, struct err *err)
+bool oci_describe(struct arena *arena, const struct post_replica *replica, const char **digest,
+                  const char **description, struct err *err)
 {
     struct http_client_settings settings = {
         .is_foreign = true, .unverified = replica->is_insecure, .most_seconds = REQUEST_SECONDS};
