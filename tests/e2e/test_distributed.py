@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,6 +21,30 @@ pytestmark = [pytest.mark.frameworks, pytest.mark.timeout(600)]
 EXAMPLES = ROOT / "examples/distributed"
 IMAGE = "frameworks"
 MACHINE = "n1-standard-8"  # a whole node of the Slurm rig, so that no two replicas share a host
+
+# Each rank says where it runs. With an argument, they then wait on each other for ever.
+PROBE = r"""
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+int main(int argc, char **argv)
+{
+    int rank, world, sum;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &world);
+    MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    printf("rank %d of %d, sum %d, in replica %s\n", rank, world, sum, getenv("RANK"));
+    fflush(stdout);
+    while (argc > 1) {
+        usleep(100000);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    return MPI_Finalize();
+}
+"""
 
 
 @pytest.fixture(scope="module", params=[executor_rig, slurm_rig], ids=["local", "slurm"])
@@ -129,8 +152,8 @@ def probe(site, kind):
     """Its path in a job."""
     need_mpi(kind)
     if not (site.programs / kind).exists():
-        source = Path(__file__).with_name("mpi_probe.c")
-        subprocess.run([f"mpicc.{kind}", source, "-o", site.programs / kind], check=True)
+        command = [f"mpicc.{kind}", "-o", site.programs / kind, "-xc", "-", "-xnone"]
+        subprocess.run(command, input=PROBE, text=True, check=True)
     return f"/gcs/programs/{kind}"
 
 

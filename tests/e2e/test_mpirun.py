@@ -1,10 +1,12 @@
 """The way from mpirun to the other replicas. Here the job's launcher is a shell, so that it can
 misbehave; test_distributed.py has the real ones."""
 
+import contextlib
 import json
 
 import pytest
 
+from container_rig import private_podman
 from harness import wait_for
 from job_rig import job_site, pool, submit, until_there
 
@@ -12,13 +14,19 @@ WORKER = "workerpool1-0"
 WITH_LAUNCHER = "PATH=$TRAINYARD_MPI_LINKS/launchers:/gcs/programs:$PATH\n"
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with job_site(tmp_path_factory.mktemp("site")) as running:
+@contextlib.contextmanager
+def site_with_launcher(folder, config=None):
+    with job_site(folder, config) as running:
         running.programs = running.make_bucket("programs")
         launcher = running.programs / "orterun"
         launcher.write_text('#!/bin/sh\neval "$1"\n')
         launcher.chmod(0o755)
+        yield running
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with site_with_launcher(tmp_path_factory.mktemp("site")) as running:
         yield running
 
 
@@ -43,6 +51,27 @@ def test_commands_run_in_the_workers_once_those_have_come_to_the_launcher(site):
     assert job.lines()[-4:] == [*hosts, "status 7"]
     assert job.printed("made by ", "workerpool1-1") == ["2"]
     assert job.summaries() == [["exited with status 0"] * 3]
+
+
+def assert_worker_is_reached(site, image="trainyard", programs="/gcs/programs"):
+    script = WITH_LAUNCHER.replace("/gcs/programs", programs)
+    both = pool(f"{script}orterun 'trainyard-rsh {WORKER} echo ran in \\$RANK'", image=image)
+    job = submit(site, both, both)
+    job.wait()
+    assert job.printed("ran in ", WORKER) == ["1"]
+
+
+def test_it_needs_no_sandbox(tmp_path):
+    with site_with_launcher(tmp_path, {"sandbox": {"enabled": False}}) as site:
+        assert_worker_is_reached(site, programs=str(site.programs))
+
+
+@pytest.mark.cluster
+def test_it_works_between_containers(tmp_path, tmp_path_factory):
+    with private_podman(tmp_path_factory.mktemp("p")) as podman:
+        config = {"runtime": "container", "containers": podman.config()}
+        with site_with_launcher(tmp_path, config) as site:
+            assert_worker_is_reached(site, image="localhost/busybox")
 
 
 def test_no_daemon_outlives_its_run(site):
