@@ -1,7 +1,6 @@
 """What can back a bucket, each as someone other than the server reaches it."""
 
 import json
-from contextlib import contextmanager
 
 from job_rig import job_site
 from members import OWN, add_account
@@ -79,11 +78,13 @@ class S3Store:
         self.s3.client.delete_object(**self.s3.place(f"{self.place}/{name}"))
 
 
-@contextmanager
-def backed_site(folder, store):
-    """A server with the store as gs://lake, as the read-only gs://view, and as MLflow's bucket."""
+def backed_config(folder, store):
+    """Has the store as gs://lake, as the read-only gs://view, and as MLflow's bucket."""
     (folder / "home").mkdir(mode=0o700, parents=True)
     entry = store.entry(folder / "home")
     buckets = {"lake": entry, "view": entry | {"read_only": True}, f"{PROJECT}-mlflow": entry}
-    with job_site(folder, {"backed_buckets": buckets}) as site:
-        yield site
+    return {"backed_buckets": buckets}
+
+
+def backed_site(folder, store):
+    return job_site(folder, backed_config(folder, store))

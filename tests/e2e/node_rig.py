@@ -24,10 +24,11 @@ def client_settings(client):
 
 
 @contextlib.contextmanager
-def site_with(way, folder, node=None, **staging):
+def site_with(way, folder, node=None, config=None, **staging):
     """`way` is shared, stage, rclone or gcsfuse. The site has its cluster as `rig`."""
     with plugin_rig.rig(folder / "cluster") as rig:
-        config = rig.config(folder, lost_seconds=4) | {"staging": {"sync_seconds": 1} | staging}
+        config = rig.config(folder, lost_seconds=4) | (config or {})
+        config["staging"] = {"sync_seconds": 1} | staging
         config["executor"]["node"] |= {"gcs": way} | (node or {})
         if way not in ("shared", "stage"):
             config["executor"]["node"]["gcs"] = "mount"

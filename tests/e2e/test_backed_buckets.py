@@ -1,28 +1,34 @@
 """Buckets that are backed by a folder, by Google (a second server stands in), and by real S3."""
 
+import contextlib
 import gzip
 import io
 import json
 import random
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
 
 import pytest
+import requests
 from google.api_core import exceptions
 from google.cloud import storage
 from kfp import dsl
 
-from backing_rig import FolderStore, GoogleStore, S3Store, backed_site
+from backing_rig import FolderStore, GoogleStore, S3Store, backed_config, backed_site
 from event_rig import NAME, records, simple
 from harness import labelled, wait_for, write_csv
 from job_rig import pool, submit
 from members import add_user, unique
 from model_rig import FILES
-from pipeline_rig import job_of, read, spec_of, write
+from node_rig import site_with
+from pipeline_rig import job_of, read, sh, spec_of, write
 from pipeline_rig import submit as submit_run
 from serving_rig import result_of
 from site_rig import PARENT, PROJECT, Site, running_site
 from storage_rig import Bucket, crc32c, md5, message
+from test_executors import small
 
 CHUNK = 256 << 10
 DATA = random.Random(5).randbytes(3 * CHUNK + 17)
@@ -152,6 +158,24 @@ def test_a_large_object_passes_through_in_windows(store, lake, here):
     wait_for(lambda: not list(staging.iterdir()), "the windows to go")
 
 
+@pytest.mark.cluster
+def test_a_download_never_mixes_two_versions(store, site, lake, here):
+    size = 48 << 20  # more than the sockets and the first windows hold
+    store.write(here, bytes(size))
+    got = bytearray()
+    with requests.Session() as session:
+        session.trust_env = False
+        token = {"Authorization": f"Bearer {site.token}"}
+        answer = session.get(f"{site.url}/download{lake.path_of(here)}", headers=token, stream=True)
+        lake.put(here, b"\1" * size)
+        with contextlib.suppress(requests.exceptions.ChunkedEncodingError):
+            for piece in answer.iter_content(1 << 20):
+                got += piece
+    assert got
+    assert 1 not in got
+    assert (len(got) == size) == isinstance(store, FolderStore)  # whose open file outlasts its name
+
+
 def test_googles_python_client(store, google, here):
     client = storage.Client()
     lake, local = client.get_bucket("lake"), client.bucket(Bucket(google).name)
@@ -251,6 +275,15 @@ def test_a_job_reads_and_writes_it_without_its_credentials(store, site, here):
     assert [(s["name"], s["count"]) for s in metrics["series"]] == [("loss", 2)]
 
 
+def test_a_jobs_source_can_lie_there(store, site, here, tmp_path):
+    (tmp_path / "hello.txt").write_text("hello\n")
+    archive = shutil.make_archive(tmp_path.with_suffix(".packed"), "gztar", tmp_path)
+    store.write(f"{here}.tar.gz", Path(archive).read_bytes())
+    job = submit(site, pool("cat hello.txt", env={"TRAINYARD_SOURCE": f"gs://view/{here}.tar.gz"}))
+    job.wait()
+    assert "hello" in job.lines()
+
+
 def test_a_job_cannot_write_through_a_read_only_bucket(store, site, here):
     job = submit(site, f"echo x > /gcs/view/{here}")
     job.wait("FAILED")
@@ -260,7 +293,20 @@ def test_a_job_cannot_write_through_a_read_only_bucket(store, site, here):
 def test_a_dataset_trains_a_model_that_predicts_a_batch(store, site, here, tmp_path):
     store.write(f"{here}/rows.csv", write_csv(tmp_path / "rows.csv", labelled(200)).read_bytes())
     schemas, rows = "gs://google-cloud-aiplatform/schema", f"gs://lake/{here}/rows.csv"
-    arguments = ["train", rows, "--target", "churned", "--algorithm", "linear"]
+    wish = {
+        "displayName": here,
+        "metadataSchemaUri": f"{schemas}/dataset/metadata/tabular_1.0.0.yaml",
+        "metadata": {"inputConfig": {"gcsSource": {"uri": [rows]}}},
+    }
+    dataset = site.post(f"{PARENT}/datasets", wish)["response"]["name"].rpartition("/")[2]
+    arguments = [
+        "train",
+        "$(AIP_TRAINING_DATA_URI)",
+        "--target",
+        "churned",
+        "--algorithm",
+        "linear",
+    ]
     trainer = pool("") | {"containerSpec": {"imageUri": "trainyard", "args": arguments}}
     training = {
         "displayName": here,
@@ -268,6 +314,10 @@ def test_a_dataset_trains_a_model_that_predicts_a_batch(store, site, here, tmp_p
         "trainingTaskInputs": {
             "worker_pool_specs": [trainer],
             "base_output_directory": {"output_uri_prefix": f"gs://lake/{here}/out"},
+        },
+        "inputDataConfig": {
+            "datasetId": dataset,
+            "gcsDestination": {"outputUriPrefix": f"gs://lake/{here}/split"},
         },
         "modelToUpload": {"containerSpec": {"imageUri": "trainyard"}},
     }
@@ -313,6 +363,17 @@ def test_a_pipeline_has_its_root_there_and_is_cached(store, site, here):
     assert hits() == [True, True]
     store.write(name, b"spoilt")
     assert hits()[0] is False
+
+
+@dsl.pipeline(pipeline_config=dsl.PipelineConfig(workspace=dsl.WorkspaceConfig(size="1Gi")))
+def sharing() -> str:
+    first = sh(script='echo shared > "$1/note"', word=dsl.WORKSPACE_PATH_PLACEHOLDER)
+    return sh(script='cat "$1/note"', word=dsl.WORKSPACE_PATH_PLACEHOLDER).after(first).output
+
+
+def test_steps_share_a_workspace_there(site, here):
+    run = submit_run(site, job_of(sharing, {"gcsOutputDirectory": f"gs://lake/{here}"}))
+    assert run.result().strip() == "shared"
 
 
 def test_doctor_checks_each_backing(site):
@@ -365,6 +426,28 @@ def test_a_store_that_is_away_costs_only_time(tmp_path):
             upload.send("*/4", status=200)
             assert store.read("late") == b"late"
             assert result_of(site, operation)["model"]
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("way", ["shared", "stage", "rclone"])
+def test_a_node_has_it_under_gcs(store, way, here, tmp_path):
+    store.write(f"{here}/in", b"from the store")
+    with site_with(way, tmp_path, config=backed_config(tmp_path, store)) as site:
+        copy = f"mkdir /gcs/lake/{here}/new; cp /gcs/view/{here}/in /gcs/lake/{here}/new/out"
+        submit(site, small(copy)).wait()
+    assert store.read(f"{here}/new/out") == b"from the store"
+
+
+def test_a_step_is_not_cached_while_its_inputs_store_is_away(tmp_path):
+    @dsl.pipeline
+    def naming():
+        sh(word="gs://lake/rows.csv")
+
+    with backed_site(tmp_path, FolderStore(tmp_path / "unmounted")) as site:
+        site.make_bucket("runs")
+        run = submit_run(site, job_of(spec_of(naming, cache=True)))
+        run.wait_for_task("sh", "FAILED")  # as its sandbox cannot have the folder
+        assert "is it mounted?" in run.tasks()["sh"]["attempts"][0]["cache"]["reason"]
 
 
 @pytest.mark.cluster

@@ -152,8 +152,20 @@ bool bucket_uri_parse(const char *uri, struct slice *bucket, struct slice *name,
     return bucket_check_name(*bucket, err) && (name->size == 0 || object_check_name(*name, err));
 }
 
-bool buckets_make_folder(struct buckets *buckets, const struct project *project, const char *uri,
-                         struct err *err)
+static bool add_placeholder(const struct bucket *bucket, const char *name, struct err *err)
+{
+    struct draft draft = {0};
+    struct object object = {0};
+    bool ok = draft_open(&draft, bucket->store, err) &&
+              object_publish(bucket, &(struct object_plan){name}, &draft, &(struct change){0},
+                             &object, err);
+    object_fini(&object);
+    draft_discard(&draft);
+    return ok;
+}
+
+static bool make_folder(struct buckets *buckets, const struct project *project, const char *uri,
+                        bool may_wait, struct err *err)
 {
     struct slice bucket_name, name;
     if (!bucket_uri_parse(uri, &bucket_name, &name, err))
@@ -162,9 +174,23 @@ bool buckets_make_folder(struct buckets *buckets, const struct project *project,
     struct path folder = path_format("%.*s%s", (int)name.size, name.data, name.size ? "/" : "");
 
     struct bucket bucket = {0};
-    bool ok = bucket_find_in_project(buckets, project, bucket_name, &bucket, err) &&
-              bucket_check_writable(&bucket, err) &&
-              (bucket.backing || folders_keep(&bucket, folder.text, err));
+    bool ok =
+        bucket_find_in_project(buckets, project, bucket_name, &bucket, err) &&
+        bucket_check_writable(&bucket, err) &&
+        (bucket.backing ? !may_wait || !name.size || add_placeholder(&bucket, folder.text, err)
+                        : folders_keep(&bucket, folder.text, err));
     bucket_fini(&bucket);
     return ok;
+}
+
+bool buckets_make_folder(struct buckets *buckets, const struct project *project, const char *uri,
+                         struct err *err)
+{
+    return make_folder(buckets, project, uri, false, err);
+}
+
+bool buckets_provide_folder(struct buckets *buckets, const struct project *project, const char *uri,
+                            struct err *err)
+{
+    return make_folder(buckets, project, uri, true, err);
 }

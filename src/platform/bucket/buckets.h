@@ -39,3 +39,6 @@ bool bucket_find_project(struct txn *t, struct slice bucket, struct project *pro
  * could be written to, since the control loop must not wait. */
 MUST_USE bool buckets_make_folder(struct buckets *buckets, const struct project *project,
                                   const char *uri, struct err *err);
+/* The same for a thread that may wait. In a backed bucket it leaves a placeholder. */
+MUST_USE bool buckets_provide_folder(struct buckets *buckets, const struct project *project,
+                                     const char *uri, struct err *err);

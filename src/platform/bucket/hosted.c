@@ -14,6 +14,7 @@
 #define PATIENCE_SECONDS 10
 #define HURRIED_PATIENCE_SECONDS 2
 #define HURRY_SECONDS 60
+#define UPLOAD_PATIENCE_FACTOR 3 /* as giving up wastes all that was sent */
 
 static struct store store_of(const struct backing *backing)
 {
@@ -164,6 +165,7 @@ bool hosted_put(const struct bucket *bucket, int fd, struct version replaced, st
 {
     struct store store = store_of(bucket->backing);
     struct version version = replaced;
+    store.patience_seconds *= UPLOAD_PATIENCE_FACTOR;
     if (lseek(fd, 0, SEEK_SET) != 0)
         return err_system(err, "cannot read the upload");
     bool ok = store_upload(&store, (struct channel){fd, "the upload"},

@@ -49,21 +49,27 @@ static bool holds_own_folder(const struct step *s, struct slice place)
     return slice_take_prefix(&folder, place) && slice_starts_with(folder, SLICE("/"));
 }
 
-static void watch_places(const struct lookup *l, const json_t *value, json_t *read)
+/* A place that cannot be read counts as text alone, unless its store is only away. */
+static bool watch_places(const struct lookup *l, const json_t *value, json_t *read, struct err *err)
 {
     const char *key, *uri = json_slice(value).data;
     json_t *member;
     json_object_foreach((json_t *)value, key, member)
-        watch_places(l, member, read);
+        if (!watch_places(l, member, read, err))
+            return false;
     for (size_t i = 0; i < json_array_size(value); i++)
-        watch_places(l, json_array_get(value, i), read);
+        if (!watch_places(l, json_array_get(value, i), read, err))
+            return false;
 
     struct slice place = place_of(json_slice(value));
     struct fingerprint print;
-    struct err ignored; /* it then counts as text alone */
-    if (place.size && json_object_size(read) < MOST_PLACES && !json_object_get(read, uri) &&
-        !holds_own_folder(l->step, place) && content_glance(l->reader, uri, &print, &ignored))
-        json_object_set_new(read, uri, json_string(print.text));
+    if (!place.size || json_object_size(read) >= MOST_PLACES || json_object_get(read, uri) ||
+        holds_own_folder(l->step, place))
+        return true;
+    if (!content_glance(l->reader, uri, &print, err))
+        return err->code != ERR_UNAVAILABLE;
+    json_object_set_new(read, uri, json_string(print.text));
+    return true;
 }
 
 static json_t *new_addresses(const json_t *artifacts)
@@ -82,12 +88,13 @@ static json_t *new_addresses(const json_t *artifacts)
 static json_t *new_ticket(const struct lookup *l, const struct recipe_parts *parts, struct err *err)
 {
     json_t *given = json_object(), *recipe = recipe_new(l->reader, l->step, parts, given, err);
-    if (!recipe) {
+    json_t *read = json_object();
+    if (!recipe || !watch_places(l, json_object_get(parts->inputs, "parameters"), read, err)) {
+        json_decref(read);
+        json_decref(recipe);
         json_decref(given);
         return NULL;
     }
-    json_t *read = json_object();
-    watch_places(l, json_object_get(parts->inputs, "parameters"), read);
     return json_pack("{si so sO so so so}", "version", ENTRY_VERSION, "recipe", recipe, "image",
                      json_object_get(json_object_get(parts->pool, "containerSpec"), "imageUri"),
                      "inputs", new_addresses(json_object_get(parts->inputs, "artifacts")), "given",
@@ -259,9 +266,10 @@ static void forget_places_written(const struct content_reader *reader, json_t *r
     json_object_foreach_safe(read, next, uri, before)
     {
         struct fingerprint now;
-        struct err ignored;
-        if (!content_glance(reader, uri, &now, &ignored) ||
-            !slice_equal(slice_of(now.text), json_slice(before)))
+        struct err why;
+        if (content_glance(reader, uri, &now, &why)
+                ? !slice_equal(slice_of(now.text), json_slice(before))
+                : why.code != ERR_UNAVAILABLE)
             json_object_del(read, uri);
     }
 }

@@ -38,8 +38,8 @@ static bool provide_workspace(struct preparation *p, const json_t *pool)
     bool is_named = text && strstr(text, path);
     free(text);
     return !is_named ||
-           buckets_make_folder(p->yard->site.buckets, &p->step.authority.project,
-                               path_format("gs://%s", path + strlen("/gcs/")).text, &p->failure);
+           buckets_provide_folder(p->yard->site.buckets, &p->step.authority.project,
+                                  path_format("gs://%s", path + strlen("/gcs/")).text, &p->failure);
 }
 
 /* Leaves a hit or a job, or else the failure. */
@@ -125,10 +125,12 @@ bool step_prepare(const struct yard *yard, const char *key, const atomic_bool *i
         p.inputs = inputs_settle(s->component, s->inputs, s->facts, &p.failure);
         if (p.inputs && !json_object_get(s->executor, "importer"))
             plan_container(&p, is_stopping);
+        bool is_held_up = p.failure.code == ERR_UNAVAILABLE; /* by the workspace's store */
         struct txn *t = db_begin_write(yard->site.db);
-        if (!*is_stopping && step_is_unmoved(t, &p.step))
+        if (!*is_stopping && !is_held_up && step_is_unmoved(t, &p.step))
             conclude(&p, t);
-        ok = db_end(t, true, err);
+        *err = p.failure;
+        ok = db_end(t, !is_held_up, err);
     }
     preparation_fini(&p);
     return ok;
