@@ -125,7 +125,8 @@ bool step_prepare(const struct yard *yard, const char *key, const atomic_bool *i
         p.inputs = inputs_settle(s->component, s->inputs, s->facts, &p.failure);
         if (p.inputs && !json_object_get(s->executor, "importer"))
             plan_container(&p, is_stopping);
-        bool is_held_up = p.failure.code == ERR_UNAVAILABLE; /* by the workspace's store */
+        /* By the workspace's store. */
+        bool is_held_up = p.failure.code == ERR_UNAVAILABLE && !s->is_cancelled;
         struct txn *t = db_begin_write(yard->site.db);
         if (!*is_stopping && !is_held_up && step_is_unmoved(t, &p.step))
             conclude(&p, t);
