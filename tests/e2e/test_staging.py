@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import resource
 import signal
 
 import pytest
@@ -110,6 +111,45 @@ def test_a_job_whose_output_cannot_be_stored_fails(site):
     error = submit(site, small(script)).wait("FAILED")["error"]["message"]
     assert "/gcs/no-such/file is in no bucket" in error
     assert place.files() == {"other": "y\n"}
+
+
+def test_a_job_is_told_when_it_writes_over_what_it_did_not_have(site):
+    place = Place(site, {"named": "old\n", "unnamed": "old\n"})
+    script = f"""
+        echo new >> {place.gcs}/named; top=/gcs; cd $top{place.gcs.removeprefix("/gcs")}
+        echo new >> unnamed; echo new >> fresh
+    """
+    [warning] = ran(site, script).printed("It wrote over ")
+    assert warning.startswith(f"an object that had not been staged, such as {place.uri}/unnamed.")
+
+
+def test_a_staged_file_does_not_look_unused_to_a_cleaner_of_scratch_disks(site):
+    data = Place(site, {"rows": "x"})
+    [times] = ran(site, f"stat -c 'times %.6X %.6Y' {data.gcs}/rows").printed("times ")
+    read, written = map(float, times.split())
+    assert read > written
+
+
+def test_outputs_wait_for_room_and_a_pointer_waits_for_its_checkpoint(site):
+    place = Place(site, {"latest": "step-1\n"})
+    size = 12 << 20
+    script = f"""
+        cd {place.gcs}; echo ready; {until_there("/job/go")}
+        head -c {size} /dev/zero > step-2; sleep 0.05; echo step-2 > latest
+    """
+    job = submit(site, small(script))
+    job.wait_for_line("ready")
+    limits = resource.prlimit(site.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(site.process.pid, resource.RLIMIT_FSIZE, (size - 1, limits[1]))
+    try:
+        let_go(job, "go")
+        wait_for(lambda: job.printed("Waiting for the buckets: "), "the upload to be refused")
+        assert place.files() == {"latest": "step-1\n"}
+    finally:
+        resource.prlimit(site.process.pid, resource.RLIMIT_FSIZE, limits)
+    job.wait()
+    assert (place.path / "step-2").stat().st_size == size
+    assert (place.path / "latest").read_text() == "step-2\n"
 
 
 def test_what_is_stored_while_a_job_runs_is_always_a_whole_checkpoint(site):

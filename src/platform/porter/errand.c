@@ -11,7 +11,8 @@
 #define PATIENCE_SECONDS 86400.0
 #define HURRIED_PATIENCE_SECONDS 300.0
 #define CALL_PATIENCE_SECONDS 15.0
-#define PAUSE_MS 1000
+#define LEAST_PAUSE_SECONDS 1.0
+#define MOST_PAUSE_SECONDS 30.0
 
 bool errand_connect(const struct errand *e, struct store *store, struct err *err)
 {
@@ -54,6 +55,7 @@ bool errand_may_retry(const struct errand *e, const struct err *err, double *sin
     if (now > *since + PATIENCE_SECONDS || !file_exists(e->plan.credentials) ||
         (hurried_at && now > MAX(*since, hurried_at) + HURRIED_PATIENCE_SECONDS))
         return false;
-    poll(NULL, 0, PAUSE_MS);
+    double pause = CLAMP((now - *since) / 8, LEAST_PAUSE_SECONDS, MOST_PAUSE_SECONDS);
+    poll(NULL, 0, (int)(pause * 1000));
     return true;
 }

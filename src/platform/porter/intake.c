@@ -32,6 +32,8 @@ struct intake {
     struct err failure; /* its code is 0 until there is one */
 };
 
+/* The file counts as just read. A cleaner of scratch disks removes those that do not, and that
+ * would pass for the replica's wish to remove the object. */
 static bool fetch(struct intake *in, const struct store *store, const struct item *object,
                   struct stat *file, struct err *err)
 {
@@ -41,9 +43,10 @@ static bool fetch(struct intake *in, const struct store *store, const struct ite
         return err_system(err, "cannot make a file for %s", object->name);
     struct timespec time = {object->update_time_us / 1000000,
                             object->update_time_us % 1000000 * 1000};
-    bool ok = node_cache_fetch(&in->cache, store, object, (struct channel){fd, path.text}, err) &&
-              ((futimens(fd, (struct timespec[]){time, time}) == 0 && fstat(fd, file) == 0) ||
-               err_system(err, "cannot write %s", path.text));
+    bool ok =
+        node_cache_fetch(&in->cache, store, object, (struct channel){fd, path.text}, err) &&
+        ((futimens(fd, (struct timespec[]){{0, UTIME_NOW}, time}) == 0 && fstat(fd, file) == 0) ||
+         err_system(err, "cannot write %s", path.text));
     close(fd);
     if (!ok)
         unlink(path.text);

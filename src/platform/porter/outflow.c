@@ -88,11 +88,16 @@ static bool upload(const struct round *r, int fd, const char *uri, struct versio
         lseek(fd, 0, SEEK_SET);
         if (store_upload(r->store, (struct channel){fd, uri}, uri, version, err))
             return true;
+        if (err->code ==
+            ERR_RESOURCE_EXHAUSTED) /* someone may make room, and ours is the only copy */
+            err->code = ERR_UNAVAILABLE;
         if (err->code != ERR_ABORTED || conflicts == MOST_CONFLICTS)
             return false;
         struct item theirs = {0};
         if (!store_get(r->store, uri, 0, &theirs, err) && err->code != ERR_NOT_FOUND)
             return false;
+        if (!*version->text && *theirs.version.text && r->outflow->unseen_count++ == 0)
+            r->outflow->first_unseen = path_format("%s", uri);
         *version = theirs.version;
     }
 }
@@ -131,7 +136,7 @@ static bool send_open_file(struct round *r, int fd, const struct stat *file, con
         return true;
     }
     struct stat now;
-    bool is_being_written = fstat(fd, &now) == 0 && !twin_matches(&sent, &now);
+    bool is_being_written = !r->has_ended && fstat(fd, &now) == 0 && !twin_matches(&sent, &now);
     r->has_unfinished |= is_being_written;
     return is_being_written;
 }

@@ -16,8 +16,11 @@ struct outflow {
     const struct errand *errand;
     struct manifest *manifest;
     uint64_t sent_files, sent_bytes;
+    uint64_t unseen_count; /* of objects that it wrote over, though they had not been staged */
+    struct path first_unseen;
 };
 
-/* Once the replica `has_ended`, every file counts as finished. If one cannot be stored, the others
- * still are. The replica may be changing the folder meanwhile, and may have planted links in it. */
+/* Once the replica `has_ended`, every file counts as finished. If one is refused, the others are
+ * still stored; if one must wait, which is UNAVAILABLE, so do those after it. The replica may be
+ * changing the folder meanwhile, and may have planted links in it. */
 MUST_USE bool outflow_sync(struct outflow *o, bool has_ended, struct err *err);

@@ -101,6 +101,12 @@ static bool sync_at_end(struct porter *p, struct outflow *out, struct err *err)
         errand_say(PORTER_NOTICE, "Stored what it wrote to /gcs: %s, in %s upload%s.",
                    number_of_bytes(out->sent_bytes).text, number_with_commas(out->sent_files).text,
                    out->sent_files == 1 ? "" : "s");
+    if (out->unseen_count)
+        errand_say(
+            PORTER_WARNING,
+            "It wrote over %s that had not been staged, such as %s. To add to an object, name "
+            "it in " STAGE_VARIABLE ".",
+            out->unseen_count == 1 ? "an object" : "objects", out->first_unseen.text);
     if (p->last_word == PORTER_FINISH_FAILURE)
         selection_explain_failure(&p->errand);
     return true;
