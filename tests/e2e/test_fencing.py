@@ -88,6 +88,26 @@ def test_users_code_cannot_overwrite_its_successors_files(way, tmp_path):
         assert place.files() == expected
 
 
+def test_a_successor_waits_while_the_old_lease_cannot_be_revoked(tmp_path):
+    with site_with("shared", tmp_path) as site:
+        job = submit(site, small(SCRIPT), **Place(site).output)
+        wait_for(lambda: job.printed("token "), "a save")
+        lease = site.home / f"buckets/.leases/{job.id}-1"
+        obstacle = next((lease / "gcs").iterdir()) / "obstacle"
+        obstacle.touch()
+        [record] = site.home.glob(f"running/.remote/{job.id}-1")
+        with Sleeper(job).frozen():
+            wait_for(lambda: "cannot remove" in site.log.read_text(), "the server to try")
+        wait_for(lambda: not record.exists(), "it to forget the gang")
+        site.stop()  # so that the reason is a fresh one
+        site.start()
+        wait_for(lambda: "its way to the buckets" in str(job.details()), "the reason")
+        assert not job.printed("resumed from ")
+        obstacle.unlink()
+        job.wait()
+        assert not lease.exists()
+
+
 def test_without_a_sandbox_the_lost_attempt_has_no_path_to_the_buckets(tmp_path):
     with site_with("shared", tmp_path, node={"sandbox": {"enabled": False}}) as site:
         place = Place(site)

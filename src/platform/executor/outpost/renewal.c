@@ -90,19 +90,21 @@ static bool carry_over(int from, int to, bool moves, int depth, struct err *err)
     if (!listing)
         return err_system(err, "cannot read a folder");
     bool ok = true;
-    for (const struct dirent *entry; ok && (entry = readdir(listing));) {
+    for (const struct dirent *entry; ok && (errno = 0, entry = readdir(listing));) {
         const char *name = entry->d_name;
         struct stat status;
-        if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
-            fstatat(from, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
             continue;
-        if (S_ISDIR(status.st_mode))
+        if (fstatat(from, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+            ok = errno == ENOENT || err_system(err, "cannot read %s", name);
+        else if (S_ISDIR(status.st_mode))
             ok = carry_folder(from, to, name, name, moves, depth, err);
         else if (moves)
             ok = renameat(from, name, to, name) == 0 || err_system(err, "cannot replace %s", name);
         else
             ok = (S_ISLNK(status.st_mode) ? copy_link : copy_file)(from, to, name, err);
     }
+    ok = ok && (!errno || err_system(err, "cannot read a folder"));
     closedir(listing);
     return ok && (fsync(to) == 0 || err_system(err, "cannot sync a folder"));
 }
@@ -142,6 +144,16 @@ static bool renew_in(const struct gang_plan *plan, int parent, const char *name,
     return ok;
 }
 
+/* Sets errno if it is not. */
+static bool is_folder(int root, const char *path)
+{
+    struct stat status;
+    if (!beneath_stat(root, path, &status))
+        return false;
+    errno = ENOTDIR;
+    return S_ISDIR(status.st_mode);
+}
+
 /* What is not a folder inside a bucket on this file system is passed over. */
 static bool renew(const struct gang_plan *plan, const char *uri, struct err *err)
 {
@@ -158,11 +170,10 @@ static bool renew(const struct gang_plan *plan, const char *uri, struct err *err
             json_object_get(json_object_get(plan->backed_buckets, bucket.text), "readOnly")))
         return true;
     int root = open(*backing ? backing : plan->bucket_folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    struct stat status;
-    int parent = root >= 0 && beneath_stat(root, path.text, &status) && S_ISDIR(status.st_mode)
-                     ? beneath_open_parent(root, path.text)
-                     : -1;
-    bool ok = parent < 0 || renew_in(plan, parent, path_name(path.text), err);
+    int parent =
+        root >= 0 && is_folder(root, path.text) ? beneath_open_parent(root, path.text) : -1;
+    bool ok = parent >= 0 ? renew_in(plan, parent, path_name(path.text), err)
+                          : beneath_was_absent() || err_system(err, "cannot read it");
     if (parent >= 0)
         close(parent);
     if (root >= 0)

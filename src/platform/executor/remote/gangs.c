@@ -20,33 +20,26 @@
 
 static const struct document_format gang_format = {"trainyard-gang", 1};
 
-/* A new array. An attempt's gang is named for its job, with its number after a dash. */
-static json_t *new_earlier_attempts(const struct remote_gangs *gangs, const struct remote_gang *g)
+/* An attempt's gang is named for its job, with its number after a dash. One that we have forgotten
+ * may still have its lease, if that could not be revoked at the time. */
+static bool revoke_earlier_leases(const char *buckets, const char *id, struct err *err)
 {
-    json_t *ids = json_array();
-    const char *dash = strrchr(g->id, '-');
-    const struct remote_gang *other;
-    TAILQ_FOREACH(other, &gangs->all, siblings)
-        if (dash && strncmp(other->id, g->id, (size_t)(dash + 1 - g->id)) == 0 &&
-            strverscmp(other->id, g->id) < 0)
-            json_array_append_new(ids, json_string(other->id));
-    return ids;
+    const char *dash = strrchr(id, '-');
+    for (long number = dash ? strtol(dash + 1, NULL, 10) : 0; --number > 0;)
+        if (!lease_revoke(buckets, path_format("%.*s-%ld", (int)(dash - id), id, number).text, err))
+            return false;
+    return true;
 }
 
 bool gang_grant_lease(struct remote_gangs *gangs, struct remote_gang *g, struct err *err)
 {
     if (!gangs->buckets || !json_object_size(json_object_get(g->plan, "files")))
         return true;
-    json_t *earlier = json_is_true(json_object_get(g->plan, "follows_loss"))
-                          ? new_earlier_attempts(gangs, g)
-                          : NULL;
+    bool follows_loss = json_is_true(json_object_get(g->plan, "follows_loss"));
     pthread_mutex_unlock(&gangs->lock);
-    bool ok = true;
-    for (size_t i = 0; ok && i < json_array_size(earlier); i++)
-        ok = lease_revoke(gangs->buckets, json_string_value(json_array_get(earlier, i)), err);
-    ok = ok && lease_grant(g->order->bucket_folder, g->id, err);
+    bool ok = (!follows_loss || revoke_earlier_leases(gangs->buckets, g->id, err)) &&
+              lease_grant(g->order->bucket_folder, g->id, err);
     pthread_mutex_lock(&gangs->lock);
-    json_decref(earlier);
     if (!ok)
         err->code = ERR_RESOURCE_EXHAUSTED; /* so that it waits, and others are tried */
     return ok || err_wrap(err, "its way to the buckets cannot be made");
