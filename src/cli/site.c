@@ -89,6 +89,9 @@ static bool check_backing(const struct site_plan *plan, const struct backing *b,
         if (path_is_within(own[i], b->place) || path_is_within(b->place, own[i]))
             return err_set(err, ERR_INVALID_ARGUMENT,
                            "its folder must lie apart from %s, which is the server's own", own[i]);
+    if (b->key_file && path_is_within(b->key_file, plan->buckets.text))
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "\"key_file\" lies in a bucket, where jobs can read it");
     return !b->key_file || path_is_within(b->key_file, plan->home.text) ||
            err_set(err, ERR_INVALID_ARGUMENT,
                    "\"key_file\" must lie in the server's home, %s, where no job can read it",

@@ -403,6 +403,25 @@ def test_a_folders_links_are_not_followed_and_its_absence_is_an_error(tmp_path):
         assert lake.names() == ["a"]
 
 
+def test_a_bucket_that_the_store_lacks_is_not_taken_for_an_empty_one(stand_in, tmp_path):
+    store = GoogleStore(stand_in)
+    with backed_site(tmp_path, store) as site:
+        lake = Bucket(site, name="lake")
+        stand_in.request("DELETE", store.bucket.path, 204)
+        assert store.place in message(site.request("GET", f"{lake.path}/o", 503))
+        lake.put("a", b"x", 503)
+
+
+def test_an_entrys_endpoint_outranks_the_servers_variables(stand_in, tmp_path):
+    entry = {"store": "s3://data", "endpoint": stand_in.url}
+    variables = ["env", "AWS_NO_SIGN_REQUEST=yes", "AWS_ENDPOINT_URL_S3=not-a-url"]
+    config = {"backed_buckets": {"lake": entry}}
+    with running_site(tmp_path, config=config, launcher=variables) as site:
+        answer = site.request("GET", "/storage/v1/b/lake/o", None)
+        assert "s3://data" in message(answer)
+        assert "not-a-url" not in message(answer)
+
+
 @pytest.mark.cluster
 def test_a_store_that_is_away_costs_only_time(tmp_path):
     with running_site(tmp_path / "google") as stand_in:
@@ -472,6 +491,7 @@ def test_a_refused_key_is_the_stores_fault_and_not_the_callers(s3, tmp_path):
         ({"store": "/mnt/a", "region": "x"}, "region"),
         ({"store": "s3://b", "access_key_id": "K"}, "secret_access_key"),
         ({"store": "gs://b", "key_file": "/etc/key.json"}, "must lie in the server's home"),
+        ({"store": "gs://b", "key_file": "{tmp}/home/buckets/p/b/key.json"}, "lies in a bucket"),
         ({"store": "{tmp}"}, "must lie apart"),
     ],
 )

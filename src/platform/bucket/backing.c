@@ -47,6 +47,7 @@ static struct services *services_of(const struct entry *e)
     const char *const given[][2] = {
         {"TRAINYARD_GOOGLE_BUCKETS", "*"},
         {*e->store == 's' ? "AWS_ENDPOINT_URL" : "TRAINYARD_GOOGLE_ENDPOINT", e->endpoint},
+        {"AWS_ENDPOINT_URL_S3", e->endpoint}, /* or the server's own would outrank the entry's */
         {"GOOGLE_APPLICATION_CREDENTIALS", e->key_file},
         {"AWS_REGION", e->region},
         {"AWS_S3_ADDRESSING_STYLE", e->addressing_style},

@@ -40,6 +40,15 @@ static bool conclude(struct backing *backing, bool ok, struct err *err)
     return backing_blame(backing, err);
 }
 
+/* For a call that needs no object, NOT_FOUND means that the store lacks the whole bucket. That must
+ * not pass for an empty one. */
+static bool conclude_for_bucket(struct backing *backing, bool ok, struct err *err)
+{
+    if (!ok && err->code == ERR_NOT_FOUND)
+        err->code = ERR_UNAVAILABLE;
+    return conclude(backing, ok, err);
+}
+
 static struct path uri_of(const struct backing *backing, const char *name)
 {
     return path_format("%s/%s", backing->place, name);
@@ -129,7 +138,7 @@ bool hosted_list(const struct bucket *bucket, const char *prefix, unsigned flags
     page->start = start;
     for (size_t i = first; i < out->count; i++)
         out->items[i].name += strlen(backing->place) + 1;
-    return conclude(backing, ok, err);
+    return conclude_for_bucket(backing, ok, err);
 }
 
 struct relay {
@@ -172,7 +181,7 @@ bool hosted_put(const struct bucket *bucket, int fd, struct version replaced, st
                            uri_of(bucket->backing, object->name).text, &version, err);
     if (ok)
         mark(object, version, 0);
-    return conclude(bucket->backing, ok, err);
+    return conclude_for_bucket(bucket->backing, ok, err);
 }
 
 bool hosted_copy(const struct bucket *bucket, const struct object *source, struct object *object,
