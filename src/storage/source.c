@@ -81,18 +81,19 @@ static bool is_regular(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
+static bool is_skipped(const char *path, bool is_folder)
+{
+    return is_folder || source_skips(path_name(path));
+}
+
 static bool add_folder(struct source *source, const char *path, struct err *err)
 {
-    DIR *folder = opendir(path);
-    if (!folder)
-        return err_system(err, "cannot open %s", path);
-    bool ok = true;
-    for (const struct dirent *entry; ok && (entry = readdir(folder));) {
-        struct path file = path_join(path, entry->d_name);
-        if (!source_skips(entry->d_name) && is_regular(file.text))
-            ok = add_file(source, file.text, file.text, err);
-    }
-    closedir(folder);
+    struct inventory files = {0};
+    bool ok = inventory_walk(&files, path_join(path, "").text,
+                             &(struct walk_rules){1, .is_left_out = is_skipped}, err);
+    for (size_t i = 0; ok && i < files.count; i++)
+        ok = add_file(source, files.items[i].name, files.items[i].name, err);
+    inventory_fini(&files);
     source->is_folder = true;
     return ok && (source->count || err_set(err, ERR_NOT_FOUND, "the folder %s has no files", path));
 }

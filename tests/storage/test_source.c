@@ -1,9 +1,29 @@
 /* What a user names as DATA becomes the right files, in a fixed order. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "storage/source.h"
 #include "support/scratch.h"
 #include "support/test.h"
+
+/* These stand in for the C library's, as on NFS after a restart of its server. */
+static int look(const char *file, struct stat *buf, int flags)
+{
+    errno = ESTALE;
+    return strcmp(path_name(file), "stale.csv") == 0 ? -1 : fstatat(AT_FDCWD, file, buf, flags);
+}
+
+int stat(const char *file, struct stat *buf)
+{
+    return look(file, buf, 0);
+}
+
+int lstat(const char *file, struct stat *buf)
+{
+    return look(file, buf, AT_SYMLINK_NOFOLLOW);
+}
 
 static int make_files(void **state)
 {
@@ -45,6 +65,15 @@ static void a_folder_gives_its_visible_files_in_natural_order(void **state)
 {
     check_files("parts", "notes.txt|part-2.csv|part-10.csv|");
     check_files("parts/", "notes.txt|part-2.csv|part-10.csv|");
+}
+
+static void a_folder_is_not_taken_in_part(void **state)
+{
+    struct err err;
+    struct path found;
+    struct path stale = scratch_file("parts/stale.csv", SLICE(""));
+    assert_fails(resolve("parts", &found, &err), ERR_FAILED_PRECONDITION, "parts/stale.csv");
+    unlink(stale.text);
 }
 
 static void a_pattern_is_expanded_unless_a_file_has_that_name(void **state)
@@ -116,6 +145,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_folder_gives_its_visible_files_in_natural_order),
+        cmocka_unit_test(a_folder_is_not_taken_in_part),
         cmocka_unit_test(a_pattern_is_expanded_unless_a_file_has_that_name),
         cmocka_unit_test(only_a_file_uri_is_decoded),
         cmocka_unit_test(what_cannot_be_found_is_explained),
