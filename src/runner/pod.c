@@ -18,6 +18,16 @@
 #define KNOCK_PAUSE_NS 20000000
 #define SAMPLE_SECONDS 1
 
+bool pod_passes_on(const char *variable)
+{
+    static const char *const withheld[] = {"KUBERNETES_SERVICE_", "KUBERNETES_PORT",
+                                           "JOB_COMPLETION_INDEX="};
+    for (size_t i = 0; i < COUNT_OF(withheld); i++)
+        if (slice_starts_with(slice_of(variable), slice_of(withheld[i])))
+            return false;
+    return true;
+}
+
 static bool await_signal(int number, struct timespec patience)
 {
     sigset_t wanted;

@@ -4,6 +4,7 @@
  * and that waits at the door for a keeper (keeper.h). Both containers have POD_FOLDER, where all of
  * a replica's files lie, so paths mean the same in both, and nothing has to be mounted later. */
 #pragma once
+#include <stdbool.h>
 #include <sys/types.h>
 
 #define POD_ENGINE "pod" /* as containers.engine */
@@ -19,6 +20,10 @@
 #define POD_NODE_VARIABLE "TRAINYARD_NODE" /* the outpost's too */
 
 #define POD_CPU_SUFFIX ".cpu" /* beside the door: the seconds that the replica has used */
+
+/* Whether NAME=VALUE, of a container's own, is also the job's. Those that the kubelet gives every
+ * pod are not: JAX, for one, would take them to mean that it runs in a JobSet. */
+bool pod_passes_on(const char *variable);
 
 /* The rest is for the user's container. */
 

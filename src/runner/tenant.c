@@ -65,7 +65,7 @@ static void add_defaults(struct arena *arena, const char *const *defaults)
 static void add_inherited(struct arena *arena, char **inherited)
 {
     for (; *inherited; inherited++)
-        if (strcmp(*inherited, "HOME=/root") != 0)
+        if (strcmp(*inherited, "HOME=/root") != 0 && pod_passes_on(*inherited))
             add_defaults(arena, (const char *[]){*inherited, NULL});
 }
 

@@ -196,6 +196,80 @@ def test_an_isolated_gang_shares_one_node_and_still_reaches_the_server(rig, site
         site.request("PUT", f"{OWN}/projects/{PROJECT}/network", json={"isolated": False})
 
 
+def test_a_job_that_was_queued_before_its_project_was_isolated_gets_no_pod(tmp_path):
+    """No Kubernetes is needed: the first job waits for one, and so keeps the second queued."""
+    address = f"127.0.0.1:{free_port()}"
+    executor = {"kind": "kubernetes", "address": address, "listen": address}
+    executor["nodes"] = [{"count": 1, "cpus": 4, "memory_gib": 16}]
+    executor["kubernetes"] = {"image": "trainyard:test", "kubeconfig": str(tmp_path / "none")}
+    with job_site(tmp_path, {"executor": executor, "containers": {}}, overcommit=1) as site:
+        first, second = (submit(site, pool("true", image="localhost/own")) for _ in range(2))
+        wait_for(lambda: first.state() == "PENDING", "the first to leave the queue")
+        assert second.state() == "QUEUED"
+        site.request("PUT", f"{OWN}/projects/{PROJECT}/network", json={"isolated": True})
+        end(first)
+        assert "from inside a pod" in second.wait("FAILED")["error"]["message"]
+
+
+def test_a_node_that_shares_the_servers_files_shows_no_job_its_home(tmp_path):
+    (tmp_path / "open").write_text("seen\n")
+    node = {"folder": str(tmp_path / "node"), "sandbox": {"writable_binds": [str(tmp_path)]}}
+    with own_site(tmp_path, node=node) as (_, site):
+        job = submit(site, f'cat {tmp_path}/open; echo "home [$(ls -A {site.home})]"')
+        job.wait()
+        assert {"seen", "home []"} <= set(job.lines())
+
+
+@pytest.mark.parametrize("setting", ["folder", "cache"])
+def test_a_users_folder_on_a_node_may_not_have_been_planted(tmp_path, setting):
+    (tmp_path / "planted").mkdir()
+    (tmp_path / f"own-{os.geteuid()}").symlink_to("planted")
+    node = {"folder": str(tmp_path / "node/%u"), setting: str(tmp_path / "own-%u")}
+    with own_site(tmp_path, node=node) as (_, site):
+        message = submit(site, "true").wait("FAILED")["error"]["message"]
+        assert f"own folder; choose another with executor.node.{setting}" in message
+
+
+def test_a_link_in_a_lease_leads_the_server_nowhere(site, tmp_path):
+    (tmp_path / "empty").mkdir()
+    job = running(site)
+    lease = bucket_folder(site).parents[1] / ".leases" / f"{job.id}-1"
+    (lease / "gcs").rename(lease / "aside")  # as a replica in a pod can
+    (lease / "gcs").symlink_to(tmp_path)
+    end(job)
+    wait_for(lambda: not lease.exists(), "the lease to be revoked")
+    assert (tmp_path / "empty").is_dir()
+
+
+@slow
+def test_a_replica_has_only_so_many_connections_to_the_server(site):
+    job = running(site, f'echo "door ${{TRAINYARD_URL##*:}}"; {HOLD}')
+    door = ("127.0.0.1", int(job.printed("door ")[0]))
+
+    def is_answered(stack):
+        way = stack.enter_context(socket.create_connection(door))
+        with contextlib.suppress(ConnectionError):
+            way.sendall(b"GET /nothing HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
+            return way.recv(1) == b"H"
+        return False
+
+    with contextlib.ExitStack() as stack:
+        assert sum(is_answered(stack) for _ in range(520)) == 512
+    with contextlib.ExitStack() as stack:
+        wait_for(lambda: is_answered(stack), "the closed ones to make room")
+    end(job)
+
+
+def test_what_the_kubelet_tells_every_pod_does_not_reach_a_job(tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("OF_A_DEVICE_PLUGIN", "kept")
+    node = {"folder": str(tmp_path / "node"), "containers": {"enabled": True, "engine": "pod"}}
+    with own_site(tmp_path, node=node) as (_, site):
+        job = submit(site, 'echo "got $OF_A_DEVICE_PLUGIN [$KUBERNETES_SERVICE_HOST]"')
+        job.wait()
+        assert job.printed("got ") == ["kept []"]
+
+
 def test_peers_are_kept_from_the_proxy(site):
     job = submit(site, 'echo "direct $no_grpc_proxy"', "true")
     job.wait()

@@ -94,6 +94,7 @@ static void find_hidden(struct host *host)
 {
     const struct local_settings *s = &host->settings;
     hide(host, s->home_folder);
+    hide(host, s->server_home);
     hide(host, s->buckets_folder);
     hide(host, s->gangs_folder);
     hide(host, s->cache_folder);
@@ -117,7 +118,8 @@ static bool check_bind(struct host *host, const char *path, struct err *err)
         is_own |= strcmp(real, own_folders[i]) == 0;
     if (is_own)
         return err_set(err, ERR_INVALID_ARGUMENT, "each sandbox has a %s of its own", real);
-    const char *private[] = {host->settings.home_folder, host->settings.buckets_folder};
+    const char *private[] = {host->settings.home_folder, host->settings.server_home,
+                             host->settings.buckets_folder};
     for (size_t i = 0; i < COUNT_OF(private); i++) {
         const char *folder = private[i] ? path_real(&host->arena, private[i]) : NULL;
         if (folder && path_is_within(real, folder))

@@ -20,6 +20,7 @@ struct local_settings {
     bool has_outer_limits; /* a cluster has set them for all that we run, so we make no cgroups */
     const json_t *staging; /* that section; may be NULL */
     enum gcs_way gcs;
+    const char *server_home; /* on a node, which may share it; no sandbox may show it */
 };
 
 /* Takes a few milliseconds. */

@@ -12,7 +12,8 @@ void plan_pod_variables(struct planner *p, struct words *env)
     for (char **variable = environ; *variable; variable++) {
         struct slice value = slice_of(*variable), name = slice_take_until(&value, '=');
         const char *own = arena_copy(p->arena, name).data;
-        if (!slice_starts_with(name, SLICE("TRAINYARD_")) && !variables_get(env, own))
+        if (pod_passes_on(*variable) && !slice_starts_with(name, SLICE("TRAINYARD_")) &&
+            !variables_get(env, own))
             words_add(p->arena, env, *variable);
     }
 }

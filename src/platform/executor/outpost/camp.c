@@ -89,16 +89,19 @@ static struct path for_this_user(const char *path)
                 : path_format("%s", path);
 }
 
-/* Anyone can make a folder of that name in /tmp first. */
-static bool make_own_folder(const char *path, struct err *err)
+/* Where each user makes their own, as in /tmp, anyone can make it first, and plant code there. */
+static bool make_own_folder(const char *path, const char *setting, struct err *err)
 {
     struct stat folder;
+    struct path parent = path_format("%.*s", (int)(path_name(path) - path), path);
+    if (!folder_create(parent.text, err))
+        return false;
     if ((mkdir(path, 0700) != 0 && errno != EEXIST) || lstat(path, &folder) != 0)
         return err_system(err, "cannot make the folder %s", path);
     return (S_ISDIR(folder.st_mode) && folder.st_uid == geteuid()) ||
            err_set(err, ERR_FAILED_PRECONDITION,
-                   "%s is not this user's own folder; choose another with executor.node.folder",
-                   path);
+                   "%s is not this user's own folder; choose another with executor.node.%s", path,
+                   setting);
 }
 
 bool camp_choose_ground(struct camp *camp, const struct node_config *node, struct err *err)
@@ -110,8 +113,11 @@ bool camp_choose_ground(struct camp *camp, const struct node_config *node, struc
                                                "trainyard-outposts-" USER_MARK)
                                          .text);
     camp->cache = node->cache ? for_this_user(node->cache) : path_join(camp->base.text, "cache");
-    return node->folder ? folder_create(camp->base.text, err)
-                        : make_own_folder(camp->base.text, err);
+    bool is_common = node->folder && !strstr(node->folder, USER_MARK);
+    return (is_common ? folder_create(camp->base.text, err)
+                      : make_own_folder(camp->base.text, "folder", err)) &&
+           (!node->cache || !strstr(node->cache, USER_MARK) ||
+            make_own_folder(camp->cache.text, "cache", err));
 }
 
 static void clear_abandoned(const char *base)

@@ -157,6 +157,11 @@ static bool open_executor(struct duty *d, struct err *err)
     d->settings.gangs_folder = d->camp->folder.text;
     d->settings.cache_folder = d->camp->cache.text;
     d->settings.home_folder = d->camp->base.text;
+    const json_t *private = json_object_get(d->orders, "private");
+    d->settings.server_home = json_string_value(json_object_get(private, "home"));
+    for (size_t i = 0; i < COUNT_OF(d->settings.secret_files); i++)
+        d->settings.secret_files[i] =
+            json_string_value(json_array_get(json_object_get(private, "files"), i));
     if (d->node.buckets && file_is_folder(d->node.buckets))
         d->settings.buckets_folder = d->node.buckets;
     return (d->executor = local_executor_new(&d->settings, err)) && check_sandbox(d, err);

@@ -41,6 +41,7 @@ struct remote_gang {
     struct arena arena;
     const char *id, *folder; /* never change */
     size_t users;
+    size_t ways; /* its replicas' open connections to the server */
 
     /* There are none until it has a plan or has been launched. Then the counts never change. */
     struct remote_replica *replicas;

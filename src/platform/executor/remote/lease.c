@@ -51,12 +51,19 @@ bool lease_grant(const char *project_folder, const char *gang, struct err *err)
             err_system(err, "cannot make %s", link.text));
 }
 
-/* It never looks inside one, where it might find a bucket. */
+/* It never looks inside one, where it might find a bucket. Nor does it follow a link, which a
+ * replica with no sandbox can put in the folder's place. */
 static bool remove_mount_points(const char *folder, struct err *err)
 {
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return errno == ENOENT || err_system(err, "cannot read %s", folder);
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (!listing) {
+        bool has_none =
+            errno == ENOENT || errno == ENOTDIR || err_system(err, "cannot read %s", folder);
+        if (fd >= 0)
+            close(fd);
+        return has_none;
+    }
     bool ok = true;
     for (const struct dirent *entry; (entry = readdir(listing));)
         if (*entry->d_name != '.' && unlinkat(dirfd(listing), entry->d_name, AT_REMOVEDIR) != 0 &&

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <math.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
@@ -16,6 +17,7 @@
 
 #define MESSAGE_MAX_BYTES (32 * MIB)
 #define OPENING_SECONDS 5.0 /* for a connection, and again for its handshake */
+#define OPENING_MAX_BYTES (16 * KIB)
 #define DEAD_PEER_SECONDS 30
 #define MOST_DROPPED_BYTES (64 * MIB)
 #define RELAY_BYTES (64 * KIB)
@@ -246,12 +248,12 @@ static bool write_all(struct link *l, struct slice bytes, struct err *err)
     return true;
 }
 
-static bool read_all(struct link *l, void *out, size_t size, struct err *err)
+static bool read_all(struct link *l, void *out, size_t size, double deadline, struct err *err)
 {
     for (size_t done = 0, got; done < size;)
         if (SSL_read_ex(l->tls, (char *)out + done, size - done, &got))
             done += got;
-        else if (!await_retry(l, 0, clock_seconds() + LINK_STALL_SECONDS, err))
+        else if (!await_retry(l, 0, MIN(deadline, clock_seconds() + LINK_STALL_SECONDS), err))
             return false;
     return true;
 }
@@ -273,16 +275,17 @@ bool link_send(struct link *l, json_t *message, struct slice bytes, struct err *
     return ok;
 }
 
-json_t *link_receive(struct link *l, struct slice *bytes, struct err *err)
+static json_t *receive(struct link *l, size_t most, double deadline, struct slice *bytes,
+                       struct err *err)
 {
     uint32_t sizes[2];
-    if (!read_all(l, sizes, sizeof sizes, err))
+    if (!read_all(l, sizes, sizeof sizes, deadline, err))
         return NULL;
     size_t text_size = ntohl(sizes[0]), size = ntohl(sizes[1]);
-    char *room = text_size <= MESSAGE_MAX_BYTES && size <= LINK_PIECE_BYTES
+    char *room = text_size <= most && size <= MIN(most, LINK_PIECE_BYTES)
                      ? buf_reserve(&l->input, text_size + size)
                      : NULL;
-    if (room && !read_all(l, room, text_size + size, err))
+    if (room && !read_all(l, room, text_size + size, deadline, err))
         return NULL;
     json_t *message = room ? json_loadb(room, text_size, 0, NULL) : NULL;
     if (!message)
@@ -290,6 +293,16 @@ json_t *link_receive(struct link *l, struct slice *bytes, struct err *err)
     else if (bytes)
         *bytes = (struct slice){room + text_size, size};
     return message;
+}
+
+json_t *link_receive(struct link *l, struct slice *bytes, struct err *err)
+{
+    return receive(l, MESSAGE_MAX_BYTES, INFINITY, bytes, err);
+}
+
+json_t *link_receive_opening(struct link *l, struct err *err)
+{
+    return receive(l, OPENING_MAX_BYTES, clock_seconds() + LINK_STALL_SECONDS, NULL, err);
 }
 
 /* One direction of a relay. */

@@ -36,6 +36,8 @@ bool message_is(const json_t *message, const char *op);
 MUST_USE bool link_send(struct link *l, json_t *message, struct slice bytes, struct err *err);
 /* A new message. Its bytes are good until the next call; `bytes` may be NULL. */
 MUST_USE json_t *link_receive(struct link *l, struct slice *bytes, struct err *err);
+/* The first, which must be small and prompt: the key of a gang that is long over still works. */
+MUST_USE json_t *link_receive_opening(struct link *l, struct err *err);
 
 #define NO_BYTES ((struct slice){"", 0})
 

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "platform/executor/late.h"
+#include "platform/executor/paths.h"
 #include "platform/executor/records.h"
 #include "platform/executor/remote/clerk.h"
 #include "platform/executor/remote/orders.h"
@@ -27,7 +28,8 @@ struct remote {
     struct switchboard board;
     bool has_clerk, has_board;
     struct capacity capacity;
-    json_t *round; /* the gangs that next_change has yet to name; NULL between rounds */
+    json_t *private_paths; /* this machine's home and secret files, which nodes may share */
+    json_t *round;         /* the gangs that next_change has yet to name; NULL between rounds */
     char named[NAME_MAX_BYTES + 1];
 };
 
@@ -62,13 +64,21 @@ static struct capacity remote_capacity(struct executor *e)
     return remote_of(e)->capacity;
 }
 
+static bool check_posts(struct cluster *c, const struct post *posts, size_t count, struct err *err)
+{
+    for (size_t i = 0; c->check && i < count; i++)
+        if (!c->check(c, &posts[i], err))
+            return false;
+    return true;
+}
+
 static bool remote_check(struct executor *e, const struct replica_plan *replica, struct err *err)
 {
     const struct outfit *o = &remote_of(e)->outfit;
     struct arena arena = {0};
     struct post post;
     bool ok = booking_post(&arena, &o->outlook, replica, 1, &post, err) &&
-              (!o->cluster->check || o->cluster->check(o->cluster, &post, err));
+              check_posts(o->cluster, &post, 1, err);
     arena_fini(&arena);
     return ok;
 }
@@ -120,17 +130,20 @@ static json_t *new_orders(const struct remote *r, const struct gang_plan *plan, 
         json_pack("{so so so ss sb}", "files", files, "shared", json_string_nocheck(shared), "node",
                   json_deep_copy(r->outfit.node), "server", host_port_format(&r->board.server).text,
                   "needs_sandbox", r->capacity.is_sandboxed && !r->outfit.cluster->confines));
+    json_object_set_new(orders, "private", json_deep_copy(r->private_paths));
     if (read_files(shared, files, err))
         return orders;
     json_decref(orders);
     return NULL;
 }
 
+/* It is checked again, since its project may have been isolated while it was in the queue. */
 static bool book(struct remote *r, struct remote_gang *g, const struct gang_plan *plan,
                  const json_t *orders, struct err *err)
 {
     struct cluster_order *order = booking_of_gang(&g->arena, &r->outfit.outlook, plan, err);
-    if (!order || !gang_enrol(g, json_object_get(orders, "replicas"), order->post_count, err))
+    if (!order || !check_posts(r->outfit.cluster, order->posts, order->post_count, err) ||
+        !gang_enrol(g, json_object_get(orders, "replicas"), order->post_count, err))
         return false;
     unsigned port_count = (unsigned)gang_seat_size(g) + GANG_PORTS;
     order->ticket = word_format(&g->arena, "%s", outfit_ticket(&r->outfit, g->id, port_count).text);
@@ -351,6 +364,7 @@ static void remote_free(struct executor *e)
         clerk_stop(&r->clerk);
     gangs_fini(&r->gangs);
     outfit_fini(&r->outfit);
+    json_decref(r->private_paths);
     json_decref(r->round);
     free(r);
 }
@@ -366,6 +380,20 @@ static void find_capacity(struct remote *r)
     r->capacity.is_cluster = true;
 }
 
+static json_t *new_real_path(struct arena *arena, const char *path)
+{
+    const char *real = path ? path_real(arena, path) : NULL;
+    return real ? json_string(real) : NULL;
+}
+
+static json_t *new_private_paths(struct arena *arena, const struct local_settings *local)
+{
+    json_t *files = json_array();
+    for (size_t i = 0; i < COUNT_OF(local->secret_files); i++)
+        json_array_append_new(files, new_real_path(arena, local->secret_files[i]));
+    return json_pack("{so* so}", "home", new_real_path(arena, local->home_folder), "files", files);
+}
+
 static bool set_up(struct remote *r, const struct remote_settings *settings, struct err *err)
 {
     struct outfit *o = &r->outfit;
@@ -373,6 +401,7 @@ static bool set_up(struct remote *r, const struct remote_settings *settings, str
         return false;
     if (o->outlook.settings.gcs == GCS_SHARED)
         r->gangs.buckets = settings->local->buckets_folder;
+    r->private_paths = new_private_paths(&o->arena, settings->local);
     r->clerk = (struct clerk){&r->gangs, o->cluster, &o->config,
                               word_format(&o->arena, "%s/" NODES_FILE, o->folder)};
     r->board = (struct switchboard){&r->gangs, o->key, .node = o->node};

@@ -11,6 +11,7 @@
 #include "runner/bridge.h"
 
 #define MOST_STRANGERS 256
+#define WAYS_FOR_A_REPLICA 512 /* each takes a thread and two descriptors */
 #define PAUSE_SECONDS 0.02
 #define LISTEN_TRIES 25
 
@@ -22,13 +23,21 @@ struct visit {
 static void carry_to_server(struct switchboard *b, struct link *link)
 {
     pthread_mutex_lock(&b->gangs->lock);
-    const struct remote_gang *g = gangs_find(b->gangs, link_gang(link));
-    bool may = g && g->is_launched;
+    struct remote_gang *g = gangs_find(b->gangs, link_gang(link));
+    bool may = g && g->is_launched && g->ways < g->replica_count * WAYS_FOR_A_REPLICA;
+    if (may)
+        g->ways++;
     pthread_mutex_unlock(&b->gangs->lock);
+    if (!may)
+        return;
     struct err ignored;
-    int fd = may ? socket_dial(&b->server, b->errands.cancel_fd, &ignored) : -1;
+    int fd = socket_dial(&b->server, b->errands.cancel_fd, &ignored);
     if (fd >= 0)
         link_relay(link, fd);
+    pthread_mutex_lock(&b->gangs->lock);
+    if ((g = gangs_find(b->gangs, link_gang(link)))) /* it may have been freed meanwhile */
+        g->ways--;
+    pthread_mutex_unlock(&b->gangs->lock);
 }
 
 static void carry_call(struct switchboard *b, struct link *link, const json_t *opening)
@@ -81,8 +90,8 @@ static void receive(void *argument)
     struct switchboard *b = visit.board;
     struct err ignored;
     struct link *link = link_accept(visit.fd, &b->key, b->errands.cancel_fd, &ignored);
+    json_t *opening = link ? link_receive_opening(link, &ignored) : NULL;
     b->strangers--;
-    json_t *opening = link ? link_receive(link, NULL, &ignored) : NULL;
     if (opening)
         answer(b, link, opening);
     json_decref(opening);

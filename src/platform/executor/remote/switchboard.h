@@ -13,7 +13,7 @@ struct switchboard {
     int listener;
     struct errands errands;
     struct calls calls;
-    _Atomic unsigned strangers; /* connections that have yet to show a key */
+    _Atomic unsigned strangers; /* connections that have yet to show a key and say what they want */
 };
 
 /* The first four members must be set. An empty host is every address. */

@@ -85,6 +85,28 @@ static void one_gangs_key_does_not_open_anothers_link(void **state)
     require(!d.has_accepted);
 }
 
+static void refuse_opening(struct desk *d, struct link *link)
+{
+    struct err err;
+    json_t *opening = link_receive_opening(link, &err);
+    d->has_accepted = opening;
+    json_decref(opening);
+}
+
+static void a_large_opening_is_not_read(void **state)
+{
+    struct desk d = {refuse_opening};
+    desk_open(&d);
+    struct err err;
+    struct link *link = link_dial(
+        &d.ticket, message_new("way", json_pack("{so}", "more", json_sprintf("%20000s", ""))), -1,
+        &err);
+    require(!link || !link_receive(link, NULL, &err)); /* until the desk hangs up */
+    link_close(link);
+    desk_close(&d);
+    require(!d.has_accepted);
+}
+
 static void relay_at_desk(struct desk *d, struct link *link)
 {
     link_relay(link, d->socket);
@@ -215,6 +237,7 @@ int main(void)
     signal(SIGPIPE, SIG_IGN);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_gangs_key_does_not_open_anothers_link),
+        cmocka_unit_test(a_large_opening_is_not_read),
         cmocka_unit_test(a_relay_carries_an_answer_after_the_request_has_ended),
         cmocka_unit_test(a_folder_arrives_whole_or_with_the_reason),
         cmocka_unit_test(a_plan_is_made_true_of_its_node),
