@@ -132,13 +132,12 @@ bool gcs_view_make(struct arena *arena, const struct host *host, const char *cac
         (replica->http_port && !json_object_get(replica->env, "TRAINYARD_TOKEN")))
         return true;
     struct layout l = {arena, places, word_format(arena, "%s" BUCKETS_SUFFIX, places->stem)};
-    if (host->settings.gcs != GCS_SHARED)
-        places->buckets = l.own;
-    else if (!places->gang->lease && !places->gang->backed_buckets)
-        return true;
-    else if (!lay_buckets(&l, err))
+    bool is_shared = host->settings.gcs == GCS_SHARED;
+    if (is_shared && (places->gang->lease || places->gang->backed_buckets) && !lay_buckets(&l, err))
         return false;
-    else if (!l.carried.count)
+    if (is_shared && !l.carried.count)
         return true;
+    if (!is_shared)
+        places->buckets = l.own;
     return folder_create(l.own, err) && plan_porter(&l, host, cache, replica, err);
 }

@@ -44,7 +44,7 @@ static void add_rclone(struct arena *arena, const struct errand *e, struct words
               word_format(arena, "--gcs-project-number=%s", e->server.project), "--cache-dir=cache",
               "--vfs-cache-mode=writes", "--vfs-write-back=100ms", "--dir-cache-time=5s",
               "--file-perms=0777", "--umask=0", "--rc", "--rc-no-auth",
-              "--rc-addr=unix://" CONTROL_SOCKET);
+              word_format(arena, "--rc-addr=unix://%s", CONTROL_SOCKET));
     words_add(arena, env, word_format(arena, "RCLONE_GCS_ACCESS_TOKEN=%s", e->server.token));
 }
 

@@ -308,7 +308,8 @@ static void a_full_disk_or_a_failed_store_leaves_no_part(void **state)
 {
     struct shelf *s = open_empty();
     disk_limit(BLOCK_BYTES + 1);
-    bool was_there = read_block(s, 1) || read_block(s, 1);
+    read_block(s, 1);
+    bool was_there = read_block(s, 1);
     disk_unlimit();
     assert_false(was_there);
 
