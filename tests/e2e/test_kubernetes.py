@@ -2,7 +2,9 @@
 
 import json
 import os
+import time
 import uuid
+from urllib.parse import quote
 
 import pytest
 import yaml
@@ -148,7 +150,7 @@ def test_what_cannot_start_says_why(cluster, site, busybox):
 def test_a_private_image_needs_the_projects_login_even_when_nodes_hold_it(cluster, site):
     registry = cluster.private_registry
     image, _ = registry.push("private:1", Cmd=["/bin/echo", "let in"])
-    login = f"{OWN}/projects/{PROJECT}/logins/{registry.host}"
+    login = f"{OWN}/projects/{PROJECT}/logins/{quote(registry.host)}"
     site.request("PUT", login, json={"username": LOGIN[0], "password": LOGIN[1]})
     job = submit(site, container(image))
     job.wait()
@@ -238,6 +240,22 @@ def test_a_gang_restarts_when_its_pod_or_job_is_deleted(cluster, site, busybox, 
     cluster.ask("DELETE", f"{path}/{name}", propagationPolicy="Background", **haste)
     job.wait()
     assert len(job.summaries()) == 2
+
+
+def test_a_pod_that_was_given_up_cannot_overwrite_its_successors_file(cluster, site, busybox):
+    state = new_flag(site)
+    script = f"""
+        [ $TRAINYARD_ATTEMPT = 1 ] || {{ echo new > {state.path}; exit; }}
+        echo "at $(hostname -i)"; echo ready
+        while :; do echo old > {state.path}; sleep 0.1; done
+    """
+    job = submit(site, small(script, image=busybox))
+    job.wait_for_line("ready")
+    with cluster.node_lost(job.printed("at ")[0]):
+        job.wait()
+        time.sleep(1)
+        assert job.processes()
+        assert state.file.read_text() == "new\n"
 
 
 def test_an_outpost_that_cannot_start_leaves_its_log_and_events(cluster, tmp_path):
@@ -383,9 +401,8 @@ def test_the_manifests_run_the_server_and_its_jobs_with_no_root_and_no_shared_fi
             )
             for image in ("python:3", busybox):
                 work = "(cat /gcs/b1b/in; id -u) > /gcs/b1b/out"
-                inside(
-                    f"trainyard jobs submit --image {image} --no-snapshot --follow -- sh -c '{work}'"
-                )
+                flags = f"--image {image} --no-snapshot --follow"
+                inside(f"trainyard jobs submit {flags} -- sh -c '{work}'")
                 said = inside(
                     "trainyard storage cat gs://b1b/out; trainyard storage rm gs://b1b/out"
                 )

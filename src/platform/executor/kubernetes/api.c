@@ -138,15 +138,16 @@ static bool send_once(struct kube_api *api, struct kube_request *request, struct
     }
     struct path url = url_of(api, request->path);
     char *body = request->body ? json_dumps(request->body, JSON_COMPACT) : NULL;
-    struct http_request wire = {
-        request->method,
-        url.text,
-        {body ? "Content-Type: application/json" : NULL},
-        .silence_seconds = request->silence_seconds ? request->silence_seconds : SILENCE_SECONDS,
-        .is_abandoned = request->is_abandoned,
-        .body = slice_of(body ? body : ""),
-        .receive = request->receive ? pass_on : NULL,
-        .context = request};
+    struct http_request wire = {request->method,
+                                url.text,
+                                {body ? "Content-Type: application/json" : NULL},
+                                .silence_seconds = request->silence_seconds > 0
+                                                       ? request->silence_seconds
+                                                       : SILENCE_SECONDS,
+                                .is_abandoned = request->is_abandoned,
+                                .body = slice_of(body ? body : ""),
+                                .receive = request->receive ? pass_on : NULL,
+                                .context = request};
     struct http_answer answer;
     bool ok = http_client_send(api->http, &wire, &answer, err);
     free(body);

@@ -287,7 +287,7 @@ struct lead outlook_of_gang(const json_t *jobs, const json_t *pods, struct outlo
 
     /* Two gangs that each held a part of what both need would wait for ever. */
     bool waits = q.gravity == IS_UNMADE || q.gravity == IS_UNSCHEDULED;
-    if (waits && q.scheduled && q.scheduled < (size_t)wanted && times.gang_seconds &&
+    if (waits && q.scheduled && q.scheduled < (size_t)wanted && times.gang_seconds > 0 &&
         has_lasted(&q, q.first_scheduled_us, times.gang_seconds))
         find(&q, IS_EVICTED, "only %zu of its %d pods found a node in %.0f s", q.scheduled, wanted,
              times.gang_seconds);

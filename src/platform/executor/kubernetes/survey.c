@@ -160,7 +160,8 @@ static const char *find_accelerator(const struct kube_config *config, const json
     json_t *placement;
     json_object_foreach(config->accelerators, name, placement) {
         json_t *selector = kube_config_placement(placement).node_selector;
-        if (!is_selected(node, selector) || !allocatable(node, kube_config_resource(config, name)))
+        if (!is_selected(node, selector) ||
+            allocatable(node, kube_config_resource(config, name)) < 1)
             continue;
         if (json_object_size(selector))
             return name;
@@ -169,7 +170,7 @@ static const char *find_accelerator(const struct kube_config *config, const json
     for (size_t i = 0; i < COUNT_OF(telling_labels); i++) {
         json_t *value = json_object_get(kube_get(node, "metadata.labels"), telling_labels[i].label);
         name = json_is_string(value) ? telling_labels[i].name(json_string_value(value)) : NULL;
-        if (name && allocatable(node, kube_config_resource(config, name))) {
+        if (name && allocatable(node, kube_config_resource(config, name)) >= 1) {
             learn(labels, name, telling_labels[i].label, value);
             return name;
         }
