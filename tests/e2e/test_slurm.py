@@ -1,6 +1,7 @@
 """What is Slurm's own. test_executors.py has what it must do like any other executor."""
 
 import contextlib
+import itertools
 import json
 import os
 import pwd
@@ -198,19 +199,33 @@ def test_a_request_that_went_unanswered_is_repeated_and_a_refusal_fails_the_job(
     assert f"Slurm refuses it: {refusal}" in error
 
 
-@pytest.mark.parametrize("victim", ["\0slurm-task\0", "\0outpost\0"], ids=["srun", "outpost"])
-def test_a_job_restarts_when_its_srun_and_runner_or_its_outpost_is_killed(rig, site, victim):
+def ours_with(rig, words):
+    return set(processes_with(f"SLURM_CONF={rig.folder}/")) & set(processes_with(words, "cmdline"))
+
+
+def test_a_job_restarts_when_its_outpost_is_killed(rig, site):
     job = submit(site, machine("[ $TRAINYARD_ATTEMPT = 2 ] || { echo ready; sleep 600; }"))
     job.wait_for_line("ready")
-    found = set(processes_with(f"SLURM_CONF={rig.folder}/")) & set(
-        processes_with(victim, "cmdline")
-    )
-    for pid in [ancestor_of(found)] if "outpost" in victim else found:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+    os.kill(ancestor_of(ours_with(rig, "\0outpost\0")), signal.SIGKILL)
     job.wait()
     wait_for(lambda: not rig.leftovers() and not job.processes(), "its first attempt to go")
     assert len(ever(rig, job)) == len(job.summaries()) == 2
+
+
+def test_a_job_outlasts_all_that_ran_on_the_servers_machine_and_frees_its_nodes(rig, site):
+    go_on = new_flag(site)
+    job = submit(site, machine(f"echo ready; {until_there(go_on.path)}"))
+    job.wait_for_line("ready")
+    site.kill()
+    sruns = ours_with(rig, f"-{job.id}-1\0")
+    assert len(sruns) > 1  # with its runner
+    for number, pid in itertools.product([signal.SIGSTOP, signal.SIGKILL], sruns):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+    site.start()
+    go_on.set()
+    job.wait()
+    wait_for(lambda: ever(rig, job) in (["CANCELLED"], ["COMPLETED"]), "its allocation to end")
 
 
 def held(rig):
@@ -308,6 +323,24 @@ def staged(rig, folder, **slurm):
     """Other Unix users cannot enter the server's home, so their buckets are staged."""
     node = {"folder": f"{rig.local}/{folder.name}-%u", "gcs": "stage"}
     return rig.config(folder, node, allow_root=False, poll_seconds=1, **slurm)
+
+
+def test_a_job_goes_to_the_node_that_has_its_data_unless_that_is_busy(rig, tmp_path):
+    def node_of_a_reader(but=None):
+        if but:
+            rig.run("salloc", "--no-shell", "--exclusive", f"--nodelist={but}", "--job-name=hog")
+        job = submit(site, machine("cat /gcs/data/rows > /dev/null"))
+        job.wait()
+        rig.run("scancel", "--name=hog")
+        wait_for(lambda: not rig.jobs(), "the nodes to be free")
+        assert len(job.summaries()) == 1
+        return ever(rig, job, "%N")[-1]
+
+    with site_of(rig, tmp_path, rig.config(tmp_path, {"gcs": "stage"})) as site:
+        (site.make_bucket("data") / "rows").write_bytes(os.urandom(2**20))
+        assert node_of_a_reader(but="n1,n3") == "n2"
+        assert node_of_a_reader() == "n2"
+        assert node_of_a_reader(but="n2") != "n2"
 
 
 def add_people(site, *names):

@@ -13,8 +13,8 @@
 #define UNCOUNTED_BYTES_PER_CPU (16 * GIB) /* more than any machine type has */
 
 #define EACH_NODE(n, inventory)                                                                    \
-    for (const struct node_line *n = (inventory)->nodes;                                           \
-         (inventory)->count && n < (inventory)->nodes + (inventory)->count; n++)
+    for (const struct node_line *(n) = (inventory)->nodes;                                         \
+         (inventory)->count && (n) < (inventory)->nodes + (inventory)->count; (n)++)
 
 void sinfo_fini(struct sinfo *inventory)
 {
@@ -43,7 +43,7 @@ bool sinfo_ask(struct sinfo *inventory, const struct slurm_config *config, struc
     struct slurm_command sinfo;
     struct buf text = BUF_WITH_LIMIT(LISTING_MAX_BYTES);
     bool ok = command_begin(&arena, config, "sinfo", NULL, &sinfo, err);
-    WORDS_ADD(&arena, &sinfo.argv, "--noheader", "--all", "--Node", "--format=" NODE_FORMAT);
+    WORDS_ADD(&arena, &sinfo.argv, "--noheader", "--all", "--Node", "--format", NODE_FORMAT);
     if ((ok = ok && command_run(&sinfo, &text, err)))
         sinfo_parse(inventory, buf_slice(&text));
     buf_fini(&text);

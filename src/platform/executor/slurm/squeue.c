@@ -23,7 +23,7 @@ static bool ask_about(struct arena *arena, const struct slurm_config *config,
     struct slurm_command squeue;
     if (!command_begin(arena, config, "squeue", NULL, &squeue, err))
         return false;
-    WORDS_ADD(arena, &squeue.argv, "--noheader", "--all", "--format=" JOB_FORMAT,
+    WORDS_ADD(arena, &squeue.argv, "--noheader", "--all", "--format", JOB_FORMAT,
               word_format(arena, "--user=%s", words_join(arena, users, ",")),
               word_format(arena, "--name=%s", words_join(arena, names, ",")));
     return command_run(&squeue, text, err);

@@ -1,4 +1,5 @@
 /* From the configuration and a gang's order to srun's arguments. */
+#include "base/file.h"
 #include "platform/executor/slurm/draft.h"
 #include "platform/executor/variables.h"
 #include "support/backquoted.h"
