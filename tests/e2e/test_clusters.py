@@ -204,8 +204,8 @@ def test_a_job_that_was_queued_before_its_project_was_isolated_gets_no_pod(tmp_p
     executor["kubernetes"] = {"image": "trainyard:test", "kubeconfig": str(tmp_path / "none")}
     with job_site(tmp_path, {"executor": executor, "containers": {}}, overcommit=1) as site:
         first, second = (submit(site, pool("true", image="localhost/own")) for _ in range(2))
-        wait_for(lambda: first.state() == "PENDING", "the first to leave the queue")
-        assert second.state() == "QUEUED"
+        states = ("PENDING", "QUEUED")
+        wait_for(lambda: (first.state(), second.state()) == states, "the second to be queued")
         site.request("PUT", f"{OWN}/projects/{PROJECT}/network", json={"isolated": True})
         end(first)
         assert "from inside a pod" in second.wait("FAILED")["error"]["message"]
