@@ -151,14 +151,13 @@ def test_a_template_is_read_from_a_bucket_of_the_project(site, runs):
     (runs / "windows.yaml").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     (runs / "platform.yaml").write_text(text + "---\nplatforms: {kubernetes: {}}\n")
     (runs / "wrapped.json").write_text(json.dumps({"pipelineSpec": spec_of(doubled)}))
-    for name in ("doubled.yaml", "windows.yaml", "wrapped.json"):
+    for name in ("doubled.yaml", "windows.yaml", "platform.yaml", "wrapped.json"):
         assert submit(site, from_template(f"gs://{BUCKET}/{name}")).result() == 4
 
     other = unique("other")
     (site.make_bucket(other, project=other) / "doubled.yaml").write_text(text)
     refusal(site, from_template(f"gs://{other}/doubled.yaml"), 403)
     assert "absent.yaml" in refusal(site, from_template(f"gs://{BUCKET}/absent.yaml"), 404)
-    assert "document" in refusal(site, from_template(f"gs://{BUCKET}/platform.yaml"))
     assert "only from gs://" in refusal(site, from_template("https://templates.invalid/t"), 501)
 
 
