@@ -83,6 +83,13 @@ subsystem(control platform/control events scheduler router site schema access re
 subsystem(api platform/api control net)
 subsystem(cli cli train serve batch api porter)
 
+# A sanitized build takes half as long unoptimised, and only these spend long in their own loops.
+if(TRAINYARD_SANITIZE)
+    foreach(name base nn data model tune scheduler)
+        target_compile_options(${name} PRIVATE -O1)
+    endforeach()
+endif()
+
 include(cmake/migrations.cmake)
 embed_migrations(db)
 
