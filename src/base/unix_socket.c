@@ -19,8 +19,8 @@ static bool find_place(const char *path, struct place *place)
 {
     *place = (struct place){{AF_UNIX}, -1};
     char *text = place->address.sun_path;
-    const int room = sizeof place->address.sun_path;
-    if (snprintf(text, room, "%s", path) < room)
+    const size_t room = sizeof place->address.sun_path;
+    if ((size_t)snprintf(text, room, "%s", path) < room)
         return true;
     const char *name = path_name(path);
     struct path folder = path_format("%.*s.", (int)(name - path), path);
@@ -28,7 +28,7 @@ static bool find_place(const char *path, struct place *place)
     if (place->folder_fd < 0)
         return false;
     errno = ENAMETOOLONG;
-    return snprintf(text, room, "/proc/self/fd/%d/%s", place->folder_fd, name) < room;
+    return (size_t)snprintf(text, room, "/proc/self/fd/%d/%s", place->folder_fd, name) < room;
 }
 
 static int finish(bool ok, int fd, const struct place *place)

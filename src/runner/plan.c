@@ -166,9 +166,9 @@ static bool is_whole_container(const struct container_plan *c)
     if (c->door)
         return c->folder && c->image && c->repository && c->buckets;
     return !c->user == !c->workdir &&
-           (!c->folder ||
-            (c->inspect.count && c->run.count && (c->remove.count || c->image_folder) && c->transport && c->image &&
-             c->repository && c->reference && c->lock && c->pin && c->grants));
+           (!c->folder || (c->inspect.count && c->run.count &&
+                           (c->remove.count || c->image_folder) && c->transport && c->image &&
+                           c->repository && c->reference && c->lock && c->pin && c->grants));
 }
 
 static bool is_whole_porter(const struct porter_plan *p)
