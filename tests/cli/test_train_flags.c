@@ -148,9 +148,10 @@ static void every_flag_that_shapes_the_model_is_part_of_the_run(void **state)
             struct buf changes = BUF_WITH_LIMIT(KIB);
             train_settings_describe_changes(defaults, changed, &changes);
             /* The validation data counts too, but by its contents, in the data's checksum. */
-            bool is_free = strstr(
-                " out json threads checkpoint-every checkpoint-dir overwrite validation-data ",
-                path_format(" %s ", flag->name).text);
+            bool is_free =
+                strstr(" out json threads checkpoint-every checkpoint-dir log-dir overwrite "
+                       "validation-data ",
+                       path_format(" %s ", flag->name).text);
             if (is_free ? changes.size > 0 : !strstr(buf_string(&changes), flag->name))
                 fail_with("%s gives the changes \"%s\"", word.text, buf_string(&changes));
             buf_fini(&changes);
