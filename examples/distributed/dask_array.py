@@ -8,7 +8,7 @@ import os
 
 import dask.array as da
 import numpy as np
-from distributed import Client
+from dask.distributed import Client
 
 with Client() as client:
     client.wait_for_workers(int(os.environ["WORLD_SIZE"]), timeout=600)

@@ -15,13 +15,13 @@ x = jax.make_array_from_callback(rows.shape, by_rows, lambda part: rows[part])
 y = x @ np.arange(8, dtype="float32")
 
 
-@jax.jit
 def loss(weights: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
     return ((x @ weights - y) ** 2).mean()
 
 
+gradient = jax.jit(jax.grad(loss))
 weights = np.zeros(8, "float32")
 for _ in range(20):
-    weights = weights - 0.05 * np.asarray(jax.grad(loss)(weights, x, y))
+    weights = weights - 0.05 * np.asarray(gradient(weights, x, y))
 
 print(f"processes {jax.process_count()} loss {loss(weights, x, y):.6f}")
