@@ -231,8 +231,8 @@ struct number_text number_of_bytes(uint64_t bytes)
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     size_t unit = 0;
     double value = (double)bytes;
-    for (; value >= 1023.95; value /= 1024)
-        unit++;
+    for (; value >= 1023.95; unit++)
+        value /= 1024;
     struct number_text out;
     out.size = (size_t)snprintf(out.text, sizeof out.text, "%.*f %s", unit > 0, value, units[unit]);
     return out;

@@ -47,13 +47,13 @@ bool errand_may_retry(const struct errand *e, const struct err *err, double *sin
     double now = clock_seconds(), hurried_at = e->hurried_at;
     if (err->code != ERR_UNAVAILABLE && err->code != ERR_DEADLINE_EXCEEDED)
         return false;
-    if (!*since) {
+    if (*since == 0) {
         *since = now;
         errand_say(PORTER_WARNING, "Waiting for the buckets: %s", err->message);
     }
     /* Its credentials go when the node has given the replica up. */
     if (now > *since + PATIENCE_SECONDS || !file_exists(e->plan.credentials) ||
-        (hurried_at && now > MAX(*since, hurried_at) + HURRIED_PATIENCE_SECONDS))
+        (hurried_at > 0 && now > MAX(*since, hurried_at) + HURRIED_PATIENCE_SECONDS))
         return false;
     double pause = CLAMP((now - *since) / 8, LEAST_PAUSE_SECONDS, MOST_PAUSE_SECONDS);
     poll(NULL, 0, (int)(pause * 1000));

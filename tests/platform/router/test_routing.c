@@ -78,7 +78,9 @@ static void a_full_queue_turns_requests_away(void **state)
     router_rig_expect(second, 200, "[1]");
     struct model_traffic traffic = router_rig_traffic(rig, 0);
     require(traffic.turned_away == 1 && traffic.waiting == 0 && traffic.in_flight == 0);
-    require(traffic.waiting_seconds > 0 && traffic.in_flight_seconds > traffic.waiting_seconds);
+    /* Either may be the longer, since the second also waits for the loop's turn to end. */
+    require(traffic.waiting_seconds > 0 && traffic.waiting_seconds < traffic.latency_seconds);
+    require(traffic.in_flight_seconds > 0 && traffic.in_flight_seconds < traffic.latency_seconds);
 }
 
 static void a_request_is_held_while_a_replica_wakes(void **state)

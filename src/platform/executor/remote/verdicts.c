@@ -52,7 +52,7 @@ void verdicts_take_sighting(struct remote_gangs *gangs, struct remote_gang *g,
     switch (s->state) {
     case CLUSTER_WAITING:
     case CLUSTER_PLACED:
-        g->nodes_time = s->state == CLUSTER_WAITING ? 0 : g->nodes_time ? g->nodes_time : now;
+        g->nodes_time = s->state == CLUSTER_WAITING ? 0 : g->nodes_time > 0 ? g->nodes_time : now;
         for (size_t i = 0; i < g->seat_count; i++)
             g->seats[i].doom.phase = REPLICA_ABSENT;
         if (!g->is_launched)
@@ -62,7 +62,7 @@ void verdicts_take_sighting(struct remote_gangs *gangs, struct remote_gang *g,
         gang_evict(gangs, g, *s->reason ? s->reason : "the cluster is taking its nodes back");
         break;
     case CLUSTER_UNKNOWN:
-        if (!g->place_time || now > g->place_time + LAG_SECONDS)
+        if (g->place_time == 0 || now > g->place_time + LAG_SECONDS)
             condemn(gangs, g, s, "the cluster has no record of it");
         break;
     case CLUSTER_LOST:
@@ -125,7 +125,7 @@ void verdicts_judge_silence(struct remote_gangs *gangs, struct remote_gang *g,
     if (g->is_launched)
         for (size_t i = 0; i < g->seat_count; i++)
             judge_seat(gangs, g, &g->seats[i], lost_seconds, answering_since);
-    else if (g->nodes_time && !g->is_launching &&
+    else if (g->nodes_time > 0 && !g->is_launching &&
              clock_seconds() >
                  fmax(g->nodes_time, answering_since) + fmax(lost_seconds, LEAST_DIAL_SECONDS))
         judge_absentees(gangs, g, config);

@@ -83,7 +83,7 @@ bool slurm_refresh(struct slurm *s, struct err *err)
     struct squeue *listing = &s->listing;
     double pause =
         s->has_news && !listing->failure.code ? LEAST_POLL_SECONDS : s->config.poll_seconds;
-    if (!listing->time || clock_seconds() >= listing->time + pause) {
+    if (listing->time == 0 || clock_seconds() >= listing->time + pause) {
         json_t *wanted = json_object(), *record;
         const char *id;
         json_object_foreach(s->gangs, id, record)
