@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from importlib.machinery import ModuleSpec
-    from types import CodeType, TracebackType
+    from types import CodeType, FrameType, TracebackType
     from typing import Any
 
 CHANNEL_FD, NOTES_FD = 3, 4
@@ -25,6 +25,14 @@ SCRIPT_GROUPS = ("[console_scripts]", "[gui_scripts]")
 
 class DiffersError(Exception):
     """Why this interpreter cannot do what a new one would."""
+
+
+def is_search_by_tqdm(reader: "FrameType | None") -> bool:
+    """PyTorch imports tqdm if it can, which looks through every variable for its own TQDM_*."""
+    walk = reader and reader.f_back
+    if not walk or walk.f_code.co_name != "__iter__" or not walk.f_back:
+        return False
+    return walk.f_back.f_globals.get("__name__") == "tqdm.utils"
 
 
 class Watch:
@@ -40,7 +48,8 @@ class Watch:
     def noting(self, encode: "Callable[[Any], bytes]") -> "Callable[[Any], bytes]":
         def note(name: object) -> bytes:
             encoded = encode(name)
-            self.variables.add(encoded)
+            if not is_search_by_tqdm(sys._getframe(1)):
+                self.variables.add(encoded)
             return encoded
 
         return note

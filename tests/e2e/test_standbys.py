@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pip
 import pytest
+import tqdm
 
 from harness import wait_for
 from job_rig import job_site, processes_with
@@ -37,6 +38,7 @@ def site(tmp_path_factory):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
     [packages] = (folder / "venv").glob("lib/*/site-packages")
     shutil.copytree(Path(pip.__file__).parent, packages / "pip")
+    shutil.copytree(Path(tqdm.__file__).parent, packages / "tqdm")
     (packages / "heavy.py").write_text(HEAVY)
     config = {"images": {"light": {"python": str(folder / "venv/bin/python")}}}
     with job_site(folder, config) as running:
@@ -263,3 +265,15 @@ def test_a_pool_builds_its_environment_before_any_job(site):
     pool = create_warm_pool(site, "built", "python:3", [], standbys=0)
     wait_for(lambda: pool.status().get("isBuilt"), "the build", 240)
     assert "Building" not in finish(pool.submit("python", "-c", "import pip"))
+
+
+@pytest.mark.usefixtures("pool")  # which skips it where there can be no standby
+def test_tqdm_searches_the_variables_and_jobs_still_start_warm(site):
+    pool = create_warm_pool(site, "bars", "light", ["tqdm"])
+    show = "import tqdm; print('hidden', tqdm.tqdm().disable)"
+    for env, start, hidden in (({}, WARM, "False"), ({"TQDM_DISABLE": "1"}, COLD, "True")):
+        pool.wait()
+        job = pool.submit("python", "-c", show, env=env)
+        job.wait()
+        assert start_of(job).startswith(start)
+        assert job.printed("hidden ") == [hidden]

@@ -13,9 +13,10 @@
 /* Those that are read where no witness sees it: by the search for the program, the loader, the C
  * library itself, and runtimes that walk through all the variables. */
 static const char *const read_unseen[] = {
-    "PATH",  "LD_*",   "GLIBC_*", "MALLOC_*",   "LANG*",       "LC_*",           "LOCPATH",
-    "TZ",    "TZDIR",  "NLSPATH", "GCONV_PATH", "RES_OPTIONS", "LOCALDOMAIN",    "PYTHON*",
-    "OMP_*", "GOMP_*", "KMP_*",   "MKL_*",      "ACC_*",       WITNESS_VARIABLE, GCS_VARIABLE,
+    "PATH",        "LD_*",    "GLIBC_*",        "MALLOC_*",   "LANG*",      "LC_*",
+    "LOCPATH",     "TZ",      "TZDIR",          "NLSPATH",    "GCONV_PATH", "RES_OPTIONS",
+    "LOCALDOMAIN", "PYTHON*", "OMP_*",          "GOMP_*",     "KMP_*",      "MKL_*",
+    "ACC_*",       "TQDM_*",  WITNESS_VARIABLE, GCS_VARIABLE,
 };
 
 /* Every job has these, and MLflow asks for each by its name, which the witness sees. */
