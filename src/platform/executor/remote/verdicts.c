@@ -33,8 +33,8 @@ static void condemn(struct remote_gangs *gangs, struct remote_gang *g, const str
                 mirror_add_lines(g, r->name, s->lines);
         if (s->state == CLUSTER_FAILED && never_began) {
             seat_end(gangs, g, seat, END_NOT_STARTED, reason);
-        } else if (never_began) {
-            seat_end(gangs, g, seat, END_LOST, reason);
+        } else if (never_began) { /* the loss may follow an eviction too soon for a stop between */
+            seat_end(gangs, g, seat, *g->news.eviction ? END_STOPPED : END_LOST, reason);
         } else {
             seat->doom = (struct replica_status){
                 REPLICA_ENDED, s->is_out_of_memory ? END_OUT_OF_MEMORY : END_LOST};
