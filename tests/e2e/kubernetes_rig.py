@@ -332,6 +332,11 @@ class Kubernetes(Rig):
         wish = modes | {"resources": {"requests": {"storage": size}}, "volumeName": volume}
         claims = f"/api/v1/namespaces/{namespace}/persistentvolumeclaims"
         self.ask("POST", claims, {"metadata": {"name": name}, "spec": wish})
+        # The scheduler may leave a pod that came before the binding for five minutes.
+        wait_for(
+            lambda: self.ask("GET", f"{claims}/{name}")["status"].get("phase") == "Bound",
+            "the claim to be bound",
+        )
         return {"persistentVolumeClaim": {"claimName": name}}
 
     def config(self, folder, node=None, **kubernetes):
