@@ -45,7 +45,8 @@ def check_help(*words):
     if not verbs_in(text):
         assert text == run(*words, "some", "--nonsense", "-h").stdout
         for line in ours:
-            for flag in re.findall(r"--[\w-]+", line.partition(" -- ")[0]):
+            own_words = line[line.index("trainyard ") :].partition(" -- ")[0]  # not srun's
+            for flag in re.findall(r"--[\w-]+", own_words):
                 assert f"\n  {flag} " in description
 
 
