@@ -249,15 +249,20 @@ static void add_confinement(struct arena *arena, const struct container_wish *wi
         WORDS_ADD(arena, run, "--cap-add", "NET_BIND_SERVICE");
 }
 
-static bool add_volumes(struct arena *arena, const struct words *mounts, struct words *run,
-                        struct err *err)
+bool engine_add_mounts(struct arena *arena, const struct engine *engine, const struct words *mounts,
+                       struct words *run, struct err *err)
 {
     for (size_t i = 0; i < mounts->count; i += MOUNT_WORDS) {
         const char *source = mounts->items[i + 1], *target = mounts->items[i + 2];
+        if (engine->is_apptainer && (strpbrk(source, ":,\"") || strpbrk(target, ":,\"")))
+            return err_set(err, ERR_FAILED_PRECONDITION,
+                           "Apptainer cannot mount %s, since there is a colon, a comma or a quote "
+                           "in its path",
+                           source);
         if (strchr(source, ':') || strchr(target, ':'))
             return err_set(err, ERR_FAILED_PRECONDITION,
                            "an engine cannot mount %s, since there is a colon in its path", source);
-        WORDS_ADD(arena, run, "--volume",
+        WORDS_ADD(arena, run, engine->is_apptainer ? "--bind" : "--volume",
                   word_format(arena, "%s:%s:%s", source, target,
                               strcmp(mounts->items[i], MOUNT_WRITE) == 0 ? "rw" : "ro"));
     }
@@ -281,7 +286,7 @@ static bool plan_run(struct arena *arena, const struct engine *engine,
     WORDS_ADD(arena, &mounts, MOUNT_READ, wish->runner, CONTAINER_RUNNER, MOUNT_READ,
               word_format(arena, "%s/" KEEPER_DOOR, plan->folder), CONTAINER_DOOR);
     words_add_each(arena, &mounts, wish->mounts.items);
-    bool ok = add_volumes(arena, &mounts, run, err);
+    bool ok = engine_add_mounts(arena, engine, &mounts, run, err);
     words_add_strings(arena, run, engine->run_arguments);
     return ok;
 }

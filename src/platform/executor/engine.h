@@ -57,6 +57,10 @@ MUST_USE bool engine_prepare(const struct container_plan *plan, const json_t *lo
 /* For a replica whose runner has gone: has its container removed, and waits for nothing. */
 void engine_sweep(const struct run_plan *plan, int plan_fd);
 
+/* Adds the options that make those mounts (runner/plan.h) to a command line. */
+MUST_USE bool engine_add_mounts(struct arena *arena, const struct engine *engine,
+                                const struct words *mounts, struct words *run, struct err *err);
+
 /* If the engine works, this prints the mark and its version. */
 #define ENGINE_VERSION_MARK "engine-version="
 #define APPTAINER_VERSION_MARK "apptainer version "

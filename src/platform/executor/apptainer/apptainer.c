@@ -36,23 +36,6 @@ static bool add_local_file(struct arena *arena, const struct engine *engine,
     return true;
 }
 
-static bool add_binds(struct arena *arena, const struct words *mounts, struct words *run,
-                      struct err *err)
-{
-    for (size_t i = 0; i < mounts->count; i += MOUNT_WORDS) {
-        const char *source = mounts->items[i + 1], *target = mounts->items[i + 2];
-        if (strpbrk(source, ":,\"") || strpbrk(target, ":,\""))
-            return err_set(err, ERR_FAILED_PRECONDITION,
-                           "Apptainer cannot mount %s, since there is a colon, a comma or a quote "
-                           "in its path",
-                           source);
-        WORDS_ADD(arena, run, "--bind",
-                  word_format(arena, "%s:%s:%s", source, target,
-                              strcmp(mounts->items[i], MOUNT_WRITE) == 0 ? "rw" : "ro"));
-    }
-    return true;
-}
-
 /* The site's own binds would show every job its file systems, and /tmp would be 64 MiB. */
 static bool plan_run(struct arena *arena, const struct engine *engine,
                      const struct container_wish *wish, struct container_plan *plan,
@@ -76,7 +59,7 @@ static bool plan_run(struct arena *arena, const struct engine *engine,
     if (access("/etc/hosts", R_OK) == 0)
         WORDS_ADD(arena, &mounts, MOUNT_READ, "/etc/hosts", "/etc/hosts");
     words_add_each(arena, &mounts, wish->mounts.items);
-    bool ok = add_binds(arena, &mounts, run, err);
+    bool ok = engine_add_mounts(arena, engine, &mounts, run, err);
     words_add_strings(arena, run, engine->run_arguments);
     return ok;
 }
